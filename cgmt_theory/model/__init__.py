@@ -1,0 +1,1 @@
+"""What is studied: data, augmentations, losses and labels. Imports no other layer."""

@@ -1,0 +1,127 @@
+"""Laws of the features' coordinates, of the dependence between rows, and of β*."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ..errors import InvalidInput
+from . import inputs
+from .inputs import Array
+
+Shape = tuple[int, ...]
+_ROOT3 = math.sqrt(3)
+
+# Each has mean 0 and variance 1.
+DISTRIBUTIONS: dict[str, Callable[[Generator, Shape], Array]] = {
+    "gaussian": lambda rng, shape: rng.standard_normal(shape),
+    "uniform": lambda rng, shape: rng.uniform(-_ROOT3, _ROOT3, shape),
+    "gamma": lambda rng, shape: (rng.standard_gamma(2, shape) - 2) / math.sqrt(2),
+    "exponential": lambda rng, shape: rng.standard_exponential(shape) - 1,
+    "t3": lambda rng, shape: rng.standard_t(3, shape) / _ROOT3,
+}
+
+
+class Dependence:
+    """Dependence along the sequence of originals. Each coordinate keeps its variance."""
+
+    def draw(self, innovations: Callable[[int], Array], m: int, rng: Generator) -> Array:
+        """m rows, from a source of independent ones."""
+        raise NotImplementedError
+
+    def gaussian(self) -> "Dependence | None":
+        """The dependence of the Gaussian process with the same covariance."""
+        return self
+
+
+@dataclass(frozen=True)
+class Uncorrelated(Dependence):
+    """Runs of `block` rows share the size of each coordinate, and draw its sign anew."""
+
+    block: int = 4
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "block", inputs.whole("block", self.block))
+
+    def draw(self, innovations: Callable[[int], Array], m: int, rng: Generator) -> Array:
+        rows = innovations(math.ceil(m / self.block))[np.arange(m) // self.block]
+        return rows * rng.choice([-1.0, 1.0], rows.shape)
+
+    def gaussian(self) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class MovingAverage(Dependence):
+    """Each row is the normalised sum of `order` + 1 consecutive innovations: an m-dependent series."""
+
+    order: int = 1
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "order", inputs.whole("order", self.order))
+
+    def draw(self, innovations: Callable[[int], Array], m: int, rng: Generator) -> Array:
+        windows = np.lib.stride_tricks.sliding_window_view(innovations(m + self.order), self.order + 1, 0)
+        return windows.sum(-1) / math.sqrt(self.order + 1)
+
+
+@dataclass(frozen=True)
+class Autoregressive(Dependence):
+    """xₜ = a·xₜ₋₁ + √(1 − a²)·εₜ, with a = `correlation`."""
+
+    correlation: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "correlation", inputs.real("correlation", self.correlation, -1, 1))
+
+    def draw(self, innovations: Callable[[int], Array], m: int, rng: Generator) -> Array:
+        rows = innovations(m)
+        for t in range(1, m):
+            rows[t] = self.correlation * rows[t - 1] + math.sqrt(1 - self.correlation**2) * rows[t]
+        return rows
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """A law for β*: a `share` of its entries are drawn, with standard deviation `scale`, and the rest are 0.
+
+    `known_zeros` is the share of the zeros that are placed last; the others fall at random. A model
+    holds one draw, fixed by `seed`, so that theory and simulation speak of the same β*.
+    """
+
+    share: float = 1.0
+    distribution: str = "t3"
+    scale: float = 1.0
+    known_zeros: float = 0.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("share", "known_zeros"):
+            object.__setattr__(self, name, inputs.real(name, getattr(self, name), 0, 1))
+        object.__setattr__(self, "scale", inputs.real("scale", self.scale, 0))
+        object.__setattr__(self, "seed", inputs.whole("seed", self.seed, 0))
+        object.__setattr__(self, "distribution", inputs.choice("distribution", self.distribution, DISTRIBUTIONS))
+
+    def zeros_known(self, p: int) -> range:
+        """The coordinates that are zero in every draw, for `always=` of `Crop` and `SignFlip`."""
+        return range(p - inputs.count(self.known_zeros * (1 - self.share), p), p)
+
+    def __call__(self, p: int, rng: Generator) -> Array:
+        beta = np.zeros(p)
+        support = rng.permutation(self.zeros_known(p).start)[: p - inputs.count(1 - self.share, p)]
+        beta[support] = self.scale * DISTRIBUTIONS[self.distribution](rng, support.shape)
+        return beta
+
+    def with_seed(self, seed: int) -> "Sparse":
+        return replace(self, seed=seed)
+
+
+def draw_beta(law: Any, p: int) -> Array:
+    try:
+        drawn = law(p, np.random.default_rng(getattr(law, "seed", 0)))
+    except TypeError as error:
+        raise InvalidInput(f"beta as a law must be a function (p, rng) -> vector: {error}") from None
+    return inputs.vector("beta", drawn, p)

@@ -1,0 +1,100 @@
+"""Losses of the margin and label links, as SymPy expressions of `ARGUMENT`."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from ..errors import InvalidInput
+from . import inputs
+from .functions import ARGUMENT, Own, Pieces, Sigmoid, Softplus, pieces
+from .inputs import Array
+
+_u = ARGUMENT
+LOSSES = {
+    "logistic": Softplus(-_u),
+    "hinge": sp.Max(0, 1 - _u, evaluate=False),
+    "squared_hinge": sp.Max(0, 1 - _u, evaluate=False) ** 2,
+    "squared": (1 - _u) ** 2 / 2,
+    "exponential": sp.exp(-_u),
+}
+LINKS = {
+    "logistic": Sigmoid(_u),
+    "probit": sp.erfc(-_u / sp.sqrt(2), evaluate=False) / 2,
+    "sign": sp.Heaviside(_u),
+}
+
+
+def function_of_one_variable(name: str, given: Any, named: dict[str, sp.Expr], bound: Iterable[str]) -> Any:
+    """A name, a Python function of a symbol, or an expression with one symbol that `bound` leaves free."""
+    if isinstance(given, str):
+        return named[inputs.choice(name, given, named)]
+    if callable(given) and not isinstance(given, sp.Symbol):
+        try:
+            given = sp.sympify(given(ARGUMENT), strict=True)
+        except (TypeError, AttributeError, sp.SympifyError) as error:
+            raise InvalidInput(f"{name} must be written with SymPy functions: {error}") from None
+        if not given.has(ARGUMENT):
+            raise InvalidInput(f"{name} does not depend on its argument")
+    if not isinstance(given, sp.Expr):
+        raise InvalidInput(f"{name} must be one of {', '.join(named)}, or a SymPy expression")
+    if given.has(ARGUMENT):
+        return given
+    free = [symbol for symbol in given.free_symbols if symbol.name not in bound]
+    if len(free) != 1:
+        raise InvalidInput(
+            f"{name} must have exactly one symbol without a value, its argument, but has {len(free)}; "
+            f"give the others values=, or write it as lambda u: ..."
+        )
+    return given.xreplace({free[0]: ARGUMENT})
+
+
+def has_parameters(expression: sp.Expr) -> bool:
+    return any(not isinstance(symbol, Own) for symbol in expression.free_symbols)
+
+
+def margins(function: Pieces) -> Array:
+    """Points that cover the line: dense near 0 and the breaks, and geometric far away."""
+    spread = np.sinh(np.linspace(-36, 36, 2401))
+    near = [at + np.sinh(np.linspace(-3, 3, 61)) / 8 for at in function.breaks]
+    return np.unique(np.concatenate([spread, *near]))
+
+
+@lru_cache(maxsize=256)
+def convex_loss(expression: sp.Expr) -> Pieces:
+    """The compiled loss, once it is known to be finite, convex and bounded below."""
+    loss = pieces(expression)
+    u = margins(loss)
+    u = u[np.abs(u) < 1e3]
+    with np.errstate(all="ignore"):
+        value, (slope, curvature) = loss.value(u), loss.derivatives(u)
+    shown = f"loss {expression}"
+    usable = np.isfinite(value + slope + curvature)
+    broken = ~usable & (np.abs(u) < 5) & ~np.isin(u, loss.breaks)
+    if broken.any() or np.iscomplexobj(value):
+        raise InvalidInput(f"{shown} must be real and finite for every margin")
+    u, slope, curvature = u[usable], slope[usable], curvature[usable]
+    concave = curvature < -1e-10 * (1 + np.abs(slope))
+    if concave.any():
+        raise InvalidInput(f"{shown} is not convex: it curves down at {u[np.argmin(curvature)]:.3g}")
+    for at, values, slopes in zip(loss.breaks, loss.jumps(0), loss.jumps(1), strict=True):
+        if not np.isclose(*values, rtol=1e-9, atol=1e-12) or not slopes[0] <= slopes[1] + 1e-12:
+            raise InvalidInput(f"{shown} is not convex: it jumps or bends down at {at:g}")
+    if slope[0] >= 0:
+        raise InvalidInput(f"{shown} never decreases; it must be a function of the margin y·score")
+    if slope[-1] < -1e-3 * np.abs(slope[np.abs(u) < 10]).max():
+        raise InvalidInput(f"{shown} is not bounded below")
+    return loss
+
+
+@lru_cache(maxsize=256)
+def probability_link(expression: sp.Expr) -> Pieces:
+    link = pieces(expression)
+    s = margins(link)
+    with np.errstate(all="ignore"):
+        value = link.value(s[np.abs(s) < 300])
+    if not ((value >= -1e-12) & (value <= 1 + 1e-12)).all():
+        raise InvalidInput(f"labels {expression} must be a probability, between 0 and 1, for every latent")
+    return link

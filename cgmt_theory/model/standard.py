@@ -1,0 +1,248 @@
+"""The paper's augmentations: noise, cropping, sign flipping and permutations."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import sympy as sp
+from numpy.random import Generator
+
+from ..errors import InvalidInput
+from . import inputs
+from . import operators as op
+from .augmentation import Augmentation, Sampler
+from .channel import WHOLE, Channel, Frame, NotInFrame, Split
+from .functions import Own
+from .inputs import Array, Scalar
+from .tex import latex
+
+CONTRAST_SHARE = Own("gamma", positive=True)
+
+
+@dataclass(frozen=True, repr=False)
+class Noise(Augmentation):
+    """x + scale·ε, with ε standard normal."""
+
+    scale: Scalar
+    notation: ClassVar = {"scale": "tau"}
+
+    def __post_init__(self) -> None:
+        self._set(scale=inputs.scalar("scale", self.scale, 0))
+
+    def moments(self, channel: Channel) -> Channel:
+        return channel.then(channel.frame.operator(1), channel.frame.operator(self.scale**2))
+
+    def sampler(self, source: Channel) -> Sampler:
+        def add_noise(copies: Array, rng: Generator) -> Array:
+            copies += rng.normal(0, self.scale, copies.shape)
+            return copies
+
+        return add_noise
+
+    def definition(self) -> str:
+        return rf"Add independent Gaussian noise of standard deviation ${latex(self.scale)}$ to each coordinate."
+
+
+@dataclass(frozen=True, repr=False)
+class _OnShare(Augmentation):
+    """Acts on the coordinates in `always`, and on a `fraction` of the rest."""
+
+    fraction: Scalar
+    always: Any = ()
+    notation: ClassVar = {"fraction": "r"}
+
+    def __post_init__(self) -> None:
+        always = inputs.indices("always", self.always) or ()
+        self._set(fraction=inputs.scalar("fraction", self.fraction, 0, 1), always=always)
+
+    def _rest(self, p: int) -> tuple[Array, Array, int]:
+        """The mask of `always`, the other coordinates, and how many of those it acts on."""
+        always = inputs.mask("always", self.always, p)
+        rest = np.flatnonzero(~always)
+        return always, rest, inputs.count(self.fraction, len(rest))
+
+    def _how_many(self) -> str:
+        total = f"(p - {len(self.always)})" if self.always else "p"
+        return rf"$\lceil {latex(sp.UnevaluatedExpr(self.fraction))} \, {total} \rceil$"
+
+    @staticmethod
+    def _multiplied(channel: Channel, mean: Array, variance: Array) -> Channel:
+        """Each coordinate times an independent factor."""
+        fresh = variance * op.diagonal(channel.total)
+        return channel.then(mean, fresh, gaussian=not variance.any())
+
+
+@dataclass(frozen=True, repr=False)
+class Crop(_OnShare):
+    """Zero ⌈fraction·p⌉ coordinates, drawn anew for each copy, without rescaling.
+
+    With `always`, zero those coordinates in every copy, and a `fraction` of the rest.
+    """
+
+    def split(self, p: Any) -> Split | None:
+        return None if self.always else WHOLE
+
+    def zeroed(self, frame: Frame) -> Array:
+        """The probability that each coordinate is zeroed."""
+        if not self.always:
+            return frame.operator(inputs.count(self.fraction, frame.p) / frame.p)
+        always, rest, count = self._rest(frame.p)
+        return frame.operator(np.where(always, 1.0, count / max(len(rest), 1)))
+
+    def moments(self, channel: Channel) -> Channel:
+        zeroed = self.zeroed(channel.frame)
+        return self._multiplied(channel, 1 - zeroed, zeroed * (1 - zeroed))
+
+    def sampler(self, source: Channel) -> Sampler:
+        always, rest, count = self._rest(source.frame.p)
+
+        def crop(copies: Array, rng: Generator) -> Array:
+            keys = rng.random(copies.shape)
+            keys[..., always] = -1
+            if zeroed := count + always.sum():
+                copies *= keys > np.partition(keys, zeroed - 1, axis=-1)[..., zeroed - 1, None]
+            return copies
+
+        return crop
+
+    def definition(self) -> str:
+        given = f"{len(self.always)} given coordinates, and " if self.always else ""
+        return (
+            f"Set to zero {given}{self._how_many()} coordinates chosen uniformly at random for each copy, "
+            "without rescaling."
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class SignFlip(_OnShare):
+    """Give the first ⌈fraction·p⌉ coordinates independent random signs.
+
+    With `always`, do so to those coordinates, and to the first `fraction` of the rest.
+    """
+
+    def split(self, p: Any) -> Split | None:
+        share = inputs.count(self.fraction, p) / p
+        names = ("the flipped coordinates", "the other coordinates")
+        return None if self.always else Split(names, (share, 1 - share), (share, 1 - share))
+
+    def flipped(self, frame: Frame) -> Array:
+        """1 on the flipped coordinates, and 0 elsewhere."""
+        if frame.split:
+            return frame.by_sector([1, 0])
+        flipped, rest, count = self._rest(frame.p)
+        flipped[rest[: _whole(count)]] = True
+        return frame.operator(flipped.astype(float))
+
+    def moments(self, channel: Channel) -> Channel:
+        flipped = self.flipped(channel.frame)
+        return self._multiplied(channel, 1 - flipped, flipped)
+
+    def sampler(self, source: Channel) -> Sampler:
+        flipped = self.flipped(source.frame).astype(bool)
+
+        def flip(copies: Array, rng: Generator) -> Array:
+            copies *= 1 - 2 * (rng.integers(2, size=copies.shape, dtype=np.int8) & flipped)
+            return copies
+
+        return flip
+
+    def definition(self) -> str:
+        given = f"{len(self.always)} given coordinates, and " if self.always else ""
+        return (
+            f"Multiply {given}the first {self._how_many()} {'other ' * bool(self.always)}coordinates "
+            "by independent, uniformly random signs."
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Permutation(Augmentation):
+    """Permute the first ⌈fraction·g⌉ coordinates in each group of g consecutive ones.
+
+    `groups` is the number of equal groups, or a list of their sizes.
+    """
+
+    groups: Any
+    fraction: Scalar = 1.0
+
+    def __post_init__(self) -> None:
+        groups = self.groups
+        if np.ndim(groups):
+            groups = tuple(inputs.whole("groups", size) for size in groups)
+        elif not inputs.is_symbolic(groups):
+            groups = inputs.whole("groups", groups)
+        self._set(groups=groups, fraction=inputs.scalar("fraction", self.fraction, 0, 1))
+
+    def _sizes(self, p: Any) -> list[tuple[Any, Any]]:
+        """Each group size, with the number of consecutive groups that have it."""
+        symbolic = isinstance(p, sp.Basic)
+        if isinstance(self.groups, tuple):
+            if not symbolic and sum(self.groups) != p:
+                raise InvalidInput(f"groups has sizes that sum to {sum(self.groups)}, not to p = {p}")
+            return [(size, 1) for size in self.groups]
+        if not symbolic and p % self.groups:
+            raise InvalidInput(f"groups = {self.groups} does not divide p = {p}; list the groups' sizes")
+        return [(p / self.groups if symbolic else p // self.groups, self.groups)]
+
+    def split(self, p: Any) -> Split:
+        names = ("the contrasts among the permuted coordinates", "the group means and unpermuted coordinates")
+        if isinstance(p, sp.Basic):
+            share: Any = CONTRAST_SHARE
+        else:
+            sizes = self._sizes(p)
+            share = sum(times * max(inputs.count(self.fraction, g) - 1, 0) for g, times in sizes) / p
+        return Split(names, (share, 1 - share), (0, 1), rotated=True)
+
+    def blocks(self, p: int) -> tuple[range, ...]:
+        sizes = [size for size, times in self._sizes(p) for _ in range(times)]
+        starts = np.cumsum([0, *sizes[:-1]]).tolist()
+        runs = (range(a, a + _whole(inputs.count(self.fraction, g))) for a, g in zip(starts, sizes, strict=True))
+        return tuple(run for run in runs if len(run) > 1)
+
+    def moments(self, channel: Channel) -> Channel:
+        frame, total = channel.frame, channel.total
+        if frame.split:
+            contrasts = frame.by_sector([1, 0])
+        elif not (blocks := self.blocks(frame.p)):
+            return channel
+        elif frame.blocks == blocks:
+            contrasts = np.zeros(frame.p)
+            contrasts[[j for block in blocks for j in block[1:]]] = 1
+        elif frame.blocks:
+            raise NotInFrame
+        else:
+            return channel.then(*self._dense_moments(op.dense(total), blocks), gaussian=False)
+        return channel.then(1 - contrasts, contrasts * total, gaussian=False)
+
+    @staticmethod
+    def _dense_moments(total: Array, blocks: tuple[range, ...]) -> tuple[Array, Array]:
+        mean, fresh = np.eye(len(total)), np.zeros_like(total)
+        for block in blocks:
+            square, size = np.ix_(block, block), len(block)
+            contrasts = np.eye(size) - 1 / size
+            mean[square] = 1 / size
+            fresh[square] = contrasts * (contrasts * total[square]).sum() / (size - 1)
+        return mean, fresh
+
+    def sampler(self, source: Channel) -> Sampler:
+        blocks = self.blocks(source.frame.p)
+
+        def permute(copies: Array, rng: Generator) -> Array:
+            for block in blocks:
+                run = copies[..., block.start : block.stop]
+                rng.permuted(run, axis=-1, out=run)
+            return copies
+
+        return permute
+
+    def definition(self) -> str:
+        groups = f"${len(self.groups)}$" if isinstance(self.groups, tuple) else f"${latex(self.groups)}$ equal"
+        return (
+            rf"Split the coordinates into {groups} groups, and in each group of size $d$ permute the first "
+            rf"$\lceil {latex(sp.UnevaluatedExpr(self.fraction))} \, d \rceil$ uniformly at random."
+        )
+
+
+def _whole(count: Any) -> int:
+    if isinstance(count, float):  # a share that is being differentiated
+        raise NotInFrame
+    return int(count)
