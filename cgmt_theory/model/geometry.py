@@ -32,7 +32,10 @@ class Geometry:
     test_covariance: Array
     matrices: Constants
     vectors: Constants
-    gaussian: bool
+    # In the frame, before any rotation by `basis`: the variance that non-Gaussian maps add, and the
+    # share of the latent's variance that each coordinate carries (None for a constant β*).
+    non_gaussian: Array | None
+    latent_shares: Any
     variants: tuple["Geometry", ...] = ()
     basis: Array | None = field(default=None, repr=False)  # of a rotation that made the matrices diagonal
 
@@ -118,11 +121,17 @@ def in_frame(model: Model, frame: Frame, matrices: Constants, vectors: Constants
     beta = beta * model.beta_scale(frame.shares @ (beta * op.apply(source.covariance, beta)))
     options, draws = options_of(model, model.p)
     channels = [option.after(source) for option in options]
+    shares = non_gaussian = None
+    if not frame.split and beta.any():
+        plain = beta if not frame.blocks else frame.vector(beta)  # the reflection is its own inverse
+        shares = np.abs(plain * op.apply(source.covariance, plain))
+        shares /= shares.sum() or 1
+        added = [part for x in channels if not x.gaussian for part in (x.common, x.fresh)]
+        non_gaussian = op.add(*added) if added else None
 
     def assemble(channels: Sequence[Channel]) -> Geometry:
         block = block_of(model, channels, draws, beta)
-        gaussian = all(channel.gaussian for channel in channels)
-        found = Geometry(frame, block, source.covariance, test_covariance, matrices, vectors, gaussian)
+        found = Geometry(frame, block, source.covariance, test_covariance, matrices, vectors, non_gaussian, shares)
         return _diagonalised(found) if rotate else found
 
     variants = tuple(

@@ -217,7 +217,10 @@ class Model(metaclass=_NamesItsArguments):
     @property
     def link(self) -> sp.Expr:
         """P(y = +1 | latent), with the label noise."""
-        return self.label_noise + (1 - 2 * self.label_noise) * self.labels if self.label_noise else self.labels
+        if not self.label_noise:
+            return self.labels
+        noise = self.label_noise if inputs.is_symbolic(self.label_noise) else sp.Rational(repr(self.label_noise))
+        return noise + (1 - 2 * noise) * self.labels
 
     @property
     def penalty_scale(self) -> float:

@@ -1,0 +1,122 @@
+"""The proximal map of a convex loss, in float64."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from ..errors import NotConverged
+from ..model.inputs import Array
+from ..model.losses import convex_loss, margins
+from .quadrature import DEPTH, LOG_WIDTH, steps
+
+
+class Proximal(NamedTuple):
+    """u = prox(x), with g = −ℓ′(u) = (u − x)/step and h = −dg/dx: the envelope's slope and curvature."""
+
+    u: Array
+    g: Array
+    h: Array
+
+
+class LossKernel:
+    """Holds the graph (u, g) of −∂ℓ as a table. It brackets every prox, and shows where g varies."""
+
+    def __init__(self, expression: sp.Expr) -> None:
+        self.function = convex_loss(expression)
+        breaks = np.array(self.function.breaks)
+        just_left = breaks - 4e-16 * np.maximum(np.abs(breaks), 1e-100)
+        u = np.unique(np.concatenate([margins(self.function), breaks, just_left]))
+        with np.errstate(all="ignore"):
+            slope, curvature = self.function.derivatives(u)
+        usable = (np.abs(slope) < 1e100) & (np.abs(curvature) < 1e100)
+        self.u, self.h = u[usable], np.maximum(curvature[usable], 0)
+        self.g = np.minimum.accumulate(-slope[usable])
+        self._across_break = np.isin(self.u[:-1], just_left)
+        self._across_kink = self._across_break & (steps(self.g) < -1e-12 * np.abs(self.g[:-1]))
+        at_breaks = np.flatnonzero(self._across_break)
+        self._corners = np.unique(np.concatenate([at_breaks + 1, np.flatnonzero(self._across_kink)]))
+        self.smooth = not len(at_breaks)
+        self.kinked = bool(self._across_kink.any())
+
+    def prox(self, x: Array, step: float) -> Proximal:
+        """Newton's method, started and confined by the table."""
+        table = self.u - step * self.g
+        cell = np.minimum(np.maximum(table.searchsorted(x), 1), len(table) - 1) - 1
+        low, high = self.u[cell], self.u[cell + 1]
+        u = np.interp(x, table, self.u)
+        flat = self._across_kink[cell] if self.kinked else None
+        tolerance = None
+        for _ in range(80):
+            slope, curvature = self.function.derivatives(u)
+            stiffness = 1 + step * curvature
+            excess = u + step * slope - x
+            if flat is not None:
+                excess[flat] = 0
+            if tolerance is None:
+                tolerance = 2e-15 * (np.abs(x) + stiffness * (1 + np.abs(u)))
+            if (np.abs(excess) <= tolerance).all():
+                break
+            u = np.minimum(np.maximum(u - excess / stiffness, low), high)
+        else:
+            raise NotConverged("the proximal map did not converge: its argument is out of range for this loss")
+        g, h = -slope, curvature / stiffness
+        if flat is not None and flat.any():  # u rests on a kink while g crosses the subdifferential
+            cell = cell[flat]
+            h[flat] = (self.g[cell] - self.g[cell + 1]) / (table[cell + 1] - table[cell])
+            g[flat] = self.g[cell] - h[flat] * (x[flat] - table[cell])
+        return Proximal(u, g, h)
+
+    def prox_each(self, x: Array, step: Array) -> Proximal:
+        """With a step for each x. Kinks are found by comparison, and smooth stretches by Newton's method."""
+        kinks = np.flatnonzero(self._across_kink)
+        ends = np.concatenate([[0], np.stack([kinks, kinks + 1], axis=1).ravel(), [len(self.u) - 1]])
+        stretch = sum((x > self.u[end] - step * self.g[end] for end in ends[1:-1]), np.zeros(x.shape, int))
+        low, high, flat = self.u[ends[stretch]], self.u[ends[stretch + 1]], stretch % 2 == 1
+        u = np.clip(x, low, high)
+        for _ in range(200):
+            slope, curvature = self.function.derivatives(u)
+            stiffness, excess = 1 + step * curvature, np.where(flat, 0, u + step * slope - x)
+            done = np.abs(excess) <= 1e-12 * (np.abs(x) + stiffness * (1 + np.abs(u)))
+            if done.all():
+                width = np.where(flat, step, 1)
+                return Proximal(u, np.where(flat, (u - x) / width, -slope), np.where(flat, 1 / width, curvature / stiffness))
+            low, high = np.where(excess < 0, u, low), np.where(excess > 0, u, high)
+            newton = u - excess / stiffness
+            u = np.where(done | ((low < newton) & (newton < high)), newton, (low + high) / 2)
+        raise NotConverged("the proximal map did not converge: its argument is out of range for this loss")
+
+    def corners(self, step: float) -> list[float]:
+        """The x at which g(x) is not smooth."""
+        return [] if self.smooth else (self.u[self._corners] - step * self.g[self._corners]).tolist()
+
+    def variation(self, low: float, high: float, step: float, reach: float) -> tuple[Array, Array, Array]:
+        """Points x that span [low, high], the panels that g needs between them, and g there.
+
+        Curvature matters down to 1/reach, where `reach` is the largest step that multiplies it.
+        """
+        table = self.u - step * self.g
+        start, stop = table.searchsorted((low, high))
+        kept = slice(max(start - 1, 0), max(min(stop + 1, len(table)), 2))
+        h = self.h[kept]
+        largest = h.max() + 1e-290
+        needed = np.hypot(steps(np.log1p(step * h)) / LOG_WIDTH, decay_steps(h, largest, reach))
+        if not self.smooth:
+            needed[self._across_break[kept][:-1]] = 0
+        return table[kept], needed, self.g[kept]
+
+
+def decay_steps(curvature: Array, largest: float, reach: float) -> Array:
+    """Panels needed as the curvature falls away from its peak, and from the level 1/reach."""
+    floor = min(largest, 1 / reach) if reach else largest
+    logs = np.log(np.maximum(curvature, floor * np.exp(-DEPTH)))
+    needed = np.abs(steps(np.arcsinh((logs - np.log(largest)) / 2)))
+    if floor < largest / 10:
+        needed = np.maximum(needed, np.abs(steps(np.arcsinh(np.minimum(logs - np.log(floor), 0) / 2))))
+    return 0.62 * needed
+
+
+@lru_cache(maxsize=128)
+def loss_kernel(expression: sp.Expr) -> LossKernel:
+    return LossKernel(expression)

@@ -1,0 +1,97 @@
+"""Gauss rules, and panels placed by how fast an integrand varies."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.special
+
+from ..errors import NotConverged
+from ..model import inputs
+from ..model.inputs import Array, frozen
+
+# Nodes a panel at each level of accuracy. Panels are sized so that 8 give about 1e-4, and 16 about 1e-11.
+NODES = (8, 16, 22, 32, 46, 64)
+DEPTH = 30.0  # tails are cut where a density has fallen by e^−DEPTH
+TAIL = math.sqrt(2 * DEPTH)
+GAUSSIAN_WIDTH = 6.5  # standard deviations of a Gaussian that one panel resolves
+LOG_WIDTH = 1.7  # e-folds of distance from a singularity that one panel resolves
+
+
+@cache
+def gauss_hermite(nodes: int) -> tuple[Array, Array]:
+    """Nodes and weights for a standard normal. SciPy's rule holds past 371 nodes, where NumPy's is NaN."""
+    points, weights = scipy.special.roots_hermitenorm(inputs.whole("nodes", nodes))
+    return frozen(points), frozen(weights / weights.sum())
+
+
+def gaussian_expectation(
+    function: Callable[[Array], Any], mean: float = 0.0, variance: float = 1.0, tolerance: float = 1e-12
+) -> float:
+    """E function(x) for x ~ N(mean, variance), by Gauss–Hermite rules that double until they agree."""
+    mean, deviation = inputs.real("mean", mean), math.sqrt(inputs.real("variance", variance, 0))
+    estimates = []
+    for nodes in (24, 49, 100, 201, 402, 805, 1610):  # odd and even, so that a step at the mean is noticed
+        points, weights = gauss_hermite(nodes)
+        kept = weights > 1e-200
+        values = np.broadcast_to(function(mean + deviation * points[kept]), kept.sum())
+        estimates.append(float(weights[kept] @ values))
+        if len(estimates) > 2 and np.ptp(estimates[-3:]) <= tolerance * (weights[kept] @ np.abs(values)):
+            return estimates[-1]
+    raise NotConverged(
+        "Gauss–Hermite rules do not converge for this function at this scale; it has a kink or varies "
+        "much faster than the Gaussian, so split the integral there"
+    )
+
+
+@cache
+def _unit_legendre(nodes: int) -> tuple[Array, Array]:
+    points, weights = scipy.special.roots_legendre(nodes)
+    return (points + 1) / 2, weights / 2
+
+
+def on_panels(edges: Array, nodes: int) -> tuple[Array, Array]:
+    """Gauss–Legendre nodes and weights on each interval between consecutive edges."""
+    points, weights = _unit_legendre(nodes)
+    widths = (edges[1:] - edges[:-1])[:, None]
+    return (edges[:-1, None] + widths * points).ravel(), (widths * weights).ravel()
+
+
+def steps(values: Array) -> Array:
+    return values[1:] - values[:-1]
+
+
+def accumulated(*increments: Array) -> Array:
+    """The number of panels needed up to each point, given each cause's need on each interval."""
+    total = np.zeros(len(increments[0]) + 1)
+    np.sqrt(sum(part * part for part in increments)).cumsum(out=total[1:])
+    return total
+
+
+def panel_edges(points: Array, needed: Array, forced: Sequence[float] = ()) -> Array:
+    """Edges that span `points`, include `forced`, and put at most one unit of `needed` in each panel."""
+    ends = [points[0], *sorted(x for x in forced if points[0] < x < points[-1]), points[-1]]
+    marks = np.interp(ends, points, needed).tolist()
+    edges = [np.array(ends[:1])]
+    for end, low, high in zip(ends[1:], marks, marks[1:], strict=False):
+        count = max(math.ceil(high - low), 1)
+        edges += [np.interp(low + np.arange(1, count) * ((high - low) / count), needed, points), np.array([end])]
+    return np.concatenate(edges)
+
+
+def gauss_rule(points: Array, weights: Array, nodes: int) -> tuple[Array, Array]:
+    """The Gauss rule of a discrete measure (Lanczos, then Golub–Welsch); the measure itself if smaller."""
+    if len(points) <= nodes:
+        return points, weights
+    basis = np.zeros((nodes, len(points)))
+    basis[0] = np.sqrt(weights / weights.sum())
+    for row in range(1, nodes):
+        vector = points * basis[row - 1]
+        for _ in range(2):
+            vector -= (basis @ vector) @ basis
+        basis[row] = vector / np.linalg.norm(vector)
+    values, vectors = scipy.linalg.eigh((basis * points) @ basis.T)
+    return values, weights.sum() * vectors[0] ** 2

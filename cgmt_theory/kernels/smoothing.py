@@ -1,0 +1,80 @@
+"""Rules for the average over one copy's fresh noise: E f(t + deviation·η), at many t."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..model.inputs import Array
+from .loss import LossKernel
+from .quadrature import DEPTH, GAUSSIAN_WIDTH, accumulated, gauss_hermite, on_panels, panel_edges, steps
+
+_SHARED_PANELS = 28  # up to here one grid for all t costs less than Gauss–Hermite nodes for each
+
+
+class Rule(NamedTuple):
+    """For the t at `rows`: nodes that they share, or one row of nodes each, and one row of weights each."""
+
+    rows: slice | Array
+    nodes: Array
+    weights: Array
+
+    def average(self, values: Array) -> Array:
+        """`values` has a last axis of columns, after the shape of `nodes`."""
+        return self.weights @ values if self.nodes.ndim == 1 else (self.weights[:, None] @ values)[:, 0]
+
+
+def reach_of(deviation: float, copies: float) -> float:
+    """How far the most extreme of the copies gets."""
+    return deviation * math.sqrt(2 * (DEPTH + math.log(min(copies, 1e12))))
+
+
+class Smoothing:
+    """Gauss–Hermite where g is smooth on the scale of the noise, and elsewhere panels that all t share."""
+
+    def __init__(
+        self, loss: LossKernel, span: tuple[float, float], step: float, reach: float, largest_step: float
+    ) -> None:
+        self.reach, self.corners = reach, loss.corners(step)
+        self.x, self.loss_needs, self.g = loss.variation(span[0] - reach, span[1] + reach, step, largest_step)
+        self.needs = self.loss_needs
+
+    def resolve(self, scale: float, limit: float) -> None:
+        """Also follow g to within `scale`, while |g| is below `limit`."""
+        size = np.minimum(np.maximum(self.g, -limit), limit) / scale
+        growth = np.maximum(np.abs(steps(size)) / GAUSSIAN_WIDTH, np.abs(steps(np.arcsinh(size))) / 4)
+        self.needs = np.hypot(self.loss_needs, growth)
+
+    def rules(self, t: Array, deviation: float, nodes: int) -> list[Rule]:
+        reach = self.reach
+        if t[-1] - t[0] + 2 * reach < _SHARED_PANELS * GAUSSIAN_WIDTH * deviation:
+            return [self._shared(slice(None), t, deviation, nodes)]
+        needed = accumulated(self.needs)
+        rough = np.interp(t + reach, self.x, needed) - np.interp(t - reach, self.x, needed) > 1.0
+        for corner in self.corners:
+            rough |= np.abs(t - corner) < reach
+        rules = []
+        if not rough.all():
+            points, weights = gauss_hermite(nodes)
+            rows = np.flatnonzero(~rough)
+            rules.append(Rule(rows, t[rows, None] + deviation * points, np.tile(weights, (len(rows), 1))))
+        if rough.any():
+            rows = np.flatnonzero(rough)
+            stretch = (t[rows] - t[rows[0]]) // (6 * reach)  # keeps each matrix of weights narrow
+            for part in np.split(rows, np.flatnonzero(steps(stretch)) + 1):
+                rules.append(self._shared(part, t[part], deviation, nodes))
+        return rules
+
+    def _shared(self, rows: slice | Array, t: Array, deviation: float, nodes: int) -> Rule:
+        low, high = t[0] - self.reach, t[-1] + self.reach
+        needed = accumulated(self.needs, steps(self.x) / (GAUSSIAN_WIDTH * deviation))
+        inside = slice(*self.x.searchsorted((low, high)))
+        points = np.concatenate([[low], self.x[inside], [high]])
+        x, lengths = on_panels(panel_edges(points, np.interp(points, self.x, needed), self.corners), nodes)
+        weights = np.subtract.outer(t, x)
+        weights *= weights
+        weights *= -0.5 / deviation**2
+        np.exp(np.maximum(weights, -150.0, out=weights), out=weights)  # subnormal numbers are slow
+        weights *= lengths
+        weights /= weights.sum(1, keepdims=True)  # or the error would grow with the number of copies
+        return Rule(rows, x, weights)

@@ -1,0 +1,1 @@
+"""What users look at: derivations, curves and reports."""

@@ -1,0 +1,1 @@
+"""Solves the derived equations, and answers questions with them."""

@@ -1,0 +1,118 @@
+"""Refines a root until finer rules confirm it, and measures what error is left."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import NotConverged
+from ..model.inputs import Array
+from .fixed_point import FixedPoint
+from .newton import State, differences, iterate, largest
+from .search import at_level, spacing
+
+_SAFETY = 3.0  # times the change that a finer rule makes
+_STANDARD_ERRORS = 4.0  # of the Sobol replicates: 99.5% for Student's t with 7 degrees of freedom
+
+
+@dataclass(frozen=True, eq=False)
+class Root:
+    equations: FixedPoint
+    state: State
+    outputs: Array
+    rel_error: float
+    level: int
+
+
+def refined(equations: FixedPoint, state: State, tolerance: float) -> Root:
+    """The best root that the rules allow, stopping at `tolerance`."""
+    if not state.differenced:  # the error estimate relies on the Jacobian in every direction
+        level = int(equations.exact and not equations.kernel.loss.smooth)
+        function = at_level(equations, level)
+        values = function(state.x)
+        state.jacobian, state.differenced = differences(function, state.x, values, spacing(equations, level)), True
+        if largest(step := state.step(values)) < 0.1:
+            state.advance(values, step)
+    return (_by_quadrature if equations.exact else _by_replicates)(equations, state, tolerance)
+
+
+def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Root:
+    best = None
+    for level in range(1, equations.kernel.levels - 1):
+        try:
+            # The last step is taken unchecked, and superlinear convergence leaves far less than its size.
+            aim = 30 * tolerance if level == 1 else max(tolerance / 10, _rounding(state))
+            iterate(at_level(equations, level), state, aim, spacing(equations, level))
+            before = equations.outputs(state.x, state.values[-1])
+            values = equations(state.x, level + 1).values
+        except NotConverged:
+            if best is None and level > 1:
+                raise
+            if best is None:
+                continue
+            break
+        state.advance(values, step := state.step(values))
+        outputs = equations.outputs(state.x, state.values[-1])
+        change = max(largest((outputs - before) / equations.scales(outputs)), largest(step))
+        root = Root(equations, State(**vars(state)), outputs, _SAFETY * change + _rounding(state), level + 1)
+        best = root if best is None or root.rel_error < best.rel_error else best
+        if _SAFETY * change <= max(tolerance - _rounding(state), _rounding(state)):
+            break
+    assert best is not None
+    return best
+
+
+def _rounding(state: State) -> float:
+    """What cut tails and rounding, which every level shares, do through the conditioning."""
+    count = len(state.x)
+    return 2e-13 * (10 + float(np.abs(np.linalg.inv(state.jacobian[:count])).sum(1).max(initial=0)))
+
+
+def _by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root:
+    level, repeats = 1, 0
+    while True:
+        before = equations.outputs(state.x, state.values[-1])
+        values, replicates = equations(state.x, level)
+        assert replicates is not None
+        step = state.step(values)
+        if largest(step) > 0.1:
+            iterate(at_level(equations, level), state, 1e-2, spacing(equations, level), budget=15)
+            repeats += 1
+            if repeats > 8:
+                raise NotConverged("Newton's method did not settle on the Sobol rule")
+            continue
+        left_out = [_moved(equations, state, row) for row in replicates]
+        state.advance(values, step)
+        outputs = equations.outputs(state.x, state.values[-1])
+        scales = equations.scales(outputs)
+        sampling = _STANDARD_ERRORS * largest(np.std(left_out, axis=0) * math.sqrt(len(left_out) - 1) / scales)
+        # The Jacobian comes from a coarser rule, so a share of the last step may be wrong.
+        unsettled = (0.1 if equations.kernel.loss.smooth else 0.3) * largest((outputs - before) / scales)
+        last = level == equations.kernel.levels - 1
+        if sampling + unsettled <= tolerance or (last and unsettled < sampling / 3) or repeats > 8:
+            return Root(equations, state, outputs, sampling + unsettled + 1e-9, level)
+        if sampling > 0.85 * tolerance and not last:
+            level += 1
+        else:
+            repeats += 1
+
+
+def _moved(equations: FixedPoint, state: State, values: Array) -> Array:
+    """The outputs after the Newton step that answers `values`."""
+    step = state.step(values)
+    return equations.outputs(state.x + step, values[-1] + state.jacobian[-1] @ step)
+
+
+def with_moment_error(root: Root) -> Root:
+    """Adds how far the outputs move under other estimates of moments that are not known exactly."""
+    equations, state = root.equations, root.state
+    if not equations.geometry.variants:
+        return root
+    level = int(equations.exact)
+    base, moved = equations(state.x, level).values - state.values, []
+    for variant in equations.geometry.variants:
+        equations.use_geometry(variant)
+        moved.append(_moved(equations, state, equations(state.x, level).values - base))
+    equations.use_geometry(equations.geometry)
+    error = largest((np.array(moved) - root.outputs) / equations.scales(root.outputs))
+    return Root(equations, state, root.outputs, root.rel_error + error, root.level)

@@ -1,0 +1,65 @@
+"""From a problem to its root: the order in which strategies are tried."""
+
+import contextlib
+
+from ..errors import NoMinimiser, NotConverged
+from ..symbolic import symbols as s
+from .accuracy import Root, refined, with_moment_error
+from .existence import follow_branch
+from .fixed_point import FixedPoint
+from .newton import State
+from .search import by_continuation, rough_root, starting_state
+
+# The accuracy aimed at by default, and the worst that is returned rather than raised.
+SMOOTH, NON_SMOOTH, SOBOL = (1e-9, 1e-5), (1e-7, 1e-4), (1e-3, 3e-2)
+
+
+def find_root(equations: FixedPoint, tolerance: float | None = None, start: State | None = None) -> Root:
+    default = SOBOL if not equations.exact else SMOOTH if equations.kernel.loss.smooth else NON_SMOOTH
+    aim, worst = default if tolerance is None else (tolerance, tolerance)
+    root = _any_root(equations, aim, worst, start)
+    if root.rel_error > worst:
+        raise NotConverged(
+            f"the solve reached a relative error of {root.rel_error:.1e}, not {worst:.1e}; "
+            f"pass tolerance={root.rel_error * 2:.0e} to accept that"
+        )
+    return with_moment_error(root)
+
+
+def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | None) -> Root:
+    if start is not None:
+        with contextlib.suppress(NotConverged):
+            if (root := refined(equations, start, aim)).rel_error <= worst:
+                return root
+    with contextlib.suppress(NotConverged):
+        root = refined(equations, rough_root(equations), aim)
+        if root.rel_error <= worst or not equations.exact and not equations.unpenalised:
+            return root
+    if equations.unpenalised:
+        return refined(equations, _below_threshold(equations), aim)
+    try:
+        with contextlib.suppress(NotConverged):
+            return refined(equations, by_continuation(equations, 0), aim)
+        return refined(equations, by_continuation(equations, 1), aim)
+    except NotConverged as error:
+        raise NotConverged(
+            f"no solution was found, even by continuation from a strong ridge: {error}. "
+            f"A larger lam than {equations.parameters[s.lam]:g} makes the problem better conditioned"
+        ) from None
+
+
+def _below_threshold(equations: FixedPoint) -> State:
+    ratio, threshold = equations.model.kappa, follow_branch(equations, decide=True)
+    if ratio > threshold.ratio * (1 + threshold.rel_error):
+        shown = f"{threshold.ratio:.{3 if threshold.rel_error < 1e-2 else 2}g}"
+        if equations.kernel.loss.g[equations.kernel.loss.u < 50][-1] > 0:
+            cause = "no minimiser exists: the training data are separable"
+        else:
+            cause = "no minimiser exists that is unique: the training data can be fitted exactly"
+        raise NoMinimiser(f"{cause}, since lam = 0 and p/m = {ratio:g} is past the threshold {shown}; take lam > 0")
+    if ratio > threshold.ratio * (1 - threshold.rel_error) or threshold.nearest is None:
+        raise NotConverged(
+            f"p/m = {ratio:g} is too close to the existence threshold {threshold.ratio:g} to tell "
+            "whether a minimiser exists; take lam > 0"
+        )
+    return starting_state(threshold.nearest)

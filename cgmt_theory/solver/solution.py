@@ -1,0 +1,145 @@
+"""`solve`, and what it returns."""
+
+import inspect
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from ..errors import InvalidInput
+from ..kernels.grids import Point, score_edges
+from ..kernels.labels import label_kernel
+from ..kernels.loss import loss_kernel
+from ..kernels.quadrature import on_panels
+from ..model import inputs
+from ..model.augmentation import substitute
+from ..model.functions import Own, stabilise, to_numpy
+from ..model.integration import normal_means
+from ..model.losses import LOSSES
+from ..model.model import Model
+from ..model.outputs import Outputs
+from ..symbolic.problem import Problem, primary
+from ..tables import Table, Tabular
+from .accuracy import Root
+from .coverage import require_covered, require_spread_signal
+from .fixed_point import FixedPoint
+from .newton import State
+from .roots import find_root
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(Tabular, Outputs):
+    """The limit of each output, and `parameters`: the unknowns of the equations, by name."""
+
+    rel_error: float
+    signal: Any
+    test_signal: Any
+    parameters: Mapping[str, Any]
+    model: Model
+    caveat: str = ""
+
+    @property
+    def test_log_loss(self) -> float:
+        """E log(1 + exp(−y·score)) on a new point."""
+        logistic, labels = loss_kernel(LOSSES["logistic"]), label_kernel(self.model.bound.link)
+        overlap, variance, signal = float(self.overlap), max(float(self.variance), 1e-100), float(self.test_signal)
+        w, lengths = on_panels(score_edges(logistic, labels, signal, Point(variance, 0, 0, 0, overlap)), 32)
+        return float(logistic.function.value(w) @ (lengths * labels.density(w, overlap, variance, signal)[0]))
+
+    def test_risk(self, loss: Any) -> float:
+        """E loss(score, latent) on a new point, to about 1e-8.
+
+        `loss` is a function of two SymPy symbols, or an expression in symbols named score and latent.
+        """
+        score, latent = Own("score", real=True), Own("latent", real=True)
+        if not isinstance(loss, sp.Basic):
+            try:
+                inspect.signature(loss).bind(score, latent)
+                loss = sp.sympify(loss(score, latent), strict=True)
+            except (TypeError, AttributeError, sp.SympifyError) as error:
+                raise InvalidInput(f"loss must be a SymPy function of (score, latent): {error}") from None
+        loss = substitute(loss, {**self.model.values, "score": score, "latent": latent})
+        if unknown := loss.free_symbols - {score, latent}:
+            raise InvalidInput(f"loss may hold the symbols score and latent, but also has {unknown.pop()}")
+        function = to_numpy([score, latent], stabilise(loss))
+        deviation = math.sqrt(self.test_signal)
+        along = float(self.overlap) / deviation if deviation else 0.0
+        across = math.sqrt(max(float(self.variance) - along**2, 0))
+        edges = np.linspace(-9.1, 9.2, 8)
+
+        def given_latent(_: Any, z: Any) -> Any:
+            def at(i: Any, other: Any) -> Any:
+                return np.broadcast_to(function(along * z.flat[i] + across * other, deviation * z.flat[i]), other.shape)[None]
+
+            return normal_means(at, z.size, 1e-11, edges)[0].reshape(1, *z.shape)
+
+        return float(normal_means(given_latent, 1, 1e-9, edges)[0, 0, 0])
+
+    def to_dict(self) -> dict[str, Any]:
+        extra = {"rel_error": self.rel_error, "signal": self.signal, "parameters": dict(self.parameters)}
+        return super().to_dict() | extra | ({"caveat": self.caveat} if self.caveat else {})
+
+    def _table(self) -> Table:
+        rows = [*Outputs.to_dict(self).items(), ("rel_error", f"{float(self.rel_error):.1e}")]
+        return "\n".join(filter(None, [repr(self.model), self.caveat])), [("output", "theory"), *rows]
+
+
+BEYOND_THEOREM = "An indefinite Kronecker term puts this outside the proved CGMT; simulation confirms it."
+
+
+def as_problem(subject: Any) -> Problem:
+    """The Lagrangian behind a model, a problem or a derivation."""
+    if isinstance(subject, Model):
+        return primary(subject)
+    problem = getattr(subject, "problem", subject)
+    if not isinstance(problem, Problem) or not isinstance(problem.source, Model):
+        raise InvalidInput("expected a Model, or the Lagrangian or derivation of one, so that m and p are known")
+    if not problem.expression.has(Problem.X):
+        raise InvalidInput(f"expected the Lagrangian, not the result of the step '{problem.title}'")
+    return problem
+
+
+def solve(subject: Any, *, digits: int | None = None, tolerance: float | None = None) -> Solution:
+    """Solve the equations of a model, or of a changed Lagrangian or its derivation.
+
+    `tolerance` is the relative error to reach or raise; `digits` solves an unaugmented model in mpmath.
+    """
+    if digits is not None:
+        from .precise import solve_precisely
+
+        return solve_precisely(root_of(as_problem(subject)), inputs.whole("digits", digits))
+    return solution_of(root_of(as_problem(subject), tolerance))
+
+
+def equations_of(problem: Problem) -> FixedPoint:
+    assert isinstance(problem.source, Model)
+    require_covered(problem.source)
+    return FixedPoint(problem)
+
+
+def root_of(problem: Problem, tolerance: float | None = None) -> Root:
+    return checked_root(equations_of(problem), tolerance)
+
+
+def checked_root(equations: FixedPoint, tolerance: float | None, start: State | None = None) -> Root:
+    root = find_root(equations, tolerance and inputs.real("tolerance", tolerance, 1e-12, 0.1), start)
+    require_spread_signal(root)
+    return root
+
+
+def solution_of(root: Root) -> Solution:
+    equations = root.equations
+    assert isinstance(equations.problem.source, Model)
+    return Solution(
+        *root.outputs.tolist(),
+        rel_error=root.rel_error,
+        signal=equations.signal,
+        test_signal=equations.test_signal,
+        parameters=MappingProxyType(equations.unknowns(root.state.x)),
+        model=equations.problem.source,
+        caveat="" if equations.compiled.system.layout.within_theorem else BEYOND_THEOREM,
+    )

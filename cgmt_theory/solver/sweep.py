@@ -1,0 +1,74 @@
+"""Solves a sequence of nearby problems, starting each from those before it."""
+
+import math
+import numbers
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from ..model.functions import Own
+from ..model.model import Model
+from ..model.parameters import Parameter, parameter
+from ..symbolic.problem import Problem
+from .accuracy import Root
+from .fixed_point import FixedPoint
+from .newton import State, largest
+from .solution import checked_root, equations_of
+
+_STALE = 1.0  # how far the unknowns may move before the Jacobian is computed afresh
+
+
+class Sweep:
+    def __init__(self, tolerance: float | None = None) -> None:
+        self.tolerance = tolerance
+        self._recent: list[tuple[Any, Root]] = []
+        self._differenced_at = np.empty(0)
+
+    def solve(self, problem: Problem, value: Any = None) -> Root:
+        """`value` is that of the swept parameter, if there is just one."""
+        equations = equations_of(problem)
+        self._recent = [(x, root) for x, root in self._recent if root.equations.compiled is equations.compiled]
+        start = self._predicted(equations, value) if self._recent else None
+        reused = start is not None and start.differenced
+        root = checked_root(equations, self.tolerance, start)
+        if not reused:
+            self._differenced_at = root.state.x
+        self._recent = [*(pair for pair in self._recent[-3:] if pair[0] != value or value is None), (value, root)]
+        return root
+
+    def _predicted(self, equations: FixedPoint, value: Any) -> State:
+        last = self._recent[-1][1].state
+        values, x = [x for x, _ in self._recent] + [value], last.x
+        if all(isinstance(v, numbers.Real) and math.isfinite(v) for v in values):
+            at = np.array(values, dtype=float)
+            at = np.log(at) if at.min() > 0 else at
+            # The highest degree of extrapolation that still moves less than the degree below it.
+            previous_change = 3.0
+            for count in range(2, len(at)):
+                nodes = at[-count - 1 : -1]
+                if at[-1] in nodes:
+                    break
+                weights = [math.prod((at[-1] - b) / (a - b) for b in nodes if b != a) for a in nodes]
+                guess = np.array(weights) @ np.array([root.state.x for _, root in self._recent[-count:]])
+                if (change := largest(guess - x)) > previous_change:
+                    break
+                x, previous_change = guess, change
+        return State(x, last.jacobian, last.values, largest(x - self._differenced_at) < _STALE)
+
+
+def parameter_of(problem: Problem, key: Any) -> Parameter:
+    assert isinstance(problem.source, Model)
+    own = {x.name for x in problem.expression.atoms(sp.Symbol) if not isinstance(x, Own)}
+    found = parameter(problem.source, key, own)
+    return replace(found, value=problem.values[found.name]) if found.is_symbol and found.name in problem.values else found
+
+
+def varied(problem: Problem, key: Any) -> Callable[[Any], Problem]:
+    """The problem as a function of one of its parameters."""
+    found = parameter_of(problem, key)
+    if found.is_symbol:
+        problem = replace(problem, values={name: x for name, x in problem.values.items() if name != found.name})
+    return lambda value: problem.with_model(found.set(value))
