@@ -67,8 +67,8 @@ def flattened(expressions: tuple[sp.Expr, ...], definitions: Definitions) -> tup
     shares = sp.Dummy()
     named = {Entry(name): entries(value) for name, value in definitions if name != s.G}
     named[Entry(s.G)] = sp.Function("reciprocal")(entries(dict(definitions)[s.G].args[0]))
-    flat = entries(sp.Tuple(*expressions)).xreplace(named).replace(Mean, lambda x: sp.Function("weighted")(shares, x))
-    return shares, flat
+    flat = entries(sp.Tuple(*expressions)).xreplace(named)
+    return shares, flat.replace(Mean, lambda x: sp.Function("weighted")(shares, x) if x.has(Entry) else x)
 
 
 @lru_cache(maxsize=512)

@@ -45,7 +45,7 @@ def matrix_value(factor: Any, values: Arrays) -> Array:
     if isinstance(factor, sp.Inverse):
         return np.linalg.inv(matrix_value(factor.arg, values))
     if isinstance(factor, Root):
-        return op.power(matrix_value(factor.args[0], values), 0.5)
+        return values[factor] if factor in values else op.power(matrix_value(factor.args[0], values), 0.5)
     if isinstance(factor, Constant):
         product = product_value(factor.args, values)
         return op.symmetric(product) if product.shape[1] > 1 else product

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from functools import lru_cache
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import sympy as sp
@@ -12,9 +13,18 @@ from ..errors import InvalidInput
 from .channel import WHOLE, Channel, Frame, Split
 from .functions import Own
 from .inputs import Array
+from .maps import Map
 
 # Takes copies of shape (originals, k, p), which it may overwrite, and returns them augmented.
 Sampler = Callable[[Array, Generator], Array]
+
+
+class Piece(NamedTuple):
+    """The map that acts on each of some coordinates, and the values of its parameters."""
+
+    where: Array
+    function: Map
+    values: Mapping[Any, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +39,22 @@ class Augmentation:
         """The runs of coordinates that it permutes."""
         return ()
 
+    def rounding_total(self, p: int) -> int | None:
+        """The number of coordinates that its share is a share of, if it has one."""
+        return None
+
     def moments(self, channel: Channel) -> Channel:
         """The moments of `channel` followed by this augmentation."""
         raise NotImplementedError
+
+    @property
+    def linear(self) -> bool:
+        """Whether its moments follow from those of its input, whatever the input's law."""
+        return all(part.linear for part in self._leaves() if isinstance(part, Augmentation))
+
+    def pieces(self, frame: Frame) -> list[Piece] | None:
+        """Its maps, if it treats the coordinates independently, at least as p grows."""
+        return None
 
     def sampler(self, source: Channel) -> Sampler:
         """The real augmentation, for originals described by `source` in coordinates."""
@@ -111,6 +134,9 @@ class Identity(Augmentation):
     def moments(self, channel: Channel) -> Channel:
         return channel
 
+    def pieces(self, frame: Frame) -> list[Piece]:
+        return [Piece(frame.operator(1) != 0, Map(), {})]
+
     def sampler(self, source: Channel) -> Sampler:
         return lambda copies, rng: copies
 
@@ -119,6 +145,16 @@ class Identity(Augmentation):
 
     def __repr__(self) -> str:
         return "None"
+
+
+def pieces_by_level(levels: Array, make: Callable[[sp.Expr], Map]) -> list[Piece]:
+    """One piece for each value in `levels`, which is the parameter of its map."""
+    return [Piece(levels == level, _map_at(make, level), {}) for level in dict.fromkeys(levels.tolist())]
+
+
+@lru_cache(maxsize=256)
+def _map_at(make: Callable[[sp.Expr], Map], level: Any) -> Map:
+    return make(sp.sympify(level))
 
 
 def as_augmentation(name: str, value: Any) -> Augmentation:

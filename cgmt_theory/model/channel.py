@@ -1,13 +1,14 @@
 """Second moments of an augmentation, and the basis that they are written in."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import TooLarge
 from . import operators as op
-from .inputs import MAX_COORDINATES, Array, Scalar
+from .inputs import MAX_COORDINATES, Array, NotInFrame, Scalar, count
+from .variables import FEATURES
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,11 @@ class Split:
 WHOLE = Split(("all coordinates",), (1,), (1,))
 
 
-class NotInFrame(Exception):
-    """An operator is not diagonal in this frame; the caller tries a more general one."""
+def first_share(share: Scalar, p: Any) -> Split:
+    """The first ⌈share·p⌉ coordinates, and the rest."""
+    realised = count(share, p) / p
+    shares = (realised, 1 - realised)
+    return Split(("the coordinates acted on", "the other coordinates"), shares, shares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +107,8 @@ class Channel:
     distribution: str = "gaussian"
     gaussian: bool = True  # whether φ maps Gaussian rows to jointly Gaussian rows
     checked: bool = True  # whether to refuse maps that two moments do not decide
-    variants: tuple["Channel", ...] = field(default=())
+    variants: tuple["Channel", ...] = ()
+    amplification: float = 1.0  # of a variant that was moved only part of the way
 
     @classmethod
     def identity(cls, frame: Frame, covariance: Any, distribution: str = "gaussian") -> "Channel":
@@ -124,6 +129,17 @@ class Channel:
     def total(self) -> Array:
         """Var φ(x) = C + D."""
         return op.add(self.shared, self.fresh)
+
+    @property
+    def untouched(self) -> bool:
+        return bool(self.gain.ndim == 1 and (self.gain == 1).all() and not (self.common.any() or self.fresh.any()))
+
+    @property
+    def law_is_known(self) -> bool:
+        """Whether the output is Gaussian, or has independent coordinates of the features' distribution."""
+        if self.distribution == "gaussian":
+            return self.gaussian
+        return self.untouched and self.covariance.ndim == 1 and self.distribution in FEATURES
 
     def then(self, gain: Array, fresh: Any = None, common: Any = None, gaussian: bool = True) -> "Channel":
         """Followed by a map with mean `gain` that adds noise, uncorrelated with its input."""

@@ -15,8 +15,11 @@ from . import inputs
 from . import operators as op
 from .augmentation import Augmentation, Sampler, as_augmentation
 from .channel import WHOLE, Channel, Split
+from .coordinatewise import chained, through_pieces
 from .inputs import Array
 from .linear import Band, Linear
+from .sampled import Sampled, sampled_moments
+from .standard import Permutation
 from .tex import latex
 
 
@@ -56,7 +59,13 @@ class Compose(_Combination):
         return type(self)(*changes["members"])
 
     def moments(self, channel: Channel) -> Channel:
-        for member in self.members:
+        """A non-linear map needs the law of its input, so all up to the last one is treated as a whole."""
+        last = max((i + 1 for i, member in enumerate(self.members) if not member.linear), default=0)
+        head, tail = list(self.members[:last]), list(self.members[last:])
+        if len(head) > 1:
+            channel, postponed = _through_non_linear(head, channel)
+            head, tail = [], postponed + tail
+        for member in head + tail:
             channel = member.after(channel)
         return channel
 
@@ -166,6 +175,24 @@ class Each(_Combination):
 
     def definition(self) -> str:
         return "Give each original these copies: " + self._listed([str(j + 1) for j in range(len(self.members))])
+
+
+def _through_non_linear(members: list[Augmentation], channel: Channel) -> tuple[Channel, list[Augmentation]]:
+    """The moments after `members`, but for the permutations returned, which commute with what followed them."""
+    frame, before, chain, postponed = channel.frame, list(members), list[Augmentation](), list[Augmentation]()
+    while before:
+        if before[-1].pieces(frame) is not None:
+            chain.insert(0, before.pop())
+        elif isinstance(before[-1], Permutation) and chain and all(a.split(frame.p) == WHOLE for a in chain):
+            postponed.insert(0, before.pop())
+        else:
+            break
+    if chain and all(member.linear for member in before):
+        entering = Compose(*before).after(channel) if before else channel
+        if entering.law_is_known and not entering.variants:
+            return through_pieces(entering, chained(chain, frame)), postponed
+    settings = next(((a.samples, a.seed) for a in members[::-1] if isinstance(a, Sampled)), ())
+    return sampled_moments(Compose(*members), channel, *settings), []
 
 
 def Cutout(patches: Any) -> OneOf:

@@ -37,6 +37,7 @@ class Geometry:
     non_gaussian: Array | None
     latent_shares: Any
     variants: tuple["Geometry", ...] = ()
+    amplification: float = 1.0
     basis: Array | None = field(default=None, repr=False)  # of a rotation that made the matrices diagonal
 
     @property
@@ -50,7 +51,7 @@ class Geometry:
 
 _FIELDS = (
     "p", "augmentation", "covariance", "test_covariance", "beta", "signal", "keep_original",
-    "row_covariance", "terms", "label_mix", "distribution",
+    "row_covariance", "terms", "label_mix", "feature_law",
 )  # fmt: skip
 _recent: OrderedDict[Hashable, tuple[Any, Geometry]] = OrderedDict()
 
@@ -94,7 +95,7 @@ def block_of(model: Model, channels: Sequence[Channel], draws: Array, beta: Arra
 def _frames(model: Model, coordinates: bool) -> Iterator[Frame]:
     augmentation = model.augmentation or Identity()
     split = augmentation.split(model.p)
-    if split and not (coordinates and split.rotated):
+    if split and not coordinates:
         yield Frame(model.p, split)
     plain = Frame(model.p)
     if not coordinates and (permuted := augmentation.blocks(model.p)):
@@ -112,7 +113,7 @@ def _in_cheapest_frame(model: Model, matrices: Constants, vectors: Constants, co
 
 
 def in_frame(model: Model, frame: Frame, matrices: Constants, vectors: Constants, rotate: bool) -> Geometry:
-    source = Channel.identity(frame, model.feature_covariance, model.distribution)
+    source = Channel.identity(frame, model.feature_covariance, model.feature_law)
     test_covariance = source.covariance if model.test_covariance is None else frame.operator(model.test_covariance)
     matrices = {key: frame.operator(value) for key, value in matrices.items()}
     vectors = {key: frame.vector(value) for key, value in vectors.items()}
@@ -129,17 +130,17 @@ def in_frame(model: Model, frame: Frame, matrices: Constants, vectors: Constants
         added = [part for x in channels if not x.gaussian for part in (x.common, x.fresh)]
         non_gaussian = op.add(*added) if added else None
 
-    def assemble(channels: Sequence[Channel]) -> Geometry:
+    def assemble(channels: Sequence[Channel], rotate: bool) -> Geometry:
         block = block_of(model, channels, draws, beta)
         found = Geometry(frame, block, source.covariance, test_covariance, matrices, vectors, non_gaussian, shares)
         return _diagonalised(found) if rotate else found
 
     variants = tuple(
-        assemble([*channels[:index], variant, *channels[index + 1 :]])
+        replace(assemble([*channels[:index], variant, *channels[index + 1 :]], False), amplification=variant.amplification)
         for index, channel in enumerate(channels)
         for variant in channel.variants
     )
-    return replace(assemble(channels), variants=variants)
+    return replace(assemble(channels, rotate), variants=variants)
 
 
 def _diagonalised(found: Geometry) -> Geometry:

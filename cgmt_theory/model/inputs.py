@@ -23,8 +23,12 @@ MAX_COORDINATES = 10**7
 _known_semidefinite: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
 
+class NotInFrame(Exception):
+    """The moments cannot be written in the basis tried; the caller tries a more general one."""
+
+
 class Unrounded(float):
-    """A share that is not rounded up to whole coordinates, so that it can be differentiated."""
+    """A share, or a number of originals, that is treated as continuous so that it can be differentiated."""
 
 
 def is_symbolic(value: Any) -> bool:
@@ -193,6 +197,12 @@ def count(share: Scalar, total: Any) -> Any:
     if isinstance(share, Unrounded | sp.Basic) or isinstance(total, sp.Basic):
         return share * total
     return math.ceil(share * total * (1 - 1e-14))
+
+
+def whole_count(share: Scalar, total: int) -> int:
+    if isinstance(share, Unrounded):
+        raise NotInFrame
+    return int(count(share, total))
 
 
 def _plain(text: str) -> str:

@@ -10,9 +10,10 @@ from numpy.random import Generator
 from ..errors import InvalidInput
 from . import inputs
 from . import operators as op
-from .augmentation import Augmentation, Sampler
+from .augmentation import Augmentation, Piece, Sampler, pieces_by_level
 from .channel import WHOLE, Channel, Frame, Split
 from .inputs import Array
+from .maps import Map, X
 from .tex import latex
 
 
@@ -33,6 +34,10 @@ class Linear(Augmentation):
 
     def moments(self, channel: Channel) -> Channel:
         return channel.then(self._gain(channel.frame))
+
+    def pieces(self, frame: Frame) -> list[Piece] | None:
+        gain = self._gain(frame)
+        return pieces_by_level(gain, _scaling) if gain.ndim == 1 and len(set(gain.tolist())) <= 4 else None
 
     def sampler(self, source: Channel) -> Sampler:
         gain = self._gain(source.frame)
@@ -189,7 +194,7 @@ class Surrogate(Augmentation):
 
     def moments(self, channel: Channel) -> Channel:
         result = self.original.after(replace(channel, distribution=self.distribution, checked=False))
-        return replace(result, distribution=channel.distribution, gaussian=channel.gaussian)
+        return replace(result, distribution=channel.distribution, gaussian=channel.gaussian, checked=channel.checked)
 
     def sampler(self, source: Channel) -> Sampler:
         return gaussian_sampler(self.moments(source))
@@ -210,6 +215,10 @@ def gaussian_sampler(channel: Channel) -> Sampler:
         return copies
 
     return draw
+
+
+def _scaling(factor: sp.Expr) -> Map:
+    return Map(factor * X)
 
 
 def _in_frame(name: str, value: Any, frame: Frame) -> Array:

@@ -12,8 +12,8 @@ import sympy as sp
 from ..errors import InvalidInput, NotCovered, TooLarge
 from . import inputs, losses
 from . import operators as op
-from .augmentation import Augmentation, Identity, as_augmentation, describe, substitute
-from .combine import Each
+from .augmentation import Augmentation, as_augmentation, describe, substitute
+from .combine import Each, OneOf
 from .functions import Own
 from .inputs import Array, Scalar
 from .laws import DISTRIBUTIONS, Dependence, draw_beta
@@ -92,7 +92,8 @@ class Model(metaclass=_NamesItsArguments):
     values: Mapping[Any, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._set(m=inputs.whole("m", self.m), p=inputs.whole("p", self.p), values=Values(self.values))
+        m = self.m if isinstance(self.m, inputs.Unrounded) else inputs.whole("m", self.m)
+        self._set(m=m, p=inputs.whole("p", self.p), values=Values(self.values))
         self._clean_objective()
         self._clean_features()
         self._clean_block()
@@ -134,6 +135,8 @@ class Model(metaclass=_NamesItsArguments):
             self._set(data=inputs.array("data", self.data))
             if self.data.ndim != 2 or self.data.shape[1] != self.p:
                 raise InvalidInput(f"data must have p = {self.p} columns, not the shape {self.data.shape}")
+            if self.dependence or self.distribution != "gaussian" or self.terms or self.row_covariance is not None:
+                raise InvalidInput("data fixes the rows, so distribution, dependence and row_covariance do not apply")
 
     def _clean_block(self) -> None:
         infinite = isinstance(self.k, float | np.floating | sp.Number) and self.k == math.inf
@@ -215,6 +218,12 @@ class Model(metaclass=_NamesItsArguments):
         return op.add(*(part if np.ndim(part) else np.full(self.p, part) for part in parts))
 
     @property
+    def feature_law(self) -> str:
+        """The distribution of a coordinate; rows of data or of a non-Gaussian series have none by name."""
+        named = self.data is None and (self.dependence is None or self.distribution == "gaussian")
+        return self.distribution if named else "unknown"
+
+    @property
     def link(self) -> sp.Expr:
         """P(y = +1 | latent), with the label noise."""
         if not self.label_noise:
@@ -279,6 +288,19 @@ class Model(metaclass=_NamesItsArguments):
             changes["augmentation"] = self.augmentation.bind(self.values)
         return replace(self, **changes)
 
+    @classmethod
+    def from_data(cls, data: Any, **arguments: Any) -> "Model":
+        """With the covariance of the rows of `data`, centred. `simulate` then draws its m originals from them."""
+        rows = np.asarray(data)
+        if rows.ndim < 2 or len(rows) < 2:
+            raise InvalidInput(f"data must have one row for each of at least 2 observations, not the shape {rows.shape}")
+        if fixed := sorted({"p", "covariance", "data"} & set(arguments)):
+            raise InvalidInput(f"from_data takes {' and '.join(fixed)} from the data")
+        rows = inputs.array("data", rows.reshape(len(rows), -1))
+        op.require_dense(rows.shape[1])
+        rows = inputs.frozen(rows - rows.mean(0))
+        return cls(**{"m": len(rows), **arguments}, p=rows.shape[1], covariance=rows.T @ rows / len(rows), data=rows)
+
     def replace(self, **changes: Any) -> "Model":
         """A copy with the given arguments changed."""
         _require_fields(Model, changes)
@@ -287,16 +309,17 @@ class Model(metaclass=_NamesItsArguments):
     def surrogate(self) -> "Model":
         """The Gaussian model with the same second moments."""
 
-        def matched(augmentation: Augmentation) -> Augmentation:
-            if isinstance(augmentation, Identity | Surrogate):
-                return augmentation
-            if any(isinstance(part, Each) for part in augmentation.parts()):
-                return augmentation.map_fields(matched)
-            return Surrogate(augmentation, self.distribution)
-
+        matched = self.augmentation
+        if matched is not None and not isinstance(matched, Surrogate):
+            if any(isinstance(part, Each) for part in matched.parts()):
+                options, draws = matched.branches(self.p)
+                slots = ([(a, x) for a, x in zip(options, row, strict=True) if x != 0] for row in draws)
+                matched = Each([Surrogate(OneOf(*map(list, zip(*slot, strict=True))), self.feature_law) for slot in slots])
+            else:
+                matched = Surrogate(matched, self.feature_law)
         return replace(
             self,
-            augmentation=self.augmentation and matched(self.augmentation),
+            augmentation=matched,
             distribution="gaussian",
             dependence=self.dependence and self.dependence.gaussian(),
             data=None,

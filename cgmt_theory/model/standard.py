@@ -1,5 +1,6 @@
 """The paper's augmentations: noise, cropping, sign flipping and permutations."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,11 +11,13 @@ from numpy.random import Generator
 from ..errors import InvalidInput
 from . import inputs
 from . import operators as op
-from .augmentation import Augmentation, Sampler
-from .channel import WHOLE, Channel, Frame, NotInFrame, Split
+from .augmentation import Augmentation, Piece, Sampler, pieces_by_level
+from .channel import WHOLE, Channel, Frame, NotInFrame, Split, first_share
 from .functions import Own
 from .inputs import Array, Scalar
+from .maps import Map, X
 from .tex import latex
+from .variables import Variable
 
 CONTRAST_SHARE = Own("gamma", positive=True)
 
@@ -31,6 +34,9 @@ class Noise(Augmentation):
 
     def moments(self, channel: Channel) -> Channel:
         return channel.then(channel.frame.operator(1), channel.frame.operator(self.scale**2))
+
+    def pieces(self, frame: Frame) -> list[Piece]:
+        return pieces_by_level(frame.operator(self.scale), _noise_map)
 
     def sampler(self, source: Channel) -> Sampler:
         def add_noise(copies: Array, rng: Generator) -> Array:
@@ -60,6 +66,9 @@ class _OnShare(Augmentation):
         always = inputs.mask("always", self.always, p)
         rest = np.flatnonzero(~always)
         return always, rest, inputs.count(self.fraction, len(rest))
+
+    def rounding_total(self, p: int) -> int:
+        return max(p - len(self.always), 1)
 
     def _how_many(self) -> str:
         total = f"(p - {len(self.always)})" if self.always else "p"
@@ -93,6 +102,9 @@ class Crop(_OnShare):
         zeroed = self.zeroed(channel.frame)
         return self._multiplied(channel, 1 - zeroed, zeroed * (1 - zeroed))
 
+    def pieces(self, frame: Frame) -> list[Piece]:
+        return pieces_by_level(self.zeroed(frame), _crop_map)
+
     def sampler(self, source: Channel) -> Sampler:
         always, rest, count = self._rest(source.frame.p)
 
@@ -121,21 +133,23 @@ class SignFlip(_OnShare):
     """
 
     def split(self, p: Any) -> Split | None:
-        share = inputs.count(self.fraction, p) / p
-        names = ("the flipped coordinates", "the other coordinates")
-        return None if self.always else Split(names, (share, 1 - share), (share, 1 - share))
+        return None if self.always else first_share(self.fraction, p)
 
     def flipped(self, frame: Frame) -> Array:
         """1 on the flipped coordinates, and 0 elsewhere."""
         if frame.split:
             return frame.by_sector([1, 0])
-        flipped, rest, count = self._rest(frame.p)
-        flipped[rest[: _whole(count)]] = True
+        flipped, rest, _ = self._rest(frame.p)
+        flipped[rest[: inputs.whole_count(self.fraction, len(rest))]] = True
         return frame.operator(flipped.astype(float))
 
     def moments(self, channel: Channel) -> Channel:
         flipped = self.flipped(channel.frame)
         return self._multiplied(channel, 1 - flipped, flipped)
+
+    def pieces(self, frame: Frame) -> list[Piece]:
+        flipped = self.flipped(frame) != 0
+        return [Piece(flipped, _FLIP, {}), Piece(~flipped, Map(), {})]
 
     def sampler(self, source: Channel) -> Sampler:
         flipped = self.flipped(source.frame).astype(bool)
@@ -192,10 +206,13 @@ class Permutation(Augmentation):
             share = sum(times * max(inputs.count(self.fraction, g) - 1, 0) for g, times in sizes) / p
         return Split(names, (share, 1 - share), (0, 1), rotated=True)
 
+    def rounding_total(self, p: int) -> int:
+        return int(max(size for size, _ in self._sizes(p)))
+
     def blocks(self, p: int) -> tuple[range, ...]:
         sizes = [size for size, times in self._sizes(p) for _ in range(times)]
         starts = np.cumsum([0, *sizes[:-1]]).tolist()
-        runs = (range(a, a + _whole(inputs.count(self.fraction, g))) for a, g in zip(starts, sizes, strict=True))
+        runs = (range(a, a + inputs.whole_count(self.fraction, g)) for a, g in zip(starts, sizes, strict=True))
         return tuple(run for run in runs if len(run) > 1)
 
     def moments(self, channel: Channel) -> Channel:
@@ -242,7 +259,16 @@ class Permutation(Augmentation):
         )
 
 
-def _whole(count: Any) -> int:
-    if isinstance(count, float):  # a share that is being differentiated
-        raise NotInFrame
-    return int(count)
+def _with_variable(variable: Variable, combine: Callable[[sp.Expr], sp.Expr]) -> Map:
+    return Map(combine(variable.symbol), (variable,))
+
+
+def _noise_map(scale: sp.Expr) -> Map:
+    return _with_variable(Variable(sp.Dummy(real=True), "Normal", (sp.S.Zero, scale)), lambda noise: X + noise)
+
+
+def _crop_map(zeroed: sp.Expr) -> Map:
+    return _with_variable(Variable.finite({0: zeroed, 1: 1 - zeroed}), lambda kept: kept * X)
+
+
+_FLIP = _with_variable(Variable.finite({-1: sp.S.Half, 1: sp.S.Half}), lambda sign: sign * X)

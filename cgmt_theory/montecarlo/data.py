@@ -44,7 +44,7 @@ class Source:
             )
         if model.data is not None and model.m > len(model.data):
             raise InvalidInput(f"m = {model.m} is more than the {len(model.data)} rows of data")
-        source = in_coordinates(model.p, model.feature_covariance, model.distribution)
+        source = in_coordinates(model.p, model.feature_covariance, model.feature_law)
         self.covariance = source.covariance
         direction = model.beta_direction()
         beta = np.ones(model.p) if direction is None else direction

@@ -131,10 +131,12 @@ class _Objective:
         active = np.flatnonzero(curvature > min(1e-9 * curvature.max(), 1e-3 * diagonal.min() / self.signed.size * len(diagonal)))
         scaled = self.for_hessian[active]
         scaled *= np.sqrt(curvature[active], dtype=scaled.dtype)[:, None]
-        hessian = op.add((scaled.T @ scaled).astype(float), self.penalty, stiffness)
-        hessian.flat[:: len(hessian) + 1] *= 1 + 1e-14
+        hessian = (scaled.T @ scaled).astype(float, copy=False)
+        if self.penalty.ndim == 2:
+            hessian += self.penalty
+        hessian.flat[:: len(hessian) + 1] = (hessian.diagonal() + (stiffness if self.penalty.ndim == 2 else diagonal)) * (1 + 1e-14)
         try:
-            return scipy.linalg.cho_factor(hessian, check_finite=False)
+            return np.linalg.cholesky(hessian).T, False  # SciPy's has a second thread pool, which fights NumPy's
         except np.linalg.LinAlgError:
             if self.for_hessian is not self.signed:
                 self.for_hessian = self.signed

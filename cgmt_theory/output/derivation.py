@@ -45,11 +45,11 @@ class Derivation:
 
     @property
     def outputs(self) -> dict[str, sp.Expr]:
-        return {name: value.xreplace(self.system.means) for name, value in self.system.outputs.items()}
+        return {name: self.system.explicit(value) for name, value in self.system.outputs.items()}
 
     def latex(self) -> str:
         """The equations and outputs with every symbol defined, to paste into a paper that loads amsmath and amssymb."""
-        return _ragged([self._setting(terms=not self._is_explicit), *self._result()])
+        return ragged([self._setting(terms=not self._is_explicit), *self._result()])
 
     def document(self, title: str = "The limiting equations and their derivation") -> str:
         """The whole derivation, as a LaTeX document."""
@@ -129,7 +129,7 @@ def _joined(*parts: str) -> str:
     return "\n".join(filter(None, parts))
 
 
-def _ragged(paragraphs: Sequence[str]) -> str:
+def ragged(paragraphs: Sequence[str]) -> str:
     """Text that is dense with mathematics cannot be justified without overfull lines."""
     return "\\begingroup\\raggedright\\allowdisplaybreaks\n" + "\n\n".join(paragraphs) + "\n\\par\\endgroup\n"
 
@@ -140,7 +140,7 @@ def as_markdown(paragraphs: Sequence[str]) -> str:
 
 
 def as_document(title: str, sections: Sequence[tuple[str, str]]) -> str:
-    body = _ragged([f"\\section{{{heading}}}\n{text}" for heading, text in sections])
+    body = ragged([f"\\section{{{heading}}}\n{text}" for heading, text in sections])
     return (
         "\\documentclass{article}\n\\usepackage{amsmath,amssymb}\n"
         f"\\title{{{escape(title)}}}\n\\author{{}}\n\\date{{}}\n\\begin{{document}}\n\\maketitle\n{body}\\end{{document}}\n"

@@ -1,12 +1,14 @@
 """Writes files whole or not at all."""
 
 import os
+import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..errors import InvalidInput
+from ..errors import CGMTError, InvalidInput
 
 PathLike = str | os.PathLike[str]
 
@@ -31,3 +33,15 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def write_text(path: PathLike, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def typeset(document: str, path: PathLike) -> None:
+    """Compile a LaTeX document to the PDF at `path`."""
+    if not shutil.which("pdflatex"):
+        raise CGMTError("a PDF of the derivation needs pdflatex; install it, or write a .tex file")
+    with replacing(path) as scratch:
+        scratch.with_name("source.tex").write_text(document, encoding="utf-8")
+        command = ["pdflatex", "-interaction=batchmode", "-halt-on-error", "-no-shell-escape", "source.tex"]
+        if subprocess.run(command, cwd=scratch.parent, capture_output=True, check=False).returncode:
+            raise CGMTError("pdflatex failed; it needs the packages amsmath and amssymb")
+        scratch.with_name("source.pdf").replace(scratch)

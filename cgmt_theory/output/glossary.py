@@ -16,7 +16,7 @@ from ..symbolic import symbols as s
 from ..symbolic.copies import shared_and_fresh
 from ..symbolic.equations import System
 from ..symbolic.notation import equation_lines, loss_tex, tex
-from ..symbolic.problem import Problem
+from ..symbolic.problem import Problem, is_infinite
 from ..symbolic.sectors import Sectors, as_model
 
 
@@ -52,7 +52,12 @@ def setting(problem: Problem, loss: sp.Expr, found: Sectors | None) -> str:
     step = r", where $\theta$ is the unit step" if link.has(sp.Heaviside) else ""
     lines.append(rf"Labels are $y = \pm 1$ with $P(y = 1 \mid s) = {tex(link)}${logistic}{step}.")
     weighted = ", times the row's weight" * (model.weights is not None)
-    lines.append(rf"The loss of a margin $t$ is $\ell(t) = {loss_tex(loss)}${weighted}, and $\lambda$ is the ridge penalty.")
+    lines.append(rf"The loss of a margin $t$ is $\ell(t) = {loss_tex(model.loss)}${weighted}, and $\lambda$ is the ridge penalty.")
+    if is_infinite(model):
+        lines.append(r"The loss is averaged over the copies, so until $k \to \infty$ is taken, $M$ holds $\ell/k$ for $\ell$.")
+        loss = loss * s.k
+    if sp.expand(loss - model.loss) != 0:
+        lines.append(rf"From $M$ on, $\ell$ stands for all the terms in one score, ${loss_tex(loss)}$.")
     if problem.expression.has(s.l1):
         lines.append(r"The lasso penalty is $\lambda_1$.")
     if problem.expression.has(s.penalty):
@@ -196,7 +201,7 @@ def expectations(system: System, infinite: bool) -> str:
         lines.append(r"$\eta$ is standard normal." if infinite else r"$\eta_1, \dots, \eta_k$ are independent standard normals.")
     if infinite:
         lines.append(
-            rf"With $u = {point}$, a bar is the mean over $\eta$ of $\ell = k\,\ell(yu)$, of $g = -\partial_u \ell$ "
+            rf"With $u = {point}$, a bar is the mean over $\eta$ of $\ell = \ell(yu)$, of $g = -\partial_u \ell$ "
             rf"or of $h = \partial_u^2 \ell$, and $t$ solves $t = w_0 + {tex(shared_step)}\,\bar{{g}}$."
         )
     else:

@@ -48,7 +48,8 @@ class Report(Tabular):
 
     def _close(self, name: str) -> bool:
         noise = STANDARD_ERRORS * getattr(self.simulation.stderr, name)
-        return abs(self._gap(name)) <= max(noise, FINITE_SIZE * abs(getattr(self.theory, name)), 1e-9)
+        nothing = 1e-4 * abs(self.theory.train_risk) if name == "train_loss" else 1e-9
+        return abs(self._gap(name)) <= max(noise, FINITE_SIZE * abs(getattr(self.theory, name)), nothing)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -109,10 +109,13 @@ def with_moment_error(root: Root) -> Root:
     if not equations.geometry.variants:
         return root
     level = int(equations.exact)
-    base, moved = equations(state.x, level).values - state.values, []
+    base, shifts = equations(state.x, level).values - state.values, []
     for variant in equations.geometry.variants:
+        if equations.lasso and variant.amplification != 1:  # dense, and off the diagonal has no first-order effect
+            continue
         equations.use_geometry(variant)
-        moved.append(_moved(equations, state, equations(state.x, level).values - base))
+        moved = _moved(equations, state, equations(state.x, level).values - base)
+        shifts.append(variant.amplification * (moved - root.outputs))
     equations.use_geometry(equations.geometry)
-    error = largest((np.array(moved) - root.outputs) / equations.scales(root.outputs))
+    error = largest(np.array(shifts) / equations.scales(root.outputs))
     return Root(equations, state, root.outputs, root.rel_error + error, root.level)

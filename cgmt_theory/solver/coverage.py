@@ -51,8 +51,7 @@ def require_spread_signal(root: Root) -> None:
             f"a few coordinates carry the signal (concentration {index:.2g}, above {MAX_CONCENTRATION}) and the "
             f"augmentation is not Gaussian on them, so two moments do not decide the risk; {_WAYS_ON}"
         )
-    gaussian = model.distribution == "gaussian" and model.dependence is None and model.data is None
-    if not gaussian and (index := float(shares @ shares) - 1 / len(shares)) > MAX_LATENT_CONCENTRATION:
+    if model.feature_law != "gaussian" and (index := float(shares @ shares) - 1 / len(shares)) > MAX_LATENT_CONCENTRATION:
         raise NotCovered(
             f"a few coordinates carry the signal (concentration {index:.2g}, above {MAX_LATENT_CONCENTRATION}) and "
             f"the features are not Gaussian, so neither is the latent; {_WAYS_ON}"

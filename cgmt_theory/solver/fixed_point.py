@@ -219,9 +219,10 @@ class FixedPoint:
         return np.array([overlap, variance, train_loss, train_risk, error, error - self._best_error], dtype=float)
 
     def scales(self, outputs: Array) -> Array:
-        """What errors are relative to: each output, but with a floor under the two that can vanish."""
+        """What errors are relative to: each output, but with a floor under the three that can vanish."""
         scales = np.abs(outputs) + 1e-290
         scales[0] = max(scales[0], 1e-3 * math.sqrt(abs(outputs[1]) * self.test_signal))
+        scales[2] = max(scales[2], 1e-4 * scales[3])
         scales[5] = max(scales[5], 1e-4)
         return scales
 

@@ -68,6 +68,8 @@ def kernel_gaps(root: Root, seed: int) -> dict[str, float]:
             drawn = np.einsum("na,nab,nb->n", g, crosses[key], score)
         else:
             continue
+        if isinstance(mean, BlockLoss) and not equations.kernel.loss.smooth and target < 0.1:
+            continue  # the rounding of the kinks would dominate it
         if np.abs(drawn).sum() ** 2 > _FEWEST_EFFECTIVE * (drawn @ drawn) > 0:
             # The floor is for the rounding of kinks, and for integrands that do not vary.
             gaps[str(mean)] = float((target - drawn.mean()) / (drawn.std() / math.sqrt(count) + 1e-3 * abs(target)))

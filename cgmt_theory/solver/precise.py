@@ -47,7 +47,7 @@ def solve_precisely(root: Root, digits: int) -> Solution:
                 step = -inverse * scale**-1 * (mapped - hats)
                 error = 30 * mp.norm(step, mp.inf) + mp.mpf(10) ** (4 - mp.mp.dps)
                 if error < mp.mpf(10) ** -digits:
-                    return equations.solution(hats + scale * step, loss, float(error), fineness * 1.15)
+                    return equations.solution(hats + scale * step, loss, float(error), fineness * 1.15, digits)
                 hats, fineness, previous = hats + scale * step, fineness * 1.15, None
     raise NotConverged(f"the solve did not reach {digits} digits; ask for fewer")
 
@@ -156,7 +156,7 @@ class _PreciseEquations:
                 found.append((w, *(mass * part for part in average(overlap * w / variance))))
         return found
 
-    def solution(self, hats: Any, loss: Any, error: float, fineness: float) -> Solution:
+    def solution(self, hats: Any, loss: Any, error: float, fineness: float, digits: int) -> Solution:
         overlap, variance, train_loss, train_risk = self.outputs(*hats, *self.parameters, loss)
         rate = best = mp.mpf(0.5)
         if self.test_signal:
@@ -166,5 +166,5 @@ class _PreciseEquations:
         unknowns = dict(zip(names, [*self.bars(*hats, *self.parameters), *hats], strict=True))
         return Solution(
             overlap, variance, train_loss, train_risk, rate, rate - best,
-            error, self.signal, self.test_signal, MappingProxyType(unknowns), self.floats.model,
+            error, self.signal, self.test_signal, MappingProxyType(unknowns), self.floats.model, digits=digits,
         )  # fmt: skip

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
+import mpmath as mp
 import numpy as np
 import sympy as sp
 
@@ -21,7 +22,7 @@ from ..model.functions import Own, stabilise, to_numpy
 from ..model.integration import normal_means
 from ..model.losses import LOSSES
 from ..model.model import Model
-from ..model.outputs import Outputs
+from ..model.outputs import OUTPUTS, Outputs
 from ..symbolic.problem import Problem, primary
 from ..tables import Table, Tabular
 from .accuracy import Root
@@ -41,6 +42,7 @@ class Solution(Tabular, Outputs):
     parameters: Mapping[str, Any]
     model: Model
     caveat: str = ""
+    digits: int | None = None  # if solved in mpmath, when the outputs are mpmath numbers
 
     @property
     def test_log_loss(self) -> float:
@@ -80,11 +82,17 @@ class Solution(Tabular, Outputs):
         return float(normal_means(given_latent, 1, 1e-9, edges)[0, 0, 0])
 
     def to_dict(self) -> dict[str, Any]:
-        extra = {"rel_error": self.rel_error, "signal": self.signal, "parameters": dict(self.parameters)}
-        return super().to_dict() | extra | ({"caveat": self.caveat} if self.caveat else {})
+        """Numbers that a float cannot hold are given as text."""
+
+        def plain(values: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: mp.nstr(x, self.digits) if self.digits else x for name, x in values.items()}
+
+        found = plain({**super().to_dict(), "signal": self.signal})
+        extra = {"rel_error": self.rel_error, "parameters": plain(self.parameters)}
+        return found | extra | ({"caveat": self.caveat} if self.caveat else {})
 
     def _table(self) -> Table:
-        rows = [*Outputs.to_dict(self).items(), ("rel_error", f"{float(self.rel_error):.1e}")]
+        rows = [*((name, self.to_dict()[name]) for name in OUTPUTS), ("rel_error", f"{float(self.rel_error):.1e}")]
         return "\n".join(filter(None, [repr(self.model), self.caveat])), [("output", "theory"), *rows]
 
 

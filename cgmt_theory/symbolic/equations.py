@@ -63,7 +63,16 @@ class System:
 
     @property
     def equations(self) -> tuple[sp.Eq, ...]:
-        return tuple(sp.Eq(x, value.xreplace(self.means), evaluate=False) for x, value in self.unknowns.items())
+        return tuple(sp.Eq(x, self.explicit(value), evaluate=False) for x, value in self.unknowns.items())
+
+    def explicit(self, expression: sp.Expr) -> sp.Expr:
+        """With `means` put in, one term of a closed form at a time."""
+        return sp.Add(*(
+            term.xreplace({mean: part})
+            for term in sp.Add.make_args(expression)
+            for mean in term.atoms(BlockMean) or [None]
+            for part in sp.Add.make_args(self.means.get(mean, mean or sp.S.One))
+        ))  # fmt: skip
 
     def latex(self) -> str:
         from .notation import equation_lines

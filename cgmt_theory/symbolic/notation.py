@@ -14,7 +14,7 @@ from . import symbols as s
 if TYPE_CHECKING:
     from .problem import Problem
 
-LINE_WIDTH = 57.0  # in characters of about 5.6 pt: within the 345 pt of LaTeX's default page
+LINE_WIDTH = 63.0  # in characters of about 5.6 pt: within the 345 pt of LaTeX's default page
 
 _SPELLINGS = {
     "beta_star": r"\beta^*", "Sigma_new": r"\Sigma_{\mathrm{new}}", "ones": r"\mathbf{1}\mathbf{1}^\top",
@@ -67,7 +67,8 @@ class Notation(Printer):
     def _print_Mul(self, expr: Any) -> str:
         """Scalars first, as one fraction, and then the nodes, which are too tall for a numerator."""
         tall = [x for x in expr.args if isinstance(x.as_base_exp()[0], _TALL) and not x.as_base_exp()[1].is_negative]
-        if not tall:
+        over_sums = any(x.has(nodes.RowSum) and x.as_base_exp()[1].is_negative for x in expr.args)
+        if not tall or over_sums:
             return str(super()._print_Mul(expr))
         scalar = sp.Mul(*(x for x in expr.args if x not in tall))
         front = {1: "", -1: "-"}.get(scalar, None)

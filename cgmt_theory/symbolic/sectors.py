@@ -45,7 +45,7 @@ def sectors(source: Model | Augmentation) -> Sectors | None:
     numbers: dict[sp.Symbol, Any] = {}
     augmentation = _with_symbols(model.augmentation or Identity(), p, numbers)
     split = augmentation.split(s.p)
-    if split is None or model.distribution != "gaussian" and not _is_linear(augmentation):
+    if split is None or (model.feature_law != "gaussian" and not augmentation.linear):
         return None
     if model.l1 != 0 and model.beta is not None:
         return None
@@ -86,17 +86,13 @@ def layout_for_display(source: Model | Augmentation) -> Layout:
     return Layout("copies", (Term("C", "ones", (signal, signal)), Term("D", "identity")), (signal,))
 
 
-def _is_linear(augmentation: Augmentation) -> bool:
-    return all(getattr(part, "linear", True) for part in augmentation.parts())
-
-
 def _with_symbols(augmentation: Augmentation, p: int | None, numbers: dict[sp.Symbol, Any]) -> Augmentation:
     changes = {}
     for name, letter in augmentation.notation.items():
         value = getattr(augmentation, name)
         if not inputs.is_symbolic(value) and value != 0 and (name, value) != ("fraction", 1):
-            if name == "fraction" and p:
-                value = inputs.count(value, p) / p
+            if total := p and augmentation.rounding_total(p):
+                value = inputs.count(value, total) / total
             same = (x for x, known in numbers.items() if known == value and x.name.split("_")[0] == letter)
             symbol = next(same, None) or next(x for x in _spellings(letter) if x not in numbers)
             numbers[symbol], changes[name] = value, symbol

@@ -96,8 +96,8 @@ def _gathered(total: sp.Expr) -> sp.Expr:
         return total
     powers = [term.as_powers_dict() for term in total.args]
     common = sp.Mul(*(
-        base ** min(p.get(base, 0) for p in powers)
+        base ** min((p[base] for p in powers), key=abs)
         for base in powers[0]
-        if not base.is_number and not isinstance(base, Node) and all(sp.S(p.get(base, 0)).is_positive for p in powers)
+        if not isinstance(base, Node) and all(base in p and p[base] * powers[0][base] > 0 for p in powers)
     ))  # fmt: skip
     return sp.Mul(common, sp.Add(*(term / common for term in total.args)))

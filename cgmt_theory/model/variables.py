@@ -1,0 +1,130 @@
+"""The laws of `sympy.stats` variables: their moments, and each as a function of a standard normal."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from scipy import special
+
+from ..errors import InvalidInput
+from .inputs import Array
+
+
+def _two_sided(lower: Callable[[Array], Array], upper: Callable[[Array], Array], z: Array) -> Array:
+    """A quantile function, given for each tail so that neither loses digits."""
+    tail = special.ndtr(-np.abs(z))
+    return np.where(z < 0, lower(tail), upper(tail))
+
+
+def _gamma(z: Array, shape: float, scale: float) -> Array:
+    return scale * _two_sided(lambda t: special.gammaincinv(shape, t), lambda t: special.gammainccinv(shape, t), z)
+
+
+# By SymPy's name for the distribution, with the parameters in SymPy's order.
+FROM_NORMAL: dict[str, Callable[..., Array]] = {
+    "Normal": lambda z, mean, deviation: mean + deviation * z,
+    "Uniform": lambda z, low, high: low + (high - low) * special.ndtr(z),
+    "LogNormal": lambda z, mean, deviation: np.exp(mean + deviation * z),
+    "Exponential": lambda z, rate: -special.log_ndtr(-z) / rate,
+    "Laplace": lambda z, mean, scale: mean - scale * np.sign(z) * (math.log(2) + special.log_ndtr(-np.abs(z))),
+    "Logistic": lambda z, mean, scale: mean + scale * (special.log_ndtr(z) - special.log_ndtr(-z)),
+    "Gamma": _gamma,
+    "Beta": lambda z, a, b: special.betaincinv(a, b, special.ndtr(z)),
+    "StudentT": lambda z, degrees: -np.sign(z) * special.stdtrit(degrees, special.ndtr(-np.abs(z))),
+}
+
+# The features' distributions, which have mean 0 and variance 1.
+FEATURES: dict[str, Callable[[Array], Array]] = {
+    "gaussian": lambda z: z,
+    "uniform": lambda z: FROM_NORMAL["Uniform"](z, -math.sqrt(3), math.sqrt(3)),
+    "gamma": lambda z: (_gamma(z, 2, 1) - 2) / math.sqrt(2),
+    "exponential": lambda z: FROM_NORMAL["Exponential"](z, 1) - 1,
+    "t3": lambda z: FROM_NORMAL["StudentT"](z, 3) / math.sqrt(3),
+}
+
+
+@dataclass(frozen=True)
+class Variable:
+    """`family` is a key of `FROM_NORMAL`, or "Finite" with the values and then their probabilities."""
+
+    symbol: sp.Symbol
+    family: str
+    parameters: tuple[sp.Expr, ...]
+    name: str = ""
+
+    @classmethod
+    def finite(cls, chances: dict[Any, Any], name: str = "") -> "Variable":
+        parameters = tuple(map(sp.sympify, (*chances, *chances.values())))
+        return cls(sp.Dummy(real=True), "Finite", parameters, name)
+
+    @classmethod
+    def of(cls, random: Any) -> "Variable":
+        distribution = getattr(random.pspace, "distribution", None)
+        family = type(distribution).__name__.removesuffix("Distribution")
+        if family in FROM_NORMAL:
+            return cls(sp.Dummy(real=True), family, tuple(distribution.args), random.name)  # type: ignore[union-attr]
+        if getattr(random.pspace, "is_Finite", False) and isinstance(chances := distribution.dict, dict | sp.Dict):  # type: ignore[union-attr]
+            return cls.finite(dict(chances), random.name)
+        raise InvalidInput(
+            f"the variable {random} must be finite or one of {', '.join(FROM_NORMAL)}; "
+            "for another law write the map in NumPy, as Sampled"
+        )
+
+    @property
+    def outcomes(self) -> list[tuple[sp.Expr, sp.Expr]]:
+        half = len(self.parameters) // 2
+        return list(zip(self.parameters[:half], self.parameters[half:], strict=True))
+
+    def moment(self, order: int) -> sp.Expr:
+        """Of a continuous variable. SymPy would integrate, and return special functions for polynomials."""
+        if not order:
+            return sp.S.One
+        first, second = (*self.parameters, None)[:2]
+        standard = {
+            "Normal": lambda n: sp.factorial2(n - 1),
+            "Laplace": sp.factorial,
+            "Logistic": lambda n: (2**n - 2) * sp.pi**n * abs(sp.bernoulli(n)) if n else 1,
+        }
+        match self.family:
+            case "Uniform":
+                return sp.Add(*(first**i * second ** (order - i) for i in range(order + 1))) / (order + 1)
+            case "LogNormal":
+                return sp.exp(order * first + (order * second) ** 2 / 2)
+            case "Exponential":
+                return sp.factorial(order) / first**order
+            case "Gamma":
+                return sp.rf(first, order) * second**order
+            case "Beta":
+                return sp.rf(first, order) / sp.rf(first + second, order)
+            case "StudentT":
+                return sp.S.Zero if order % 2 else sp.Mul(*(first * (n - 1) / (first - n) for n in range(2, order + 1, 2)))
+        even = range(0, order + 1, 2)
+        return sp.Add(*(sp.binomial(order, n) * first ** (order - n) * second**n * standard[self.family](n) for n in even))
+
+    def check(self, numbers: Sequence[float]) -> None:
+        """SymPy checks numeric parameters, but not the values that symbols get later."""
+        if self.family == "Finite":
+            valid = min(numbers[len(numbers) // 2 :]) >= 0
+        elif self.family == "Uniform":
+            valid = numbers[0] <= numbers[1]
+        elif self.family in ("Normal", "LogNormal", "Laplace", "Logistic"):
+            valid = numbers[1] >= 0
+        else:
+            valid = min(numbers) > (2 if self.family == "StudentT" else 0)
+        if not valid:
+            raise InvalidInput(
+                f"the parameters {tuple(map(float, numbers))} of the variable {self.name} do not give a "
+                f"{self.family} law with a finite variance"
+            )
+
+    def draw(self, numbers: Sequence[float], shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+        if self.family == "Finite":
+            half = len(numbers) // 2
+            return np.array(numbers[:half], float)[np.cumsum(numbers[half:-1]).searchsorted(rng.random(shape), "right")]
+        quick = {"Uniform": rng.uniform, "Gamma": rng.gamma, "Beta": rng.beta, "StudentT": rng.standard_t}
+        if self.family in quick:
+            return quick[self.family](*numbers, shape)  # type: ignore[operator]
+        return FROM_NORMAL[self.family](rng.standard_normal(shape), *numbers)

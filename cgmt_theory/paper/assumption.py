@@ -1,0 +1,68 @@
+"""The paper's Assumption 11."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sympy as sp
+
+from ..errors import NotCovered
+from ..model import operators as op
+from ..model.augmentation import Augmentation, Identity, as_augmentation, in_coordinates
+from ..model.channel import Channel, Frame
+from ..model.model import Model
+from ..symbolic import symbols as s
+from ..symbolic.sectors import as_model, sectors
+from ..tables import Table, Tabular
+
+
+@dataclass(frozen=True, repr=False)
+class Assumption(Tabular):
+    """What is left of each condition, by sector: an expression, or for arrays the largest entry.
+
+    With Σ* = Σ^(−½)·C·Σ^(−½), `invariance` is Σ* − Σ^(−½)·A·Σ_o^(−½), and `idempotence` is Σ*² − Σ*.
+    """
+
+    sectors: tuple[str, ...]
+    invariance: tuple[Any, ...]
+    idempotence: tuple[Any, ...]
+
+    @property
+    def holds(self) -> bool:
+        """For every value of the symbols."""
+        return all(x == 0 for x in (*self.invariance, *self.idempotence))
+
+    def _table(self) -> Table:
+        rows = zip(self.sectors, self.invariance, self.idempotence, strict=True)
+        return f"Assumption 11 {'holds' if self.holds else 'fails'}", [("sector", "(i)", "(ii)"), *rows]
+
+
+def assumption_11(subject: Model | Augmentation | None) -> Assumption:
+    """Check it symbolically where the moments are constant on a few sectors, and otherwise numerically."""
+    source = subject if isinstance(subject, Model) else as_augmentation("the argument, if not a Model,", subject)
+    model = as_model(source)
+    if model.own_labels or model.keep_original:
+        raise NotCovered("Assumption 11 is about identically distributed copies of an original")
+    found = sectors(source)
+    if found is None:
+        return _numerically(source)
+    channel = found.augmentation.after(Channel.identity(Frame(s.p, found.split), model.feature_covariance))
+    names, invariance, idempotence = [], [], []
+    for j, name in enumerate(found.split.names):
+        shared, total, cross, own = (sp.nsimplify(x[j], rational=True) for x in (channel.shared, channel.total, channel.cross, channel.covariance))
+        if found.split.shares[j] != 0 and total != 0:
+            names.append(name)
+            invariance.append(sp.simplify(shared / total - cross / sp.sqrt(sp.factor(total * own))))
+            idempotence.append(sp.factor((shared / total) ** 2 - shared / total))
+    return Assumption(tuple(names), tuple(invariance), tuple(idempotence))
+
+
+def _numerically(source: Model | Augmentation) -> Assumption:
+    if not isinstance(source, Model):
+        raise NotCovered("these moments are not known symbolically; pass a Model, so that p is known")
+    model = source.bound
+    channel = (model.augmentation or Identity()).after(in_coordinates(model.p, model.feature_covariance, model.feature_law))
+    root = op.power(channel.total, -0.5)
+    star = op.sandwich(root, channel.shared)
+    others = op.product(root, channel.cross, op.power(channel.covariance, -0.5)), op.product(star, star)
+    gaps = [op.size(op.add(star, -other)) for other in others]
+    return Assumption(("all coordinates",), *((gap * (gap > 1e-8),) for gap in gaps))

@@ -1,0 +1,70 @@
+"""What an augmentation is worth in real samples, and how many copies it takes."""
+
+import math
+from typing import Any
+
+from ..errors import NoMinimiser, NotCovered
+from ..model import inputs
+from ..model.inputs import Unrounded
+from ..solver.solution import as_problem, solve
+from .tuning import tune, unaugmented
+
+
+def equivalent_samples(model: Any, *, tuned: bool = False) -> float:
+    """The number of originals with which the unaugmented model has the same test error.
+
+    Subtract `model.m` for the extra samples that the augmentation is worth. With `tuned`, each side has
+    its best lam; otherwise both keep the model's. The answer is inf if no sample size is enough.
+    """
+    from scipy.optimize import brentq
+
+    model = as_problem(model).source
+    plain = unaugmented(model)
+    if plain.weights is not None:
+        raise NotCovered("weights belong to particular observations, so m cannot vary; drop them")
+
+    def error_of(subject: Any) -> float:
+        return tune(subject).best if tuned else solve(subject).test_error
+
+    def gap(log_m: float) -> float:
+        try:
+            return error_of(plain.replace(m=Unrounded(math.exp(log_m)))) - target
+        except NoMinimiser:
+            return 1.0
+
+    target, near = error_of(model), math.log(model.m)
+    direction = math.copysign(1, gap(near))
+    for doubling in range(12):  # outward from m, so that under double descent the nearest crossing is found
+        far = near + direction * 0.2 * 1.3**doubling
+        if gap(far) * direction <= 0:
+            return math.exp(brentq(gap, near, far, xtol=1e-4 if tuned else 1e-9))
+        near = far
+    return math.inf if direction > 0 else 0.0
+
+
+def enough_copies(model: Any, share: float = 0.9) -> int:
+    """The fewest copies that give `share` of the fall in test error from no augmentation to k = inf.
+
+    The loss is averaged over the copies, so that more of them do not also weaken the penalty.
+    """
+    share = inputs.real("share", share, 0, 0.9999)
+    source: Any = as_problem(model).source
+    model = source.replace(average_copies=True)
+    start, limit = solve(unaugmented(model)).test_error, solve(model.replace(k=math.inf)).test_error
+    if limit >= start - 1e-9:
+        raise NotCovered(f"the augmentation does not help: the test error is {limit:.4f} with it and {start:.4f} without")
+
+    def enough(k: int) -> bool:
+        try:
+            return start - solve(model.replace(k=k)).test_error >= share * (start - limit)
+        except NoMinimiser:
+            return False
+
+    high = 1
+    while not enough(high):
+        high *= 2
+    low = high // 2
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if enough(middle) else (middle, high)
+    return high

@@ -1,0 +1,122 @@
+"""Samples the optimal values of a min-max problem and of its auxiliary problem, at finite size."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from ..errors import InvalidInput, NotConverged, TooLarge
+from ..kernels.finite import matrix_value, product_value
+from ..model import inputs
+from ..model import operators as op
+from ..model.augmentation import substitute
+from ..model.functions import to_numpy
+from ..model.inputs import Array, frozen
+from ..symbolic.cgmt import auxiliary
+from ..symbolic.nodes import Form, Node, Root
+from ..symbolic.problem import Problem
+from ..symbolic.scalar import is_noise
+
+_STARTS = 3  # for the auxiliary problem, which need not be convex
+
+
+@dataclass(frozen=True, eq=False)
+class MinMaxSamples:
+    """Optimal values, and minimisers as rows. The CGMT bounds each primary tail by `factor` auxiliary tails."""
+
+    primary: Array
+    auxiliary: Array
+    primary_minimisers: Array
+    auxiliary_minimisers: Array
+    factor: int
+
+
+def sample_min_max(problem: Problem, trials: int = 500, seed: int = 0) -> MinMaxSamples:
+    """For a problem from `min_max` whose f is smooth, and strongly convex-concave so that no constraint is needed."""
+    if not isinstance(problem, Problem) or problem.layout or problem.gaussian is None:
+        raise InvalidInput("sample_min_max takes a problem from min_max")
+    rng, trials = np.random.default_rng(inputs.whole("seed", seed, 0)), inputs.whole("trials", trials)
+    gaussian = problem.gaussian
+    shape = tuple(_length(size, problem) for size in gaussian.matrix.shape)
+    if sum(shape) > 2000:
+        raise TooLarge("sample_min_max stops at 2000 variables")
+    values: dict[Any, Any] = dict(problem.values)
+    roots = []
+    for term in gaussian.terms:
+        pair = []
+        for factor, size in zip(term, shape, strict=True):
+            given = 1.0 if factor.is_Identity else values.get(factor.name)
+            if given is None:
+                raise InvalidInput(f"no value for {factor}; pass values={{{factor}: ...}} to min_max")
+            given = inputs.semidefinite(factor.name if not factor.is_Identity else "I", given, size)
+            values[factor] = op.dense(given if np.ndim(given) else np.full(size, given))
+            pair.append(op.power(values[factor], 0.5))
+        roots.append(pair)
+    reduced = auxiliary(problem)
+    noise = sorted(filter(is_noise, reduced.expression.atoms(sp.MatrixSymbol)), key=str)
+    values |= {root: matrix_value(root, values) for root in reduced.expression.atoms(Root)}
+    original, simpler = _Saddle(problem), _Saddle(reduced)
+    results = []
+    for _ in range(trials):
+        values[gaussian.matrix] = sum(left @ rng.standard_normal(shape) @ right for left, right in roots)
+        values |= {vector: rng.standard_normal(_length(vector.shape[0], problem)) for vector in noise}
+        results.append((*original.solve(values, rng, 1), *simpler.solve(values, rng, _STARTS)))
+    first, first_minimisers, second, second_minimisers = (frozen(np.array(x)) for x in zip(*results, strict=True))
+    return MinMaxSamples(first, second, first_minimisers, second_minimisers, 2 ** len(gaussian.terms))
+
+
+def _length(size: sp.Expr, problem: Problem) -> int:
+    return inputs.whole(f"the dimension {size} (give it in values=)", substitute(size, problem.values))
+
+
+class _Saddle:
+    """The objective as a function of forms that are quadratic in z = (w, u), and so by the chain rule."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.forms = sorted(problem.expression.atoms(Form), key=str)
+        symbols = [sp.Dummy() for _ in self.forms]
+        outer = substitute(problem.expression.xreplace(dict(zip(self.forms, symbols, strict=True))), problem.values)
+        if others := outer.atoms(Node) | (outer.free_symbols - set(symbols)):
+            raise InvalidInput(f"no value for {others.pop()}; write f in inner products, and pass values=")
+        self.outer = to_numpy(symbols, [outer, [outer.diff(x) for x in symbols], sp.hessian(outer, symbols).tolist()])
+        (w,), (u,) = problem.minimise, problem.maximise
+        self.count, extra = _length(w.shape[0], problem), _length(u.shape[0], problem)
+        identity = np.eye(self.count + extra + 1)  # z has a last entry of 1, for linear and constant forms
+        self.embedding = {w: identity[: self.count], u: identity[self.count : -1]}
+        self.one, self.signs = identity[-1:], np.repeat([1.0, -1.0], [self.count, extra])
+
+    def solve(self, values: dict[Any, Any], rng: np.random.Generator, starts: int) -> tuple[float, Array]:
+        def end(vector: Any) -> Array:
+            return self.embedding[vector] if vector in self.embedding else matrix_value(vector, values) @ self.one
+
+        matrices = []
+        for left, *middle, right in (form.args for form in self.forms):
+            matrix = end(left).T @ (product_value(tuple(middle), values) @ end(right) if middle else end(right))
+            matrices.append(matrix + matrix.T)
+        found = [self._local(np.array(matrices), rng) for _ in range(starts)]
+        if not (saddles := [saddle for saddle in found if saddle]):
+            raise NotConverged("no saddle point was found; f must be strongly convex in w and strongly concave in u")
+        return min(saddles, key=lambda saddle: saddle[0])
+
+    def _local(self, matrices: Array, rng: np.random.Generator) -> tuple[float, Array] | None:
+        """Implicit descent-ascent with growing steps, which ends as Newton's method."""
+        z, count = np.append(rng.standard_normal(len(self.signs)), 1), self.count
+        for iteration in range(80):
+            slopes = matrices @ z
+            with np.errstate(all="ignore"):
+                value, first, second = (np.array(x, float) for x in self.outer(*(slopes @ z / 2)))
+            gradient = (first @ slopes)[:-1]
+            hessian = (np.tensordot(first, matrices, 1) + slopes.T @ second @ slopes)[:-1, :-1]
+            if not np.isfinite(hessian).all():
+                return None
+            damping = np.abs(hessian.diagonal()).mean() * 0.6**iteration
+            step = np.linalg.solve(hessian + np.diag(damping * self.signs), -gradient)
+            z[:-1] += step
+            if np.abs(step).max() < 1e-9 * (1 + np.abs(z).max()):
+                inner, mixed = hessian[count:, count:], hessian[:count, count:]
+                if np.linalg.eigvalsh(inner)[-1] >= 0:
+                    return None
+                outer = hessian[:count, :count] - mixed @ np.linalg.solve(inner, mixed.T)
+                return (float(value), z[:count]) if np.linalg.eigvalsh(outer)[0] > 0 else None
+        return None
