@@ -15,7 +15,8 @@ from .smoothing import Smoothing, reach_of
 _UNIFORM = np.linspace(-1, 1, 33)
 _GRADED = np.sinh(np.linspace(-1, 1, 49) * 9) / math.sinh(9)
 _TILTS = np.outer([1, -1], TAIL * 1.6 ** -np.array([0, 0.5, 1, 2, 3, 4.5, 6, 8, 11])).ravel()
-_MAX_PANELS = 400
+_MAX_PANELS = 200
+WINDOW_EDGE = 16.0  # tapers, from where a window is 1 to where it is 0
 
 
 class Point(NamedTuple):
@@ -44,100 +45,168 @@ def score_edges(loss: LossKernel, labels: LabelKernel, signal: float, point: Poi
     return panel_edges(w, needed, loss.corners(step))
 
 
+class Window(NamedTuple):
+    """Panels in t, and the Fourier series that serves them. A finite `taper` cuts the density off outside."""
+
+    edges: Array
+    period: float
+    centre: float = 0.0
+    damping: float = 0.0
+    taper: float = math.inf
+
+
 class Plan(NamedTuple):
-    edges: Array  # of the panels in t
+    windows: list[Window]
     smoothing: Smoothing
-    period: float  # of the Fourier series of the density of w₀
+    largest_gradient: float
+    loss: LossKernel
 
 
-def plan_copies(loss: LossKernel, labels: LabelKernel, signal: float, point: Point, k: float) -> Plan:
-    """Probe t, refining until the probes follow the integrand, and then place panels by what they saw."""
-    variance, fresh_variance, shared_step, step, overlap = point
-    spread, deviation = math.sqrt(variance), math.sqrt(fresh_variance)
-    total_step = shared_step * (1 if k == math.inf else k)
-    reach = reach_of(deviation, k)
-    # t − total_step·g(t ± reach) = ∓(the end of w₀), which is one prox with the sum of both steps.
-    shift = np.array([reach, -reach])
-    u, g, _ = loss.prox(shift + np.array([-TAIL, TAIL]) * spread, step + total_step)
-    low, high = u - step * g - shift
-    smoothing = Smoothing(loss, (low, high), step, reach, step + total_step)
-    own_needs = accumulated(smoothing.needs)
-    seeds = np.interp(np.arange(0, own_needs[-1], 0.4), own_needs, smoothing.x)
-    seeds = np.concatenate([np.round(seeds / deviation) * deviation, *(c + shift for c in smoothing.corners)])
-    t = np.unique(np.concatenate([(low + high + (high - low) * _UNIFORM) / 2, smoothing.corners, seeds]))
-    t = t[(low <= t) & (t <= high)]
-    seen = _probe(loss, smoothing, point, k, t)
-    for _ in range(30):
-        # Above and below are how far w₀ can still be from its range: both positive where t matters.
-        alive = np.flatnonzero((seen[0, :-1] >= 0) & (seen[1, 1:] >= 0))
-        if not len(alive):
-            break
-        t, seen = t[alive[0] : alive[-1] + 2], seen[:, alive[0] : alive[-1] + 2]
-        above, below, centre, width, curvature = seen
-        lengths = steps(t)
-        causes = [
-            steps(centre) / (GAUSSIAN_WIDTH * np.minimum(width[1:], width[:-1])),
-            labels.variation(centre, overlap, variance, signal),
-            np.maximum(
-                np.minimum(steps(np.interp(t, smoothing.x, own_needs)), lengths / (5 * deviation)),
-                decay_steps(curvature, curvature.max() + 1e-290, total_step + step),
-            ),
-            steps(np.log1p(total_step * curvature)) / (1.3 * LOG_WIDTH),
-        ]
-        causes[0] = np.maximum(causes[0], lengths / (GAUSSIAN_WIDTH * spread))
-        for corner in smoothing.corners:
-            causes.append(steps(np.clip(t - corner, -reach, reach)) / (5 * deviation))
-        needed = accumulated(*causes)
-        pieces = np.minimum(steps(needed) / 0.4, 12).astype(int)
-        coarse = np.flatnonzero((steps(needed) > 0.8) & (lengths > 1e-13 * np.abs(t[1:])))
-        if needed[-1] > _MAX_PANELS and not len(coarse) or len(t) > 20 * _MAX_PANELS:
-            break
-        if not len(coarse):
-            return _finished(labels, signal, point, k, smoothing, t, needed, above, below)
-        added = np.concatenate([t[i] + lengths[i] * np.arange(1, pieces[i]) / pieces[i] for i in coarse])
-        order = np.argsort(t := np.concatenate([t, added]))
-        t, seen = t[order], np.hstack([seen, _probe(loss, smoothing, point, k, added)])[:, order]
-    raise NotConverged("the block expectation is too sharply varying to integrate at these parameters")
+class Planner:
+    """Probes t, refining until the probes follow the integrand, and then places panels by what they saw."""
+
+    def __init__(self, loss: LossKernel, labels: LabelKernel, signal: float, point: Point, k: float) -> None:
+        # From here on t is measured from `loss.origin`, and w₀ from 0.
+        near_kink = not loss.smooth and point.q_shared + point.q_fresh > 1e-4 * loss.recentred.origin**2
+        self.loss = loss = loss.recentred if near_kink else loss
+        self.labels, self.point, self.k = labels, point, k
+        self.law = point.overlap, point.q_shared, signal
+        self.spread, self.deviation = math.sqrt(point.q_shared), math.sqrt(point.q_fresh)
+        self.total_step = point.step_shared * (1 if k == math.inf else k)
+        reach, step = reach_of(self.deviation, k, self.total_step), point.step_fresh
+        # t − total_step·g(t ± reach) = ∓(the end of w₀), which is one prox with the sum of both steps.
+        shift, ends = np.array([reach, -reach]), np.array([-TAIL, TAIL]) * self.spread - loss.origin
+        u, g, _ = loss.prox(shift + ends, step + self.total_step)
+        slight = self.total_step * abs(g[0]) < self.spread
+        self.low, self.high = ends + self.total_step * g if slight else u - step * g - shift
+        self.smoothing = Smoothing(loss, (self.low, self.high), step, reach, step + self.total_step)
+        self.loss_needs = accumulated(self.smoothing.needs)
+
+    def plan(self) -> Plan:
+        t = self._seeds()
+        seen = self._probe(t)
+        for _ in range(30):
+            # The first two rows are how far w₀ can be from each end of its range: positive where t matters.
+            alive = np.flatnonzero((seen[0, :-1] >= 0) & (seen[1, 1:] >= 0))
+            if not len(alive) or len(t) > 20 * _MAX_PANELS:
+                break
+            t, seen = t[alive[0] : alive[-1] + 2], seen[:, alive[0] : alive[-1] + 2]
+            self.high, lengths = t[-1], steps(t)
+            needed = self._needed(t, *seen[2:])
+            coarse = np.flatnonzero((steps(needed) > 0.8) & (lengths > 1e-15 * np.abs(t[1:])))
+            if not len(coarse):
+                if needed[-1] > _MAX_PANELS:
+                    break
+                return self._finished(t, needed, *seen[:2])
+            pieces = np.minimum(steps(needed) / 0.4, 12).astype(int)
+            added = np.concatenate([t[i] + lengths[i] * np.arange(1, pieces[i]) / pieces[i] for i in coarse])
+            order = np.argsort(t := np.concatenate([t, added]))
+            t, seen = t[order], np.hstack([seen, self._probe(added)])[:, order]
+        raise NotConverged("the block expectation is too sharply varying to integrate at these parameters")
+
+    def _seeds(self) -> Array:
+        low, high, smoothing = self.low, self.high, self.smoothing
+        features = np.interp(np.arange(0, self.loss_needs[-1], 0.4), self.loss_needs, smoothing.x)
+        seeds = np.concatenate([
+            np.round(features / self.deviation) * self.deviation,
+            [corner + side * smoothing.reach for corner in smoothing.corners for side in (-1, 0, 1)],
+            (low + high + (high - low) * _UNIFORM[1:-1]) / 2,
+        ])  # fmt: skip
+        return np.unique(np.concatenate([seeds[(low < seeds) & (seeds < high)], [low, high]]))
+
+    @property
+    def largest_gradient(self) -> float:
+        """One copy with this gradient puts w₀ out of range, so a larger one may be cut down to it."""
+        others = self.total_step * max(-self.smoothing.g[-1], 0)
+        return 1.1 * (max(self.high + self.loss.origin, 0) + (TAIL + 1) * self.spread + others) / self.point.step_shared
+
+    def _averages(self, t: Array, tilts: Array) -> tuple[Array, Array]:
+        """At each t: the means of g, g² and h over one copy, and log E exp(tilt·V·Σg) for each tilt."""
+        means = np.empty((len(t), 3 + len(tilts)))
+        for rule in self.smoothing.rules(t, self.deviation, NODES[0]):
+            _, g, h = self.loss.prox(rule.nodes, self.point.step_fresh)
+            g = (np.minimum(g, self.largest_gradient) if len(tilts) else g)[..., None]
+            exponents = np.minimum(np.maximum(g * (self.point.step_shared * tilts), -40), 600)
+            means[rule.rows] = rule.average(np.concatenate([g, g * g, h[..., None], np.expm1(exponents)], axis=-1))
+        tilted = means[:, 3:]
+        cumulants = self.k * np.log1p(np.maximum(tilted, -1 + 1e-15))
+        cumulants[tilted > 1e180] = np.inf  # an exponent was cut off, so this tilt bounds nothing
+        return means[:, :3].T, cumulants
+
+    def _probe(self, t: Array) -> Array:
+        """At each t: Chernoff bounds on w₀ = t − V·Σg against its range, its centre and width, and E h."""
+        finite, spread = self.k < math.inf, self.spread
+        (mean, square, curvature), cumulants = self._averages(t, _TILTS / spread if finite else _TILTS[:0])
+        t = t + self.loss.origin
+        centre = t - self.total_step * mean
+        if not finite:
+            return np.array([TAIL * spread - centre, TAIL * spread + centre, centre, 0 * t + spread, curvature])
+        upper, lower = _chernoff(cumulants + _TILTS**2 / 2, _TILTS / spread)
+        scatter = self.total_step * self.point.step_shared * np.maximum(square - mean**2, 0)
+        return np.array([upper - t, lower + t, centre, np.sqrt(spread**2 + scatter / 2), curvature])
+
+    def _needed(self, t: Array, centre: Array, width: Array, curvature: Array) -> Array:
+        smoothing, lengths, noise = self.smoothing, steps(t), 5 * self.deviation
+        gaussian = np.maximum(steps(centre) / np.minimum(width[1:], width[:-1]), lengths / self.spread)
+        loss = np.minimum(steps(np.interp(t, smoothing.x, self.loss_needs)), lengths / noise)
+        decay = decay_steps(curvature, curvature.max() + 1e-290, self.total_step + self.point.step_fresh)
+        return accumulated(
+            gaussian / GAUSSIAN_WIDTH,
+            self.labels.variation(centre, *self.law),
+            np.maximum(loss, decay),
+            steps(np.log1p(self.total_step * curvature)) / (1.3 * LOG_WIDTH),
+            *(steps(np.clip(t - corner, -smoothing.reach, smoothing.reach)) / noise for corner in smoothing.corners),
+        )
+
+    def _finished(self, t: Array, needed: Array, above: Array, below: Array) -> Plan:
+        smoothing = self.smoothing
+        points = np.concatenate([[_crossing(t, below)], t[1:-1], [-_crossing(-t[::-1], above[::-1])]])
+        forced = [corner + side * smoothing.reach for corner in smoothing.corners for side in (-1, 1)]
+        edges = panel_edges(points, np.interp(points, t, needed), forced)
+        period, damping = _period(np.interp(points, t, above).max(), np.interp(points, t, below).max(), self.spread)
+        windows = [Window(edges, period, damping=damping)]
+        if self.k < math.inf:
+            sharpest = self.labels.sharpest(*self.law)
+            smoothing.resolve(sharpest / self.point.step_shared, self.largest_gradient)
+            if period > 250 * sharpest:
+                local = self._local_windows(edges, sharpest)
+                if np.mean([window.period / window.taper for window in local]) + 100 < period / sharpest:
+                    windows = local
+        return Plan(windows, smoothing, self.largest_gradient, self.loss)
+
+    def _local_windows(self, edges: Array, sharpest: float) -> list[Window]:
+        """Where β̂ is close to β*, the density has a step; a series for each panel then needs few terms."""
+        tilts = np.outer([1, -1], np.geomspace(0.3 / self.spread, 10 / sharpest, 14)).ravel()
+        upper, lower = _chernoff(self._averages(edges, tilts)[1], tilts)
+        windows = []
+        for i in range(len(edges) - 1):
+            low, high = edges[i] - upper[i] + self.loss.origin, edges[i + 1] + lower[i + 1] + self.loss.origin
+            slack = 0.05 * (abs(upper[i]) + abs(lower[i + 1]))  # for a plan that is used at nearby points
+            taper = max(sharpest, min((max(low, -high) - slack) / (WINDOW_EDGE + 4), (high - low) / 8))
+            period = high - low + 2 * (slack + WINDOW_EDGE * taper)
+            windows.append(Window(edges[i : i + 2], period, (low + high) / 2, taper=taper))
+        return windows
 
 
-def _probe(loss: LossKernel, smoothing: Smoothing, point: Point, k: float, t: Array) -> Array:
-    """At each t: Chernoff bounds on w₀ = t − V·Σg against its range, its centre and width, and E h."""
-    variance, fresh_variance, shared_step, step, _ = point
-    spread = math.sqrt(variance)
-    tilts = _TILTS / spread
-    means = np.empty((len(t), 3 + len(tilts) * (k < math.inf)))
-    for rule in smoothing.rules(t, math.sqrt(fresh_variance), NODES[0]):
-        _, g, h = loss.prox(rule.nodes, step)
-        columns = [np.stack([g, g * g, h], axis=-1)]
-        if k < math.inf:
-            exponents = np.minimum(np.maximum(g[..., None] * (shared_step * tilts), -40), 100)
-            columns.append(np.expm1(exponents))
-        means[rule.rows] = rule.average(np.concatenate(columns, axis=-1))
-    if k == math.inf:
-        centre = t - shared_step * means[:, 0]
-        return np.array([TAIL * spread - centre, TAIL * spread + centre, centre, 0 * t + spread, means[:, 2]])
-    cumulants = k * np.log1p(np.maximum(means[:, 3:], -1 + 1e-15)) + (_TILTS**2 / 2 + DEPTH)
-    bounds = (cumulants / np.abs(tilts)).reshape(len(t), 2, -1).min(2)
-    scatter = k * shared_step**2 * np.maximum(means[:, 1] - means[:, 0] ** 2, 0)
-    centre = t - k * shared_step * means[:, 0]
-    return np.array([bounds[:, 0] - t, bounds[:, 1] + t, centre, np.sqrt(variance + scatter / 2), means[:, 2]])
+def _chernoff(cumulants: Array, tilts: Array) -> Array:
+    """Upper bounds on a variable and on minus it, from its cumulants at positive and then negative tilts."""
+    return ((cumulants + DEPTH) / np.abs(tilts)).reshape(len(cumulants), 2, -1).min(2).T
 
 
-def _finished(
-    labels: LabelKernel, signal: float, point: Point, k: float, smoothing: Smoothing, *probes: Array
-) -> Plan:
-    t, needed, above, below = probes
-    ends = t[[0, -1]]
-    if below[0] < 0:
-        ends[0] = np.interp(0, below[:2], t[:2])
-    if above[-1] < 0:
-        ends[1] = np.interp(0, above[:-3:-1], t[:-3:-1])
-    points = np.concatenate([ends[:1], t[1:-1], ends[1:]])
-    forced = [corner + side * smoothing.reach for corner in smoothing.corners for side in (-1, 1)]
-    edges = panel_edges(points, np.interp(points, t, needed), forced)
-    spread = math.sqrt(point.q_shared)
-    period = max(np.interp(points, t, above).max(), np.interp(points, t, below).max(), 2 * TAIL * spread)
-    if k < math.inf:
-        scale = labels.sharpest(point.overlap, point.q_shared, signal)
-        smoothing.resolve(scale / point.step_shared, (np.abs(ends).max() + period) / point.step_shared)
-    return Plan(edges, smoothing, period)
+def _period(above: float, below: float, spread: float) -> tuple[float, float]:
+    """A period that keeps every w₀ clear of the density's other copies, and the damping that it needs.
+
+    Where w₀ has a long lower tail, damping (a Laplace transform) silences the copy that it would meet.
+    The period is then long enough that undoing the damping costs under three digits.
+    """
+    below = max(below, 2 * TAIL * spread)
+    damped = max(1.5 * below, 5 * (below - TAIL * spread))
+    return (max(above, below), 0.0) if above <= damped else (damped, (DEPTH + 4) / damped)
+
+
+def _crossing(t: Array, margin: Array) -> float:
+    """A t at or before the one where `margin` turns positive, whether it bends up or down there."""
+    if margin[0] >= 0 or len(t) < 3 or not margin[0] < margin[1] < margin[2] < math.inf:
+        return t[0]
+    slope = min((margin[1] - margin[0]) / (t[1] - t[0]), (margin[2] - margin[1]) / (t[2] - t[1]))
+    return max(t[0], t[1] - margin[1] / slope)

@@ -38,18 +38,18 @@ def single_row(means: Means) -> Callable[..., Any]:
 
 @cache
 def many_copies(means: Means) -> Integrands:
-    """`combine` takes (k, V_shared, the brackets [f], and [1]^(k−r) for r = 1, 2, …)."""
+    """`combine` takes (k, V_shared, the brackets [f], and [1]^(k−r) for r = 0, 1, …)."""
     expansions = [factorised(integrand.xreplace({s.score: 1})) for integrand in over_t(list(means), False)]
     order = max(len(product) for expansion in expansions for product in expansion)
     functions = sorted({f for expansion in expansions for product in expansion for f in product}, key=str)
     bracket = {f: sp.Dummy() for f in functions}
-    powers = [sp.Dummy() for _ in range(order)]
+    powers = [sp.Dummy() for _ in range(order + 1)]
     # Scalar coefficients are named first, so that each costs one array operation.
     weights = {weight: sp.Dummy() for expansion in expansions for weight in expansion.values()}
     sums = [
         sp.Add(*(
             power * sp.Add(*(weights[c] * sp.Mul(*map(bracket.get, fs)) for fs, c in terms.items() if len(fs) == r))
-            for r, power in enumerate(powers, 1)
+            for r, power in enumerate(powers)
         ))
         for terms in expansions
     ]  # fmt: skip

@@ -18,6 +18,7 @@ from ..model.inputs import Array
 from ..model.losses import probability_link
 from .quadrature import LOG_WIDTH, TAIL, gauss_rule, on_panels, steps
 
+_COMPONENTS = (6, 18, 26, 36)  # of the logistic link, by level
 _ROOT_2PI = math.sqrt(2 * math.pi)
 
 
@@ -33,23 +34,24 @@ class LabelKernel:
         jumps = np.array([right - left for left, right in self.link.jumps(0)])
         self.continuous = not (np.abs(jumps) > 1e-14).any()
         self._jumps = jumps
-        self._exact = None if self.link.breaks else _as_mixture(self.link.expressions[0])
+        self._by_level = [None if self.link.breaks else _as_mixture(self.link.expressions[0], n) for n in _COMPONENTS]
+        self._exact = self._by_level[-1]
         self._panels = np.empty((0, 2)) if self._exact else self._resolving_panels()
         self._centres = sorted({0.0, *self.link.breaks, *(-at for at in self.link.breaks)})
         exact = self._exact
-        self._narrowest = float(exact.variances.min()) if exact else 0.0
-        self._typical = float(np.average(exact.variances, weights=exact.weights)) / 2 if exact else 0.0
+        self._narrowest = float(exact.variances[np.abs(exact.weights) > 1e-9].min()) if exact else 0.0
+        self._typical = float(np.average(exact.variances, weights=np.abs(exact.weights))) / 2 if exact else 0.0
 
-    def density(self, w: Array, overlap: float, variance: float, signal: float) -> tuple[Array, Array]:
+    def density(self, w: Array, overlap: float, variance: float, signal: float, level: int = 3) -> tuple[Array, Array]:
         """N(w; 0, variance) times E[f(s) | w], and times E[f′(s) | w]."""
         gaussian = np.exp(w * w * (-0.5 / variance)) / (_ROOT_2PI * math.sqrt(variance))
         if not signal:
             return gaussian, gaussian
         residual = _residual(overlap, variance, signal)
-        weights, centres, variances = self._mixture(residual, signal)
+        weights, centres, variances = self._by_level[min(level, 3)] or self._mixture(residual, signal)
         scales = (variances + residual) ** -0.5
         z = ((overlap / variance) * w[:, None] - centres) * scales
-        mean = ndtr(z) @ weights + (1 - weights.sum() / 2)
+        mean = ndtr(z) @ weights + round(1 - weights.sum() / 2, 14)
         return gaussian * mean, gaussian * (np.exp(-0.5 * z * z) @ (weights * scales / _ROOT_2PI))
 
     def slope(self, signal: float) -> float:
@@ -122,25 +124,25 @@ def _residual(overlap: float, variance: float, signal: float) -> float:
     return max(signal - overlap**2 / variance, 1e-13 * signal)
 
 
-def _as_mixture(link: sp.Expr) -> Mixture | None:
+def _as_mixture(link: sp.Expr, components: int) -> Mixture | None:
     """For a constant plus a multiple of a logistic or normal distribution function."""
     height, shape = link.as_independent(ARGUMENT, as_Add=True)[1].as_independent(ARGUMENT, as_Add=False)
     if shape.func not in (Sigmoid, sp.erf, sp.erfc) or not (rate := shape.args[0] / ARGUMENT).is_number:
         return None
     if shape.func is Sigmoid:
-        weights, variances = _logistic_mixture()
+        weights, variances = _logistic_mixture(components)
     else:
         weights, variances = np.array([2.0 if shape.func is sp.erf else -2.0]), np.array([0.5])
     return Mixture(2 * float(height * sp.sign(rate)) * weights, 0 * weights, variances / float(rate) ** 2)
 
 
 @cache
-def _logistic_mixture() -> tuple[Array, Array]:
+def _logistic_mixture(nodes: int) -> tuple[Array, Array]:
     """A logistic variable is a normal one times twice a Kolmogorov variable (Stefanski, 1991)."""
     scale = np.exp(np.arange(-1.9, 1.6, 0.05))
     odd = (2 * np.arange(1, 30)[:, None] - 1) ** 2 * (math.pi**2 / 8) / scale**2
     weights = np.maximum(((2 * odd - 1) * np.exp(-odd)).sum(0) / scale, 0)
-    logs, weights = gauss_rule(np.log(2 * scale), weights / weights.sum(), 20)
+    logs, weights = gauss_rule(np.log(2 * scale), weights / weights.sum(), nodes)
     return weights, np.exp(2 * logs)
 
 

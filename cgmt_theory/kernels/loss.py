@@ -1,12 +1,13 @@
 """The proximal map of a convex loss, in float64."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from ..errors import NotConverged
+from ..model.functions import Pieces
 from ..model.inputs import Array
 from ..model.losses import convex_loss, margins
 from .quadrature import DEPTH, LOG_WIDTH, steps
@@ -23,8 +24,8 @@ class Proximal(NamedTuple):
 class LossKernel:
     """Holds the graph (u, g) of −∂ℓ as a table. It brackets every prox, and shows where g varies."""
 
-    def __init__(self, expression: sp.Expr) -> None:
-        self.function = convex_loss(expression)
+    def __init__(self, function: Pieces, origin: float = 0.0) -> None:
+        self.function, self.origin = function, origin
         breaks = np.array(self.function.breaks)
         just_left = breaks - 4e-16 * np.maximum(np.abs(breaks), 1e-100)
         u = np.unique(np.concatenate([margins(self.function), breaks, just_left]))
@@ -34,11 +35,20 @@ class LossKernel:
         self.u, self.h = u[usable], np.maximum(curvature[usable], 0)
         self.g = np.minimum.accumulate(-slope[usable])
         self._across_break = np.isin(self.u[:-1], just_left)
-        self._across_kink = self._across_break & (steps(self.g) < -1e-12 * np.abs(self.g[:-1]))
+        typical = np.abs(self.g[np.abs(self.u) < 3]).max()
+        self._across_kink = self._across_break & (steps(self.g) < -1e-12 * typical)
         at_breaks = np.flatnonzero(self._across_break)
         self._corners = np.unique(np.concatenate([at_breaks + 1, np.flatnonzero(self._across_kink)]))
         self.smooth = not len(at_breaks)
         self.kinked = bool(self._across_kink.any())
+
+    @cached_property
+    def recentred(self) -> "LossKernel":
+        """With margins measured from the last kink, around which floats can then resolve any scale."""
+        if self.smooth:
+            return self
+        origin = self.function.breaks[-1]
+        return LossKernel(self.function.shifted(origin), origin)
 
     def prox(self, x: Array, step: float) -> Proximal:
         """Newton's method, started and confined by the table."""
@@ -56,7 +66,7 @@ class LossKernel:
                 excess[flat] = 0
             if tolerance is None:
                 tolerance = 2e-15 * (np.abs(x) + stiffness * (1 + np.abs(u)))
-            if (np.abs(excess) <= tolerance).all():
+            elif (np.abs(excess) <= tolerance).all():
                 break
             u = np.minimum(np.maximum(u - excess / stiffness, low), high)
         else:
@@ -65,7 +75,7 @@ class LossKernel:
         if flat is not None and flat.any():  # u rests on a kink while g crosses the subdifferential
             cell = cell[flat]
             h[flat] = (self.g[cell] - self.g[cell + 1]) / (table[cell + 1] - table[cell])
-            g[flat] = self.g[cell] - h[flat] * (x[flat] - table[cell])
+            g[flat] = self.g[cell + 1] + h[flat] * (table[cell + 1] - x[flat])
         return Proximal(u, g, h)
 
     def prox_each(self, x: Array, step: Array) -> Proximal:
@@ -119,4 +129,4 @@ def decay_steps(curvature: Array, largest: float, reach: float) -> Array:
 
 @lru_cache(maxsize=128)
 def loss_kernel(expression: sp.Expr) -> LossKernel:
-    return LossKernel(expression)
+    return LossKernel(convex_loss(expression))

@@ -21,6 +21,7 @@ from .labels import label_kernel
 from .loss import loss_kernel
 
 REPLICATES = 8  # independent scramblings, whose spread gives the error
+SCRAMBLING = 7  # the seed of those
 MAX_ROWS = 128
 _FIRST_LEVEL = 7  # 2^7 points a replicate; each level has four times as many
 _MAX_WORK = 6e7  # rows × (rank + 1) × points in one evaluation
@@ -144,7 +145,7 @@ class RowsKernel:
             0 if self._label_patterns() else labels, self.size * bool(self.diagonals.any()),
         ]  # fmt: skip
         exponent = _FIRST_LEVEL + 2 * level
-        engines = (Sobol(max(sum(widths), 1), rng=np.random.default_rng([7, i])) for i in range(REPLICATES))
+        engines = (Sobol(max(sum(widths), 1), rng=np.random.default_rng([SCRAMBLING, i])) for i in range(REPLICATES))
         points = np.concatenate([engine.random_base2(exponent) for engine in engines]) + 2.0**-31
         replicate = np.repeat(np.arange(REPLICATES), 2**exponent)
         batch = max(_BATCH // (self.size * len(self._label_patterns() or "y")), 1)

@@ -24,9 +24,11 @@ class Rule(NamedTuple):
         return self.weights @ values if self.nodes.ndim == 1 else (self.weights[:, None] @ values)[:, 0]
 
 
-def reach_of(deviation: float, copies: float) -> float:
-    """How far the most extreme of the copies gets."""
-    return deviation * math.sqrt(2 * (DEPTH + math.log(min(copies, 1e12))))
+def reach_of(deviation: float, copies: float, step: float) -> float:
+    """How far the most extreme copy gets; among infinitely many, those as rare as 1/step still matter."""
+    if copies == math.inf:
+        return deviation * (math.sqrt(2 * DEPTH) + math.sqrt(2 * math.log1p(step)))
+    return deviation * math.sqrt(2 * (DEPTH + math.log(copies)))
 
 
 class Smoothing:
@@ -41,6 +43,10 @@ class Smoothing:
 
     def resolve(self, scale: float, limit: float) -> None:
         """Also follow g to within `scale`, while |g| is below `limit`."""
+        if self.g[0] > limit > self.g[-1]:  # the table may be too sparse to show where g passes the limit
+            needed, at = accumulated(self.loss_needs), np.interp(-limit, -self.g, self.x)
+            x = np.insert(self.x, place := self.x.searchsorted(at), at)
+            self.loss_needs, self.x, self.g = steps(np.interp(x, self.x, needed)), x, np.insert(self.g, place, limit)
         size = np.minimum(np.maximum(self.g, -limit), limit) / scale
         growth = np.maximum(np.abs(steps(size)) / GAUSSIAN_WIDTH, np.abs(steps(np.arcsinh(size))) / 4)
         self.needs = np.hypot(self.loss_needs, growth)
@@ -71,10 +77,12 @@ class Smoothing:
         inside = slice(*self.x.searchsorted((low, high)))
         points = np.concatenate([[low], self.x[inside], [high]])
         x, lengths = on_panels(panel_edges(points, np.interp(points, self.x, needed), self.corners), nodes)
+        least = -0.5 * (self.reach / deviation) ** 2 - 12
         weights = np.subtract.outer(t, x)
         weights *= weights
         weights *= -0.5 / deviation**2
-        np.exp(np.maximum(weights, -150.0, out=weights), out=weights)  # subnormal numbers are slow
+        np.exp(np.maximum(weights, least, out=weights), out=weights)
+        weights -= np.exp(least)  # exactly zero far away, where tilted integrands are huge
         weights *= lengths
         weights /= weights.sum(1, keepdims=True)  # or the error would grow with the number of copies
         return Rule(rows, x, weights)

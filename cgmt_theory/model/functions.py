@@ -128,6 +128,11 @@ class Pieces:
                 for at, left, right in zip(self.breaks, self.compiled, self.compiled[1:], strict=False)
             ]
 
+    def shifted(self, origin: float) -> "Pieces":
+        """u ↦ self(origin + u), with the sum done symbolically."""
+        moved = ARGUMENT + sp.Rational(origin)
+        return _compile([at - origin for at in self.breaks], [x.xreplace({ARGUMENT: moved}) for x in self.expressions])
+
     def _evaluate(self, order: int, u: Array) -> list[Array]:
         if not self.breaks:
             found = self.compiled[0][order](u)
@@ -156,6 +161,10 @@ def pieces(expression: sp.Expr) -> Pieces:
         if not found or piece != found[-1]:
             breaks += [float(left)] * bool(found)
             found.append(piece)
+    return _compile(breaks, found)
+
+
+def _compile(breaks: list[float], found: list[sp.Expr]) -> Pieces:
     compiled = []
     for piece in found:
         slope = piece.diff(ARGUMENT)

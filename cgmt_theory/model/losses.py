@@ -70,8 +70,8 @@ def convex_loss(expression: sp.Expr) -> Pieces:
     u = u[np.abs(u) < 1e3]
     with np.errstate(all="ignore"):
         value, (slope, curvature) = loss.value(u), loss.derivatives(u)
+        usable = np.isfinite(value + slope + curvature)
     shown = f"loss {expression}"
-    usable = np.isfinite(value + slope + curvature)
     broken = ~usable & (np.abs(u) < 5) & ~np.isin(u, loss.breaks)
     if broken.any() or np.iscomplexobj(value):
         raise InvalidInput(f"{shown} must be real and finite for every margin")

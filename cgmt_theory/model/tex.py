@@ -1,6 +1,7 @@
 """LaTeX for numbers and expressions, in which the names of users' symbols stay text."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import sympy as sp
@@ -33,7 +34,16 @@ def escape(text: str) -> str:
     return "".join(_ESCAPES.get(c, c if " " <= c <= "~" else f"[U+{ord(c):04X}]") for c in text)
 
 
-def user_name(name: str) -> str:
+SPELLINGS: dict[str, str] = {}
+
+
+def spelled(name: str, latex: str, **assumptions: bool) -> sp.Symbol:
+    """A symbol of ours whose LaTeX does not follow from its name."""
+    SPELLINGS[name] = latex
+    return Own(name, **(assumptions or {"real": True}))
+
+
+def user_name(name: str, reserved: Collection[str] = RESERVED) -> str:
     def letter(word: str) -> str:
         word = _GREEK.get(word) or _ALIASES.get(word) or word
         if word.lower() in greek_letters_set:
@@ -44,15 +54,17 @@ def user_name(name: str) -> str:
     if not parts:
         return rf"\text{{{escape(name)}}}"
     base, index = letter(parts[1]), parts[2] or parts[3]
-    base = rf"\tilde{{{base}}}" if base in RESERVED else base
+    base = rf"\tilde{{{base}}}" if base in reserved else base
     return base + (f"_{{{letter(index)}}}" if index else "")
 
 
 class Printer(LatexPrinter):
+    reserved: Collection[str] = RESERVED
+
     def _print_Symbol(self, symbol: Any, style: str = "plain") -> str:
         if isinstance(symbol, Own):
-            return str(symbol.name if "\\" in symbol.name else super()._print_Symbol(symbol))
-        return user_name(symbol.name)
+            return SPELLINGS.get(symbol.name) or str(super()._print_Symbol(symbol))
+        return user_name(symbol.name, self.reserved)
 
     _print_RandomSymbol = _print_MatrixSymbol = _print_Dummy = _print_Symbol
 

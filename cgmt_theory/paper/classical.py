@@ -5,6 +5,7 @@ from functools import cache
 import sympy as sp
 
 from ..model.functions import Own
+from ..model.tex import spelled
 from ..symbolic.nodes import positive
 from . import ten
 from .ten import Equations, alpha, theta
@@ -14,10 +15,10 @@ sigma, tau, r, step = positive("sigma"), positive("tau"), positive("r"), positiv
 delta, signal_root, ridge = positive("delta"), positive("kappa"), Own("lambda", nonnegative=True)
 
 # Expectations over Z₁ and Z₂, where w = καZ₁ + σZ₂, P = prox_{γρ}(w) and ρ(t) = log(1 + eᵗ).
-SQUARE = Own(r"\mathbb{E}[2\rho'(-\kappa Z_1)(w - P)^2]", real=True)
-TILT = Own(r"\mathbb{E}[2\rho''(-\kappa Z_1) P]", real=True)
-SLOPE = Own(r"\mathbb{E}\Bigl[\frac{2\rho'(-\kappa Z_1)}{1 + \gamma\rho''(P)}\Bigr]", real=True)
-BALANCE = Own(r"\mathbb{E}[2\rho'(-\kappa Z_1) Z_1 (w - P)]", real=True)
+SQUARE = spelled("E_square", r"\mathbb{E}[2\rho'(-\kappa Z_1)(w - P)^2]")
+TILT = spelled("E_tilt", r"\mathbb{E}[2\rho''(-\kappa Z_1) P]")
+SLOPE = spelled("E_slope", r"\mathbb{E}\Bigl[\frac{2\rho'(-\kappa Z_1)}{1 + \gamma\rho''(P)}\Bigr]")
+BALANCE = spelled("E_balance", r"\mathbb{E}[2\rho'(-\kappa Z_1) Z_1 (w - P)]")
 _LEGEND = (
     r"Here $\delta = n/p$, $\kappa^2$ is the signal, $Z_1$ and $Z_2$ are independent standard normals, "
     r"$\rho(t) = \log(1 + e^t)$, $w = \kappa\alpha Z_1 + \sigma Z_2$ and $P = \operatorname{prox}_{\gamma\rho}(w)$."

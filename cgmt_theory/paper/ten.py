@@ -13,6 +13,7 @@ import sympy as sp
 from ..model import inputs
 from ..model.functions import Own
 from ..model.standard import CONTRAST_SHARE as gamma
+from ..model.tex import spelled
 from ..output.derivation import as_document, as_markdown, ragged
 from ..symbolic.nodes import Expectation, positive
 from ..symbolic.notation import equation_lines, tex
@@ -23,16 +24,16 @@ sigma_1, sigma_2, tau_1, tau_2, nu_1, nu_2, r_1, r_2 = (
     positive(f"{letter}_{index}") for letter in ("sigma", "tau", "nu", "r") for index in (1, 2)
 )
 UNKNOWNS = (alpha, sigma_1, sigma_2, tau_1, tau_2, nu_1, nu_2, r_1, r_2, theta)
-kappa_star = positive(r"\kappa_*")
+kappa_star = spelled("kappa_star", r"\kappa_*", positive=True)
 
 # One block. A bar is a mean over the k copies, and P takes that mean out.
 Y, Z_1, Z_2 = Own("Y", real=True), Own("Z_1", real=True), Own("Z_2", real=True)
-u_bar, eta_bar = Own(r"\bar{u}", real=True), Own(r"\bar{\eta}", real=True)
-u_u, u_eta, eta_eta = (Own(name, real=True) for name in (r"u^\top P u", r"\eta^\top P u", r"\eta^\top P \eta"))
+u_bar, eta_bar = Own("ubar", real=True), Own("etabar", real=True)
 gap = Own("e", real=True)
 GAP = u_bar - Y / (r_2 * nu_2) - alpha * kappa_star * Z_1 + sigma_1 * eta_bar + sigma_2 * Z_2
-SPREAD = u_u + 2 * sigma_1 * u_eta + sigma_1**2 * eta_eta
-CHI = Own(r"\bar{\chi}_1", real=True)
+spread = spelled("spread", r"\lVert P(u + \sigma_1 \eta) \rVert^2")
+tilt = spelled("tilt", r"\eta^\top P(u + \sigma_1 \eta)")  # half the derivative of `spread` by σ₁
+CHI = Own("chibar_1", real=True)
 
 VARIANTS = ("corrected", "printed_square", "printed_lambda")
 
@@ -79,7 +80,7 @@ def objective() -> tuple[sp.Expr, sp.Expr]:
         + alpha * theta * kappa_star**2 - (alpha * kappa_star) ** 2 / (2 * sigma_2 * tau_2)
         - 1 / (4 * r_2 * nu_2) - alpha * kappa_star * Expectation(Y * Z_1)
     )  # fmt: skip
-    return explicit, r_1 * nu_1 * SPREAD / (2 * k) + r_2 * nu_2 * GAP**2 / 2
+    return explicit, r_1 * nu_1 * spread / (2 * k) + r_2 * nu_2 * gap**2 / 2
 
 
 @cache
@@ -91,8 +92,8 @@ def gradient(variant: str) -> dict[sp.Symbol, tuple[sp.Expr, sp.Expr]]:
     explicit, inside = objective()
     found = {}
     for x in UNKNOWNS:
-        slope = inside.subs(GAP, gap).diff(x) + inside.subs(GAP, gap).diff(gap) * GAP.diff(x)
-        parts = (term.as_independent(Y, Z_1, Z_2, gap, eta_bar, u_u, u_eta, eta_eta) for term in sp.Add.make_args(slope))
+        slope = inside.diff(x) + inside.diff(gap) * GAP.diff(x) + inside.diff(spread) * 2 * tilt * sigma_1.diff(x)
+        parts = (term.as_independent(Y, Z_1, Z_2, gap, eta_bar, spread, tilt) for term in sp.Add.make_args(slope))
         expected = sp.Add(*(weight * Expectation(random) for weight, random in parts if weight != 0))
         found[x] = explicit.diff(x) + expected, chi(variant).diff(x)
     return found
@@ -101,9 +102,9 @@ def gradient(variant: str) -> dict[sp.Symbol, tuple[sp.Expr, sp.Expr]]:
 def ten_equations(variant: str = "corrected") -> Equations:
     """∂(DO)/∂x = 0 for x = α, σ₁, σ₂, τ₁, τ₂, ν₁, ν₂, r₁, r₂, θ."""
     variant = inputs.choice("variant", variant, VARIANTS)
-    equations, definitions = [], {CHI: sp.Add(*sp.Add.make_args(chi(variant))), gap: GAP}
+    equations, definitions = [], {CHI: chi(variant), gap: GAP}
     for x, (rest, of_chi) in gradient(variant).items():
-        name = Own(rf"\partial_{{{tex(x)}}} \bar{{\chi}}_1", real=True)
+        name = spelled(f"dchi_d{x.name}", rf"\partial_{{{tex(x)}}} {tex(CHI)}")
         equations.append(sp.Eq(0, rest - (name if of_chi != 0 else 0), evaluate=False))
         definitions |= {name: sp.factor(of_chi)} if of_chi != 0 else {}
     legend = (
@@ -132,17 +133,17 @@ def in_block_means(variant: str) -> dict[sp.Symbol, sp.Expr]:
     step = 1 / (r_1 * nu_1)
     optimal = {
         gap: (g_bar - Y) / (r_2 * nu_2),
-        u_eta: step * g_eta - sigma_1 * eta_eta,
-        u_u: step**2 * g_g - 2 * sigma_1 * step * g_eta + sigma_1**2 * eta_eta,
+        tilt: step * g_eta,
+        spread: step**2 * g_g,
     }
     # The score w = ακ*Z₁ − σ₂Z₂ − σ₁η moves g by −J. E[ḡY] cancels from every equation, so it stays a symbol.
     moments: dict[Any, Any] = {
-        g_bar**2: shared / k**2, g_g: fresh - shared / k, Y**2: sp.S.Half, g_bar * Y: sp.Dummy(), eta_eta: k - 1,
+        g_bar**2: shared / k**2, g_g: fresh - shared / k, Y**2: sp.S.Half, g_bar * Y: sp.Dummy(),
         g_bar * Z_1: kappa_star * (score - alpha * shared_curvature) / k, g_bar * Z_2: sigma_2 * shared_curvature / k,
         g_bar * eta_bar: sigma_1 * shared_curvature / k**2, g_eta: sigma_1 * (curvature - shared_curvature / k),
         Y * Z_1: kappa_star * label_slope / 2, Y * Z_2: 0, Y * eta_bar: 0,
     }  # fmt: skip
-    random = (g_bar, g_g, g_eta, eta_eta, eta_bar, Y, Z_1, Z_2)
+    random = (g_bar, g_g, g_eta, eta_bar, Y, Z_1, Z_2)
 
     def evaluated(integrand: sp.Expr) -> sp.Expr:
         terms = sp.Add.make_args(sp.expand(integrand.xreplace(optimal)))

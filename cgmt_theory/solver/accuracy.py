@@ -1,11 +1,12 @@
 """Refines a root until finer rules confirm it, and measures what error is left."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..errors import NotConverged
+from ..kernels.copies import KINK_NOISE
 from ..model.inputs import Array
 from .fixed_point import FixedPoint
 from .newton import State, differences, iterate, largest
@@ -37,7 +38,7 @@ def refined(equations: FixedPoint, state: State, tolerance: float) -> Root:
 
 
 def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Root:
-    best = None
+    best, floor = None, 10 * KINK_NOISE * equations.kernel.loss.kinked
     for level in range(1, equations.kernel.levels - 1):
         try:
             # The last step is taken unchecked, and superlinear convergence leaves far less than its size.
@@ -53,9 +54,12 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
             break
         state.advance(values, step := state.step(values))
         outputs = equations.outputs(state.x, state.values[-1])
-        change = max(largest((outputs - before) / equations.scales(outputs)), largest(step))
-        root = Root(equations, State(**vars(state)), outputs, _SAFETY * change + _rounding(state), level + 1)
-        best = root if best is None or root.rel_error < best.rel_error else best
+        change = max(largest((outputs - before) / equations.scales(outputs)), largest(step), equations.kernel.defect)
+        root = Root(equations, State(**vars(state)), outputs, _SAFETY * change + _rounding(state) + floor, level + 1)
+        if best is not None and best.rel_error / 3 < root.rel_error < 1e-5:
+            # Rounding noise, which finer rules do not lessen. Either sample of it may be small by luck.
+            return replace(root, rel_error=2 * max(root.rel_error, best.rel_error))
+        best = root
         if _SAFETY * change <= max(tolerance - _rounding(state), _rounding(state)):
             break
     assert best is not None
@@ -65,7 +69,7 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
 def _rounding(state: State) -> float:
     """What cut tails and rounding, which every level shares, do through the conditioning."""
     count = len(state.x)
-    return 2e-13 * (10 + float(np.abs(np.linalg.inv(state.jacobian[:count])).sum(1).max(initial=0)))
+    return 2e-12 * (10 + float(np.abs(np.linalg.inv(state.jacobian[:count])).sum(1).max(initial=0)))
 
 
 def _by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root:
@@ -118,4 +122,4 @@ def with_moment_error(root: Root) -> Root:
         shifts.append(variant.amplification * (moved - root.outputs))
     equations.use_geometry(equations.geometry)
     error = largest(np.array(shifts) / equations.scales(root.outputs))
-    return Root(equations, state, root.outputs, root.rel_error + error, root.level)
+    return replace(root, rel_error=root.rel_error + error)

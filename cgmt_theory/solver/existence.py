@@ -53,7 +53,7 @@ def follow_branch(equations: FixedPoint, decide: bool) -> Threshold:
         branch = State(y, differences(at(start), y, values, spacing(equations, level)), values, True)
         path, nearest, estimates = [(start, math.exp(y[-1]))], state.x, [math.inf]
         tolerance = max(noise, 1e-5 if decide else 0)
-        for position in follow(at, branch, start, start + 60, tolerance, spacing(equations, level)):
+        for position in follow(at, branch, start, start + 200, tolerance, spacing(equations, level)):
             ratio = math.exp(branch.x[-1])
             if decide and ratio > own * (1 + 10 * tolerance):
                 return Threshold(math.inf, 0.0, nearest)

@@ -1,6 +1,7 @@
 """From a problem to its root: the order in which strategies are tried."""
 
 import contextlib
+import math
 
 from ..errors import NoMinimiser, NotConverged
 from ..symbolic import symbols as s
@@ -51,7 +52,7 @@ def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | No
 def _below_threshold(equations: FixedPoint) -> State:
     ratio, threshold = equations.model.kappa, follow_branch(equations, decide=True)
     if ratio > threshold.ratio * (1 + threshold.rel_error):
-        shown = f"{threshold.ratio:.{3 if threshold.rel_error < 1e-2 else 2}g}"
+        shown = f"{threshold.ratio:.{max(2, round(-math.log10(threshold.rel_error + 1e-6)))}g}"
         if equations.kernel.loss.g[equations.kernel.loss.u < 50][-1] > 0:
             cause = "no minimiser exists: the training data are separable"
         else:

@@ -12,7 +12,7 @@ from ..errors import DerivationError
 from ..model.functions import ARGUMENT
 from . import symbols as s
 from .equations import System
-from .nodes import BlockLoss, BlockMean, Curvature, Expectation, Gradient, Node, RowMean, RowSum, coefficients
+from .nodes import BlockLoss, BlockMean, Curvature, Expectation, Gradient, Mass, Node, RowMean, RowSum, coefficients
 
 
 def shared_and_fresh(combination: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
@@ -30,6 +30,8 @@ def row_sums(mean: BlockMean) -> sp.Expr:
     def quadratic(x: sp.Expr) -> sp.Expr:
         return RowSum(x) ** 2 if mean.args == (s.ones,) else RowSum(x**2)
 
+    if isinstance(mean, Mass):
+        return sp.S.One
     if isinstance(mean, Gradient):
         return quadratic(s.g)
     if isinstance(mean, Curvature):
@@ -151,7 +153,7 @@ def factorised(integrand: sp.Expr) -> dict[tuple[sp.Expr, ...], sp.Expr]:
         powers = term.as_powers_dict()
         sums = [base.args[0] for base, power in powers.items() if isinstance(base, RowSum) for _ in range(power)]
         weight = term / sp.Mul(*map(RowSum, sums))
-        for partition in multiset_partitions(list(range(len(sums)))):
+        for partition in multiset_partitions(list(range(len(sums)))) if sums else [[]]:
             brackets = tuple(sorted((sp.Mul(*(sums[i] for i in part)) for part in partition), key=str))
             ways = math.prod((s.k - i for i in range(len(partition))), start=sp.S.One)
             found[brackets] = found.get(brackets, 0) + weight * ways

@@ -142,6 +142,12 @@ class BlockLoss(BlockMean):
     """E Σₐ ωₐ·loss(yₐuₐ) at the block's minimiser."""
 
 
+class Mass(BlockMean):
+    """E 1, which checks a quadrature rule."""
+
+    degree = 0
+
+
 class Expectation(Node):
     """E of an expression in `RowSum` or `RowMean` nodes. Not a `Function`, whose `diff` would drop the E."""
 

@@ -1,13 +1,14 @@
 """LaTeX for the derivation's nodes, in lines that fit the page."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
+from ..errors import DerivationError
 from ..model.functions import ARGUMENT, Own
-from ..model.tex import Printer
+from ..model.tex import RESERVED, Printer, spelled
 from . import nodes
 from . import symbols as s
 
@@ -25,9 +26,9 @@ _EXPECT = r"\mathbb{E}"
 
 
 class Notation(Printer):
-    def __init__(self) -> None:
-        super().__init__({"long_frac_ratio": None})
-        self._copy_index = ""
+    def __init__(self, reserved: Collection[str] = RESERVED) -> None:
+        super().__init__()
+        self.reserved, self._copy_index = reserved, ""
 
     def _print_Symbol(self, symbol: Any, style: str = "plain") -> str:
         if not isinstance(symbol, Own | nodes.Vector | nodes.Symmetric | nodes.Rectangular):
@@ -141,7 +142,7 @@ class Notation(Printer):
                 self._copy_index = "_a" if isinstance(node, nodes.RowSum) else ""
                 inside, self._copy_index = show(args[0]), ""
                 return rf"{{\textstyle\sum_a {inside}}}" if isinstance(node, nodes.RowSum) else rf"\bar{{{inside}}}"
-        return str(node.tex(self))
+        raise DerivationError(f"no LaTeX for {node}")
 
 
 _TALL = (
@@ -151,8 +152,8 @@ _TALL = (
 _SOFT = {nodes.SoftMass: "F_0", nodes.SoftMean: "F_1", nodes.SoftSquare: "F_2", nodes.SoftAbs: r"F_{|1|}"}
 
 
-def tex(expression: Any) -> str:
-    return Notation()._print(sp.sympify(expression, strict=True))
+def tex(expression: Any, reserved: Collection[str] = RESERVED) -> str:
+    return Notation(reserved)._print(sp.sympify(expression, strict=True))
 
 
 def loss_tex(loss: sp.Expr) -> str:
@@ -185,18 +186,18 @@ def width(latex: str) -> float:
     return sum(map(item, tokens))
 
 
-def wrapped(expression: sp.Expr, room: float) -> list[str]:
+def wrapped(expression: sp.Expr, room: float, reserved: Collection[str] = RESERVED) -> list[str]:
     """The lines of a sum, or of the longest sum inside a product, an inverse or an expectation."""
-    whole = tex(expression)
+    whole = tex(expression, reserved)
     if width(whole) <= room:
         return [whole]
     if not expression.is_Add:
         sums = sorted(expression.atoms(sp.Add), key=lambda x: width(tex(x)))
-        stand_in = Own(r"\mathstrut")
+        stand_in = spelled("stand_in", r"\mathstrut")
         if isinstance(expression, sp.Pow) and expression.exp == -1:
             sums, before, after = [expression.base], "", "^{-1}"
         elif sums:
-            before, _, after = tex(expression.xreplace({sums[-1]: stand_in})).partition(stand_in.name)
+            before, _, after = tex(expression.xreplace({sums[-1]: stand_in})).partition(tex(stand_in))
             before, after = (re.sub(r"\\(left|right)\b", "", part) for part in (before, after))
             if before.endswith(r"\bigl("):
                 before, after = before.removesuffix(r"\bigl("), after.removeprefix(r"\bigr)")
@@ -206,7 +207,7 @@ def wrapped(expression: sp.Expr, room: float) -> list[str]:
         lines[0], lines[-1] = before + r"\bigl(" + lines[0], lines[-1] + r"\bigr)" + after
         return lines if len(lines) > 1 else [before + r"\bigl(" + tex(sums[-1]) + r"\bigr)" + after]
     lines = [""]
-    for term in Notation().signed_terms(expression):
+    for term in Notation(reserved).signed_terms(expression):
         if lines[-1] and width(f"{lines[-1]} {term}") > room - 2 * (len(lines) > 1):
             lines.append("")
         lines[-1] = f"{lines[-1]} {term}".strip()
@@ -224,8 +225,10 @@ def equation_lines(equations: Iterable[tuple[Any, sp.Expr]]) -> str:
 
 
 def problem_lines(problem: "Problem") -> str:
+    reserved = RESERVED if problem.layout else ("g", "h")
+
     def over(operator: str, variables: Sequence[Any]) -> str:
-        vectors = [tex(x) for x in variables if not isinstance(x, Own)]
+        vectors = [tex(x, reserved) for x in variables if not isinstance(x, Own)]
         letters = dict.fromkeys(tex(Own(x.name.partition("_")[0])) for x in variables if isinstance(x, Own))
         return rf"\{operator}_{{{', '.join([*vectors, *letters])}}}"
 
@@ -233,5 +236,5 @@ def problem_lines(problem: "Problem") -> str:
         head = over("operatorname*{ext}", problem.minimise + problem.maximise)
     else:
         head = over("min", problem.minimise) + " " + over("max", problem.maximise)
-    lines = wrapped(problem.expression, LINE_WIDTH - 3 - width(head.partition("_")[2] + "mm"))
+    lines = wrapped(problem.expression, LINE_WIDTH - 3 - width(head.partition("_")[2] + "mm"), reserved)
     return "\\begin{align*}\n" + head + r" \; & " + " \\\\\n  & ".join(lines) + "\n\\end{align*}"

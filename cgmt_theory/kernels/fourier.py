@@ -1,0 +1,87 @@
+"""The density of the shared score w₀ as a sum of exponentials."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from ..errors import NotConverged
+from ..model.inputs import Array
+from .grids import WINDOW_EDGE, Point, Window
+from .labels import LabelKernel
+from .quadrature import TAIL
+
+_BATCH = 40_000  # complex numbers in one array, to stay in cache
+_MAX_WORK = 3e6  # pairs of a t and a frequency
+_SMALLEST_TERM = (1e-6, 1e-12, 1e-14)  # by level
+
+
+class Series:
+    """On the window, density(w) = Re Σⱼ cⱼ·exp(zⱼ·(w − centre)), with zⱼ = damping + 2πi·j/period.
+
+    `coefficients` has a row for the density weighted by the link, and one for that by its slope.
+    """
+
+    def __init__(self, labels: LabelKernel, signal: float, point: Point, window: Window, level: int, nodes: int) -> None:
+        period = window.period * (1 + 0.12 * max(level - 1, 0))  # so that comparing levels tests it too
+        self.centre, self.damping, self.spacing = window.centre, window.damping, 2j * math.pi / period
+        sharpest = labels.sharpest(point.overlap, point.q_shared, signal)
+        bandwidth = (TAIL if level else 5.0) * math.hypot(1 / sharpest, 1 / window.taper)
+        half = math.ceil(bandwidth * period / (2 * math.pi)) + 1
+        _require_affordable(half)
+        offsets = np.arange(-half, half) * (period / (2 * half))
+        densities = np.array(labels.density(window.centre + offsets, point.overlap, point.q_shared, signal, level))
+        if window.damping:
+            densities *= np.exp(-window.damping * offsets)
+        if window.taper < math.inf:
+            middle = window.period / 2 - WINDOW_EDGE * window.taper / 2
+            densities *= ndtr((middle - offsets) / window.taper) * ndtr((middle + offsets) / window.taper)
+        series = np.fft.rfft(densities)[:, :-1] / half
+        series[:, 0] /= 2
+        series[:, 1::2] *= -1
+        sizes = np.abs(series)
+        smallest = _SMALLEST_TERM[min(level, 2)] * (sizes[:, :1] + 1e-7 / math.sqrt(point.q_shared * max(signal, 1)))
+        self.coefficients = series[:, : 1 + np.flatnonzero((sizes > smallest).any(0)).max(initial=0)]
+        _require_affordable(nodes * self.coefficients.shape[1])
+
+    def runs(self, shifts: Array, t: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """For runs of j: exp(zⱼ·shifts) − 1, accurate for small shifts, and exp(zⱼ·(t − centre)).
+
+        Each table is the product of a coarse and a fine one, so it needs few exponentials.
+        """
+        total = self.coefficients.shape[1]
+        count = min(max(_BATCH // max(len(t), shifts.size), 16), total)
+        stride = math.isqrt(count - 1) + 1
+        x = np.concatenate([shifts.ravel(), t - self.centre])[:, None]
+        fine = np.expm1(x * (self.spacing * np.arange(stride)))[:, None]
+        for start in range(0, total, count):
+            stop = min(start + count, total)
+            coarse = np.expm1(x * (self.damping + self.spacing * np.arange(start, stop, stride)))[..., None]
+            table = (coarse + 1) * fine
+            table += coarse
+            table = table.reshape(len(x), -1)[:, : stop - start]
+            yield slice(start, stop), table[: shifts.size].reshape(*shifts.shape, -1).copy(), table[shifts.size :] + 1
+
+
+def _require_affordable(work: int) -> None:
+    if work > _MAX_WORK:
+        raise NotConverged("the block expectation needs too many nodes at these parameters")
+
+
+def falling_powers(minus_one: Array, k: Any, order: int, factor: Array) -> list[Any]:
+    """factor·(1 + minus_one)^(k − r) for r = 0, …, order; zero for r > k, where no term needs it."""
+    one, lowest = minus_one + 1, max(k - order, 0)
+    if lowest < 100:
+        factor = factor * one**lowest
+    else:  # NumPy's complex log1p loses the digits that a large k brings back
+        real, imaginary = minus_one.real, minus_one.imag
+        logarithm = np.empty_like(one)
+        logarithm.real = np.log1p(np.maximum(real * (2 + real) + imaginary * imaginary, -1 + 1e-16)) * (lowest / 2)
+        logarithm.imag = np.arctan2(imaginary, one.real) * lowest
+        factor = factor * np.exp(logarithm)
+    powers = [factor]
+    while len(powers) < min(order, k) + 1:
+        powers.append(powers[-1] * one)
+    return powers[::-1] + [0.0] * (order + 1 - len(powers))
