@@ -1,5 +1,7 @@
-"""The proximal map of a whole block, for many blocks at once."""
+"""The proximal map of a whole block, for many blocks at once. Blocks lie along the last axis."""
 
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,122 +10,156 @@ from ..errors import NotConverged
 from ..model.inputs import Array
 from .loss import LossKernel
 
-_KINK_ROUNDING = 3e-5  # relative step of the envelope that stands in for a kinked loss where V is singular
+# Newton cannot see a kink. So each row gets its own prox, with a step of at least this share of V, and the
+# method of multipliers removes the bias that the added step would cause.
+_ADDED_STEPS = (0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5)
 
 
-class BlockProx:
-    """Minimises Σₐ ωₐ·ℓ(uₐ) + ½(u − w)ᵀV⁻¹(u − w), where V = diag(fresh) + F·Fᵀ may be singular.
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """Minimises Σₐ ωₐ·ℓ(yₐuₐ) + ½(u − w)ᵀV⁻¹(u − w), where V = diag(fresh) + F·Fᵀ may be singular.
 
-    With u = w + Vα the objective is Σ ωℓ(u) + ½αᵀVα, and Newton's step needs one small solve a block.
-    Arrays have a leading axis of blocks, or of length 1 if all blocks share them.
+    Row a of F is `factors[types[a]]`. With u = w + Vα the objective is Σ ωℓ + ½αᵀVα, and by Woodbury's
+    identity Newton's step needs one solve of the size of F's rank. Arrays may have 1 for either axis.
     """
 
-    def __init__(self, loss: LossKernel, weights: Array, fresh: Array, factors: Array, root: Array) -> None:
-        self.loss, self.weights, self.factors = loss, weights, factors
-        self.fresh, self.inner_steps = fresh, np.zeros((1, 1))
-        if loss.kinked:  # Newton cannot see a kink, so the diagonal of V moves into each row's own prox
-            largest = float((factors**2).sum(2).max(initial=0) + fresh.max())
-            floor = _KINK_ROUNDING * min(largest, 1 / weights.max()) + 1e-12
-            self.fresh, self.inner_steps = np.zeros((1, 1)), np.maximum(fresh, floor)
+    loss: LossKernel
+    tolerance: float  # of the last Newton step, for a smooth loss
+    factors: Array
+    w: Array
+    labels: Array
+    weights: Array
+    types: Array
+    fresh: Array
+    row_steps: Array | None = None  # the part of V's diagonal that is inside each row's own prox
 
-    def solve(self, w: Array, start: Array | None) -> tuple[Array, Array, Array, Array]:
-        """α, and each row's weighted loss, g = −ωℓ′ and curvature."""
-        alpha = np.zeros(w.shape) if start is None else start.copy()
-        results = np.empty((3, *w.shape))
-        active = np.arange(len(w))
-        block = _Blocks(self, w, self.weights, self.fresh, self.inner_steps, self.factors)
-        for extra in (30.0, 1.0, 0.03) if self.loss.kinked and start is None else ():
-            widened = self.inner_steps + extra / self.weights.max()
-            alpha = self._minimise(_Blocks(self, w, self.weights, self.fresh, widened, self.factors), alpha, 6)
-        alpha = self._minimise(block, alpha, 300, results, active)
-        return alpha, *results
+    def subset(self, kept: Array) -> "Blocks":
+        arrays = {f.name: getattr(self, f.name) for f in fields(self)[3:]}
+        return replace(self, **{name: x[:, kept] for name, x in arrays.items() if x is not None and x.shape[1] > 1})
 
-    def _minimise(self, block: "_Blocks", alpha: Array, limit: int, results: Any = None, active: Any = None) -> Array:
-        active = np.arange(len(alpha)) if active is None else active
-        current = alpha
-        moved = block.times_step(current)
-        objective, rows = block.objective(current, moved)
-        for _ in range(limit):
-            _, g, h = rows
-            direction = block.newton_step(h, g - current)
-            shift = block.times_step(direction)
-            decrease = ((g - current) * shift).sum(1)
-            pending = decrease > 1e-15 * ((g * moved).sum(1) + 1e-290)
-            pending &= np.abs(shift).max(1) > 1e-10
-            alpha[active] = current
-            if results is not None:
-                results[:, active] = rows
-            if not pending.any():
-                return alpha
-            if not pending.all():
-                block, active = block.subset(pending), active[pending]
-                current, moved, objective, direction, shift, decrease = (
-                    x[pending] for x in (current, moved, objective, direction, shift, decrease)
-                )
-            current, moved, objective, rows = block.search(current, moved, objective, direction, shift, decrease)
-        if results is not None and len(active) > 1e-4 * len(alpha):
-            raise NotConverged("the proximal map of a block did not converge")
-        alpha[active] = current
-        return alpha
+    @cached_property
+    def _cells(self) -> Array:
+        return self.types * self.w.shape[1] + np.arange(self.w.shape[1])
 
-    def curvature(self, h: Array, factors: Array) -> tuple[Array, Array]:
-        """factorsᵀ·J·factors and diag J, for J = Λ(I + VΛ)⁻¹."""
-        damped = h / (1 + self.fresh * h)
-        weighted = damped[..., None] * self.factors
-        inverse = np.linalg.inv(_capacitance(self.factors, weighted))
-        mixed = factors.transpose(0, 2, 1) @ weighted
-        projected = factors.transpose(0, 2, 1) @ (damped[..., None] * factors)
-        projected -= mixed @ inverse @ mixed.transpose(0, 2, 1)
-        return projected, damped - np.einsum("nkr,nkr->nk", weighted @ inverse, weighted)
+    def by_type(self, rows: Array) -> Array:
+        """Sums over the rows of each type."""
+        count = len(self.factors) * self.w.shape[1]
+        return np.bincount(self._cells.ravel(), rows.ravel(), count).reshape(len(self.factors), -1)
 
+    def by_row(self, types: Array) -> Array:
+        return types.ravel().take(self._cells)
 
-def _capacitance(factors: Array, weighted: Array) -> Array:
-    return factors.transpose(0, 2, 1) @ weighted + np.eye(factors.shape[2])
+    def _times_step(self, x: Array) -> Array:
+        return self.fresh * x + self.by_row((self.factors @ self.factors.T) @ self.by_type(x))
 
+    def _capacitance(self, damped: Array) -> Array:
+        matrices = outer_products(self.factors).T @ self.by_type(damped)
+        rank = self.factors.shape[1]
+        matrices[:: rank + 1] += 1
+        return matrices.reshape(rank, rank, self.w.shape[1])
 
-class _Blocks:
-    def __init__(self, prox: BlockProx, *arrays: Array) -> None:
-        self.prox, self.arrays = prox, arrays
-        self.w, self.weights, self.fresh, self.inner_steps, self.factors = arrays
+    def _gradients(self, x: Array) -> tuple[Array, Array, Array]:
+        """Each row's margin, g = −∂(ωℓ)/∂u and curvature, at the score x."""
+        margins = self.labels * x
+        if self.row_steps is None:
+            with np.errstate(over="ignore"):
+                slope, h = self.loss.function.derivatives(np.maximum(margins, self.loss.u[0]))
+            return margins, slope * (-self.weights * self.labels), self.weights * h
+        margins, g, h = self.loss.prox_each(margins, np.broadcast_to(self.weights * self.row_steps, x.shape))
+        return margins, g * (self.weights * self.labels), self.weights * h
 
-    def subset(self, kept: Array) -> "_Blocks":
-        return _Blocks(self.prox, *(x[kept] if len(x) == len(self.w) else x for x in self.arrays))
-
-    def times_step(self, x: Array) -> Array:
-        return self.fresh * x + (self.factors @ (x[:, None] @ self.factors).transpose(0, 2, 1))[..., 0]
-
-    def newton_step(self, h: Array, residual: Array) -> Array:
-        """(I + ΛV)⁻¹·residual, by Woodbury's identity."""
-        stiffness = 1 + self.fresh * h
-        weighted, scaled = (h / stiffness)[..., None] * self.factors, residual / stiffness
-        inner = np.linalg.solve(_capacitance(self.factors, weighted), (scaled[:, None] @ self.factors).transpose(0, 2, 1))
-        return scaled - (weighted @ inner)[..., 0]
-
-    def objective(self, alpha: Array, moved: Array) -> tuple[Array, Array]:
-        loss, x = self.prox.loss, self.w + moved
-        if loss.kinked:
-            steps = np.broadcast_to(self.weights * self.inner_steps, x.shape)
-            u, g, h = loss.prox_each(x, steps)
-            value = loss.function.value(u)
-            envelope = value + steps * g * g / 2
-        else:
-            with np.errstate(over="ignore", invalid="ignore"):
-                value, (slope, h) = loss.function.value(x), loss.function.derivatives(x)
-            g, envelope = -slope, value
-        total = (self.weights * envelope + alpha * moved / 2).sum(1)
-        return total, self.weights * np.array([value, g, h])
-
-    def search(self, alpha: Array, moved: Array, before: Array, direction: Array, shift: Array, decrease: Array) -> Any:
-        """Newton's step, shortened for each block until its objective falls."""
-        length = np.ones((len(alpha), 1))
-        objective, rows = self.objective(alpha + direction, moved + shift)
-        for _ in range(60):
-            promised = length[:, 0] * decrease
-            failed = ~(objective <= before - 0.1 * promised + 1e-13 * np.abs(before))
-            if not failed.any():
+    def solve(self, start: Array | None) -> tuple[Array, Array, Array]:
+        """Each row's margin, g (which is α), and curvature with the diagonal of V folded in."""
+        alpha = np.zeros(self.w.shape) if start is None else start
+        if not self.loss.kinked:
+            margins, g, h = self._minimise(alpha)
+            return margins, g, h / (1 + self.fresh * h)
+        scale = float((self.factors**2).sum(1).max(initial=0) + self.fresh.max()) + 1e-12
+        results, active, block = np.empty((3, *self.w.shape)), np.arange(self.w.shape[1]), self
+        for share in _ADDED_STEPS:
+            added = np.maximum(share * scale - block.fresh, 0)
+            shifted = replace(block, w=block.w - added * alpha, fresh=np.zeros((1, 1)), row_steps=block.fresh + added)
+            margins, g, h = shifted._minimise(alpha)
+            removed = np.maximum(added - scale * np.where(block.fresh > 0, 1e-6, 1e-5), 0)
+            results[:, :, active] = margins, g, h / (1 - removed * h)
+            moving = (np.abs(g - alpha) * (added > 0)).max(0) > 1e-6 * np.abs(g).max(0)
+            if not moving.any():
                 break
-            excess = np.nan_to_num(objective - before + promised, nan=np.inf)[failed]
-            length[failed, 0] *= np.clip(promised[failed] / (2 * excess), 0.1, 0.7)
-            trial = (x[failed] + length[failed] * step[failed] for x, step in ((alpha, direction), (moved, shift)))
-            objective[failed], rows[:, failed] = self.subset(failed).objective(*trial)
-        return alpha + length * direction, moved + length * shift, objective, rows
+            block, active, alpha = block.subset(moving), active[moving], g[:, moving]
+        return results[0], results[1], results[2]
+
+    def _minimise(self, alpha: Array) -> Array:
+        results, active, block = np.empty((3, *alpha.shape)), np.arange(alpha.shape[1]), self
+        x = self.w + self._times_step(alpha)
+        rows: Any = self._gradients(x)
+        for _ in range(200):
+            margins, g, h = rows
+            stiffness = 1 + block.fresh * h
+            damped, scaled = h / stiffness, (g - alpha) / stiffness
+            inner = solve_each(block._capacitance(damped), (block.factors.T @ block.by_type(scaled))[:, None])
+            direction = scaled - damped * block.by_row(block.factors @ inner[:, 0])
+            shift = block._times_step(direction)
+            # Newton's last step is taken unchecked, which leaves an error of its square.
+            pending = np.abs(shift).max(0) > (self.tolerance if self.loss.smooth else 1e-10)
+            if 2 * pending.sum() < len(active) or not pending.any() or not self.loss.smooth:
+                last = margins + block.labels * shift, g - h * shift, h
+                done = np.flatnonzero(~pending)
+                for result, values in zip(results, last, strict=True):
+                    result[:, active[done]] = values[:, done]
+                if not pending.any():
+                    return results
+                block, active = block.subset(pending), active[pending]
+                alpha, x, g, direction, shift = (part[:, pending] for part in (alpha, x, g, direction, shift))
+            length, rows = block._search(alpha, x, g, direction, shift)
+            alpha, x = alpha + length * direction, x + length * shift
+        raise NotConverged("the proximal map of a block did not converge")
+
+    def _search(self, alpha: Array, x: Array, g: Array, direction: Array, shift: Array) -> tuple[Array, list[Array]]:
+        """Newton's step, or where it overshoots, the point on it at which the objective levels off."""
+        base, rate = (alpha * shift).sum(0), (direction * shift).sum(0)
+        descent = (g * shift).sum(0) - base
+        length, low, high = np.ones(len(base)), np.zeros(len(base)), np.ones(len(base))
+        rows = list(self._gradients(x + shift))
+        slope = base + rate - (rows[1] * shift).sum(0)
+        unsettled = np.flatnonzero((slope > 0.2 * descent) & (np.abs(shift).max(0) > self.tolerance * self.loss.smooth))
+        for attempt in range(60):
+            if not len(unsettled):
+                break
+            at, step = unsettled, shift[:, unsettled]
+            low[at], high[at] = np.where(slope[at] < 0, length[at], low[at]), np.where(slope[at] > 0, length[at], high[at])
+            newton = length[at] - slope[at] / (rate[at] + (rows[2][:, at] * step * step).sum(0))
+            inside = (low[at] < newton) & (newton < high[at]) & (attempt % 3 < 2)
+            length[at] = np.where(inside, newton, 0.7 * low[at] + 0.3 * high[at])
+            for whole, part in zip(rows, self.subset(at)._gradients(x[:, at] + length[at] * step), strict=True):
+                whole[:, at] = part
+            slope[at] = base[at] + length[at] * rate[at] - (rows[1][:, at] * step).sum(0)
+            unsettled = at[np.abs(slope[at]) > 0.2 * descent[at]]
+        return length, rows
+
+    def curvature(self, damped: Array, basis: Array, root: Array) -> tuple[Array, Array]:
+        """UᵀJU, and diag J summed by type, for J = Λ(I + VΛ)⁻¹; U has the rows of `basis`, and F = U·root."""
+        rank, count = len(root), damped.shape[1]
+        inverse = solve_each(self._capacitance(damped), np.eye(rank)[..., None] * np.ones(count))
+        totals = self.by_type(damped)
+        direct = (outer_products(basis).T @ totals).reshape(rank, rank, count)
+        mixed = np.tensordot(root.T, direct, 1)
+        projected = direct - np.einsum("ain,ajn->ijn", mixed, np.einsum("abn,bjn->ajn", inverse, mixed))
+        leverage = outer_products(self.factors) @ inverse.reshape(rank * rank, count)
+        return projected, totals - self.by_type(damped * damped) * leverage
+
+
+def outer_products(rows: Array) -> Array:
+    return (rows[:, :, None] * rows[:, None]).reshape(len(rows), rows.shape[1] ** 2)
+
+
+def solve_each(matrices: Array, sides: Array) -> Array:
+    """Elimination for many small positive definite systems; LAPACK's cost for each would dominate."""
+    size = len(matrices)
+    for i in range(size - 1):
+        ratios = (matrices[i + 1 :, i] / matrices[i, i])[:, None]
+        matrices[i + 1 :, i + 1 :] -= ratios * matrices[i, i + 1 :]
+        sides[i + 1 :] -= ratios * sides[i]
+    for i in reversed(range(size)):
+        sides[i] /= matrices[i, i]
+        sides[:i] -= matrices[:i, i, None] * sides[i]
+    return sides

@@ -19,6 +19,7 @@ from .quadrature import NODES, gauss_rule, on_panels
 
 KINK_NOISE = 1e-8
 _TINY = 1e-100
+_REUSE = ((0.3, 1e-3), (0.03, 1e-9), (0.03, 1e-11))  # by level: how far a plan stretches, and what it may lose
 
 
 class CopiesKernel:
@@ -50,7 +51,7 @@ class CopiesKernel:
         total = np.zeros(len(self.means))
         total[-1] = 1 - chances.sum()  # the blocks of weight zero
         for weight, chance in zip(np.exp(logs), chances, strict=True):
-            scaled = point._replace(step_shared=weight * point.step_shared, step_fresh=weight * point.step_fresh)
+            scaled = point._replace(step_shared=weight * point.step_shared, step_fresh=weight * point.step_fresh, rough=not level)
             total += chance * weight**self._degrees * self._unweighted(scaled, level, weight)
         return self._checked(total)
 
@@ -65,41 +66,51 @@ class CopiesKernel:
             return np.array([*self.closed_form(k, self.labels.slope(self.signal), *point), 1.0])
         rows = 1.0 if k == math.inf else k
         if k == 1 or not self._fresh:  # the copies coincide: one row with k times the loss
-            row = Point(q_shared + q_fresh, 0, rows * step_shared + step_fresh, 0, overlap)
-            return self._single_row(row, level, key) * rows**self._degrees
+            step = rows * step_shared + step_fresh
+            return self._single_row(q_shared + q_fresh, step, overlap, level, key) * rows**self._degrees
         if not self._shared:  # the copies are independent
-            return self._single_row(Point(q_fresh, 0, step_fresh, 0, 0), level, key) * rows ** np.sign(self._degrees)
+            return self._single_row(q_fresh, step_fresh, 0, level, key) * rows ** np.sign(self._degrees)
         # A kink can pin β̂ to zero wherever the copies differ, with an infinite multiplier. A trace of
         # noise keeps that finite.
         q_fresh += (KINK_NOISE**2 if self.loss.kinked else 1e-24 * q_shared) + _TINY
         q_shared += 1e-20 * q_fresh
         point = Point(q_shared, q_fresh, max(step_shared, _TINY), self._usable(step_fresh), overlap)
-        plan = self._planned(point, level, key, lambda: Planner(self.loss, self.labels, self.signal, point, k).plan())
-        return (self._infinite if k == math.inf else self._finite)(point, plan, level)
+        return self._planned(self._infinite if k == math.inf else self._finite, self._plan_copies, point, level, key)
+
+    def _plan_copies(self, point: Point) -> Plan:
+        return Planner(self.loss, self.labels, self.signal, point, self.k).plan()
 
     def _usable(self, step: float) -> float:
         """At a kink, the curvature lives on an interval as long as the step, which floats must resolve."""
         return max(step, 1e-11) if self.loss.kinked else step
 
-    def _planned(self, point: Point, level: int, key: Any, make: Any) -> Any:
-        """A recent plan serves nearby points, which also keeps finite differences smooth."""
+    def _planned(self, integrate: Any, make_plan: Any, point: Point, level: int, key: Any) -> Array:
+        """A recent plan serves nearby points, for as long as it still holds all the probability."""
         if self.loss.smooth and key in self._plans:
             old, plan = self._plans[key]
-            slack = 2e-3 if level else 0.04
+            slack, defect = _REUSE[min(level, 2)]
             if all(abs(a - b) <= slack * abs(b) for a, b in zip(point, old, strict=True)):
-                return plan
-        self._plans[key] = point, make()
-        return self._plans[key][1]
+                values = integrate(point, plan, level)
+                close = all(abs(a - b) <= 1e-3 * abs(b) for a, b in zip(point, old, strict=True))
+                if close or abs(values[-1] - 1) < defect:
+                    return values
+        self._plans[key] = point, make_plan(point)
+        return integrate(point, self._plans[key][1], level)
 
-    def _single_row(self, point: Point, level: int, key: Any) -> Array:
-        variance = max(point.q_shared, _TINY)
-        point = Point(variance, 0, self._usable(point.step_shared), 0, point.overlap)
-        edges = self._planned(point, level, key, lambda: score_edges(self.loss, self.labels, self.signal, point))
-        w, lengths = on_panels(edges, NODES[level])
-        u, g, h = self.loss.prox(w, point.step_shared)
-        values = np.ones((len(self.means), len(w)))
-        values[:-1] = integrands.single_row(self.means[:-1])(g, h, self.loss.function.value(u))
-        return self._against_density(values, w, lengths, point, level)
+    def _single_row(self, variance: float, step: float, overlap: float, level: int, key: Any) -> Array:
+        point = Point(max(variance, _TINY), 0, self._usable(step), 0, overlap)
+        return self._planned(self._row, self._plan_row, point, level, key)
+
+    def _plan_row(self, point: Point) -> Array:
+        return score_edges(self.loss.for_variance(point.q_shared), self.labels, self.signal, point)
+
+    def _row(self, point: Point, edges: Array, level: int) -> Array:
+        loss = self.loss.for_variance(point.q_shared)
+        x, lengths = on_panels(edges, NODES[level])
+        u, g, h = loss.prox(x, point.step_shared, rough=not level)
+        values = np.ones((len(self.means), len(x)))
+        values[:-1] = integrands.single_row(self.means[:-1])(g, h, loss.function.value(u))
+        return self._against_density(values, x + loss.origin, lengths, point, level)
 
     def _against_density(self, values: Array, w: Array, lengths: Array, point: Point, level: int) -> Array:
         plain, scored = self.labels.density(w, point.overlap, point.q_shared, self.signal, level)
@@ -110,7 +121,7 @@ class CopiesKernel:
         t, lengths = on_panels(plan.windows[0].edges, NODES[level])
         total = np.zeros(len(self.means))
         for rule in plan.smoothing.rules(t, math.sqrt(point.q_fresh), NODES[level]):
-            u, g, h = plan.loss.prox(rule.nodes, point.step_fresh)
+            u, g, h = plan.loss.prox(rule.nodes, point.step_fresh, rough=not level)
             averages = rule.average(np.stack([g, *compiled.of_row(g, h, plan.loss.function.value(u))], axis=-1)).T
             values = np.array(np.broadcast_arrays(*compiled.combine(point.step_shared, *averages[1:])))
             w = t[rule.rows] - point.step_shared * averages[0] + plan.loss.origin
@@ -125,7 +136,7 @@ class CopiesKernel:
             series = Series(self.labels, self.signal, point, window, level, len(t))
             coefficients = series.coefficients[self._scored.astype(int)]
             for rule in plan.smoothing.rules(t, math.sqrt(point.q_fresh), NODES[level]):
-                u, g, h = plan.loss.prox(rule.nodes, point.step_fresh)
+                u, g, h = plan.loss.prox(rule.nodes, point.step_fresh, rough=not level)
                 g = np.minimum(g, plan.largest_gradient)
                 functions = np.array(compiled.of_row(g, h, plan.loss.function.value(u)))
                 weighted = rule.weights * functions[:, None] if g.ndim == 1 else (rule.weights * functions).swapaxes(0, 1)

@@ -9,12 +9,13 @@ from ..errors import NotConverged
 from ..model.inputs import Array
 from .labels import LabelKernel
 from .loss import LossKernel, decay_steps
-from .quadrature import DEPTH, GAUSSIAN_WIDTH, LOG_WIDTH, NODES, TAIL, accumulated, panel_edges, steps
+from .quadrature import DEPTH, GAUSSIAN_WIDTH, LOG_WIDTH, TAIL, accumulated, panel_edges, steps
 from .smoothing import Smoothing, reach_of
 
 _UNIFORM = np.linspace(-1, 1, 33)
-_GRADED = np.sinh(np.linspace(-1, 1, 49) * 9) / math.sinh(9)
+_SPREAD_OUT = np.concatenate([_UNIFORM, np.sinh(np.linspace(-9, 9, 48)[1:-1]) / math.sinh(9)])
 _TILTS = np.outer([1, -1], TAIL * 1.6 ** -np.array([0, 0.5, 1, 2, 3, 4.5, 6, 8, 11])).ravel()
+_PROBE_NODES = 7
 _MAX_PANELS = 200
 WINDOW_EDGE = 16.0  # tapers, from where a window is 1 to where it is 0
 
@@ -30,17 +31,17 @@ class Point(NamedTuple):
 
 
 def score_edges(loss: LossKernel, labels: LabelKernel, signal: float, point: Point, tail: float = TAIL + 0.5) -> Array:
-    """Panels for the score w of a single row, out to `tail` standard deviations."""
+    """Panels for the score w of a single row, out to `tail` deviations, measured from `loss.origin`."""
     variance, _, step, _, overlap = point
     deviation = math.sqrt(variance)
     end = tail * deviation
-    x, needs, _ = loss.variation(-end, end, step, step)
-    w = np.concatenate([x[1:-1], end * _UNIFORM, end * _GRADED])
+    x, needs, _ = loss.variation(-end - loss.origin, end - loss.origin, step, step)
+    w = np.concatenate([x[1:-1], end * _SPREAD_OUT - loss.origin])
     w.sort()
     needed = accumulated(
         steps(np.interp(w, x, accumulated(needs))),
         steps(w) / (GAUSSIAN_WIDTH * deviation),
-        labels.variation(w, overlap, variance, signal),
+        labels.variation(w + loss.origin, overlap, variance, signal),
     )
     return panel_edges(w, needed, loss.corners(step))
 
@@ -67,8 +68,7 @@ class Planner:
 
     def __init__(self, loss: LossKernel, labels: LabelKernel, signal: float, point: Point, k: float) -> None:
         # From here on t is measured from `loss.origin`, and w₀ from 0.
-        near_kink = not loss.smooth and point.q_shared + point.q_fresh > 1e-4 * loss.recentred.origin**2
-        self.loss = loss = loss.recentred if near_kink else loss
+        self.loss = loss = loss.for_variance(point.q_shared + point.q_fresh)
         self.labels, self.point, self.k = labels, point, k
         self.law = point.overlap, point.q_shared, signal
         self.spread, self.deviation = math.sqrt(point.q_shared), math.sqrt(point.q_fresh)
@@ -123,8 +123,8 @@ class Planner:
     def _averages(self, t: Array, tilts: Array) -> tuple[Array, Array]:
         """At each t: the means of g, g² and h over one copy, and log E exp(tilt·V·Σg) for each tilt."""
         means = np.empty((len(t), 3 + len(tilts)))
-        for rule in self.smoothing.rules(t, self.deviation, NODES[0]):
-            _, g, h = self.loss.prox(rule.nodes, self.point.step_fresh)
+        for rule in self.smoothing.rules(t, self.deviation, _PROBE_NODES):
+            _, g, h = self.loss.prox(rule.nodes, self.point.step_fresh, rough=True)
             g = (np.minimum(g, self.largest_gradient) if len(tilts) else g)[..., None]
             exponents = np.minimum(np.maximum(g * (self.point.step_shared * tilts), -40), 600)
             means[rule.rows] = rule.average(np.concatenate([g, g * g, h[..., None], np.expm1(exponents)], axis=-1))

@@ -18,7 +18,7 @@ from ..model.inputs import Array
 from ..model.losses import probability_link
 from .quadrature import LOG_WIDTH, TAIL, gauss_rule, on_panels, steps
 
-_COMPONENTS = (6, 18, 26, 36)  # of the logistic link, by level
+_COMPONENTS = (5, 16, 24, 36)  # of the logistic link, by level
 _ROOT_2PI = math.sqrt(2 * math.pi)
 
 
@@ -51,7 +51,8 @@ class LabelKernel:
         weights, centres, variances = self._by_level[min(level, 3)] or self._mixture(residual, signal)
         scales = (variances + residual) ** -0.5
         z = ((overlap / variance) * w[:, None] - centres) * scales
-        mean = ndtr(z) @ weights + round(1 - weights.sum() / 2, 14)
+        base = 1 - math.fsum(weights.tolist()) / 2
+        mean = ndtr(z) @ weights + (base if base > 1e-14 else 0)
         return gaussian * mean, gaussian * (np.exp(-0.5 * z * z) @ (weights * scales / _ROOT_2PI))
 
     def slope(self, signal: float) -> float:

@@ -42,32 +42,38 @@ class LossKernel:
         self.smooth = not len(at_breaks)
         self.kinked = bool(self._across_kink.any())
 
+    def for_variance(self, variance: float) -> "LossKernel":
+        """If scores reach the last kink, margins are measured from it, so that floats resolve any scale there."""
+        return self if self.smooth or variance < 1e-4 * self.function.breaks[-1] ** 2 else self._recentred
+
     @cached_property
-    def recentred(self) -> "LossKernel":
-        """With margins measured from the last kink, around which floats can then resolve any scale."""
-        if self.smooth:
-            return self
+    def _recentred(self) -> "LossKernel":
         origin = self.function.breaks[-1]
         return LossKernel(self.function.shifted(origin), origin)
 
-    def prox(self, x: Array, step: float) -> Proximal:
-        """Newton's method, started and confined by the table."""
+    def prox(self, x: Array, step: float, rough: bool = False) -> Proximal:
+        """Newton's method, started and confined by the table. If `rough`, one step serves, for about 1e-6."""
         table = self.u - step * self.g
-        cell = np.minimum(np.maximum(table.searchsorted(x), 1), len(table) - 1) - 1
-        low, high = self.u[cell], self.u[cell + 1]
         u = np.interp(x, table, self.u)
+        if rough and self.smooth:
+            slope, curvature = self.function.derivatives(u)
+            u -= (u + step * slope - x) / (1 + step * curvature)
+            slope, curvature = self.function.derivatives(u)
+            return Proximal(u, -slope, curvature / (1 + step * curvature))
+        cell = table[1:-1].searchsorted(x)
+        low, high = self.u[cell], self.u[1:][cell]
         flat = self._across_kink[cell] if self.kinked else None
         tolerance = None
-        for _ in range(80):
+        for iteration in range(80):
             slope, curvature = self.function.derivatives(u)
             stiffness = 1 + step * curvature
             excess = u + step * slope - x
             if flat is not None:
                 excess[flat] = 0
-            if tolerance is None:
-                tolerance = 2e-15 * (np.abs(x) + stiffness * (1 + np.abs(u)))
-            elif (np.abs(excess) <= tolerance).all():
-                break
+            if iteration > self.smooth:  # no sooner can it have converged
+                tolerance = 2e-15 * (np.abs(x) + stiffness * (1 + np.abs(u))) if tolerance is None else tolerance
+                if (np.abs(excess) <= tolerance).all():
+                    break
             u = np.minimum(np.maximum(u - excess / stiffness, low), high)
         else:
             raise NotConverged("the proximal map did not converge: its argument is out of range for this loss")

@@ -83,7 +83,7 @@ def block_expectation(
         max(signal, math.ulp(0.0) ** 0.25),
         inputs.whole("k", k),
     )
-    return dict(zip(BLOCK_MEANS, kernel(point, 3).tolist(), strict=True))
+    return dict(zip(BLOCK_MEANS, kernel(point, 4).tolist(), strict=True))
 
 
 def _expression(name: str, given: Any, named: dict[str, sp.Expr]) -> sp.Expr:

@@ -13,8 +13,8 @@ from ..errors import NotConverged
 from ..model import inputs
 from ..model.inputs import Array, frozen
 
-# Nodes a panel at each level of accuracy. Panels are sized so that 8 give about 1e-4, and 16 about 1e-11.
-NODES = (8, 16, 22, 32, 46, 64)
+# Nodes a panel at each level of accuracy. Panels are sized so that 6 give about 1e-4, and 13 about 1e-10.
+NODES = (6, 13, 17, 24, 34, 48, 64)
 DEPTH = 30.0  # tails are cut where a density has fallen by e^−DEPTH
 TAIL = math.sqrt(2 * DEPTH)
 GAUSSIAN_WIDTH = 6.5  # standard deviations of a Gaussian that one panel resolves

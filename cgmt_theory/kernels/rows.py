@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from ..model.inputs import Array
 from ..model.layout import Layout, Rows
 from ..symbolic import symbols as s
 from ..symbolic.nodes import BlockLoss, Curvature, Gradient, Score
-from .block_prox import BlockProx
+from .block_prox import Blocks
 from .integrands import Means
 from .labels import label_kernel
 from .loss import loss_kernel
@@ -23,26 +23,25 @@ from .loss import loss_kernel
 REPLICATES = 8  # independent scramblings, whose spread gives the error
 SCRAMBLING = 7  # the seed of those
 MAX_ROWS = 128
-_FIRST_LEVEL = 7  # 2^7 points a replicate; each level has four times as many
-_MAX_WORK = 6e7  # rows × (rank + 1) × points in one evaluation
-_BATCH = 60_000  # rows at a time, to stay in cache
+MAX_RANK = 48
+_MAX_WORK = 6e7  # numbers computed in one pass over all the blocks
+_BATCH = 30_000  # numbers in one array, to stay in cache
 _MAX_ENUMERATED_LABELS = 4
 
 
 @dataclass(eq=False)
 class _Sample:
-    """A batch of blocks from one or more replicates: all that does not depend on the unknowns."""
+    """A batch of blocks, along the last axis: all that does not depend on the unknowns."""
 
     replicate: Array
-    mass: Array  # of each block in its replicate's mean
+    mass: Array  # the probability of its labels, where each point carries every labelling
     types: Array
-    factors: Array
     latents: Array
     labels: Array
     weights: Array
-    score: Array | None  # ∇ log P(y | s), if the link has a derivative
     shared_noise: Array
     fresh_noise: Array
+    score: Array | None  # ∇ log P(y | s), if the link has a derivative
     start: Array | None = None
 
 
@@ -58,6 +57,8 @@ class RowsKernel:
         self.loss, self.link = loss_kernel(loss), label_kernel(link)
         self.rows, self.weights = rows, weights
         types, rank = rows.factors.shape
+        if rank > MAX_RANK:
+            raise TooLarge(f"blocks whose rows have their own labels stop at {MAX_RANK} rows, not {rank}")
         names = [term.name for term in layout.terms]
         self.patterns = np.array([rows.patterns.get(n, np.zeros((rank, rank))) for n in names]).reshape(len(names), rank, rank)
         self.diagonals = np.array([rows.diagonals.get(n, np.zeros(types)) for n in names]).reshape(-1, types)
@@ -70,56 +71,51 @@ class RowsKernel:
         position = {s.row_matrix(term): i for i, term in enumerate(layout.terms)}
         position |= {s.cross_pattern(signal): i for i, signal in enumerate(layout.signals)}
         self._asked = [(type(mean), position[mean.args[0]] if mean.args else 0) for mean in means]
-        first = REPLICATES * 2**_FIRST_LEVEL * self.size * (rank + 1) * len(self._label_patterns() or "y")
-        self.levels = max(1 + int(math.log(_MAX_WORK / first, 4)), 2)
-        self._samples: dict[int, list[_Sample]] = {}
+        self._first = 9 if self.loss.kinked else 7  # the curvature jumps at a kink, which takes more points
+        each = REPLICATES * (self.size + rank**2 + rank**3 / 10) * (len(self._label_patterns()) or 1)
+        self.levels = max(int(math.log2(_MAX_WORK / (each * (1 + 7 * self.loss.kinked)))) - self._first - 1, 2)
+        self._last: tuple[list[float], int, Array] = [math.nan], 0, np.empty(0)
+        self._engines: list[Any] = []
+        self._drawn: list[list[_Sample]] = []
         self._axes: Array | None = None
 
     def __call__(self, q: Array, step: Array, overlap: Array, level: int) -> Array:
-        cross = np.tensordot(overlap, self.crosses, 1)
+        basis, cross = self.rows.factors, np.tensordot(overlap, self.crosses, 1)
         loading = cross @ self.latent_inverse
         root = self._root(np.tensordot(q, self.patterns, 1) - loading @ cross.T, np.abs(q).max(initial=0))
         step_root = _symmetric_root(np.tensordot(step, self.patterns, 1), np.abs(step).max(initial=0))
         deviations, fresh_steps = np.sqrt(q @ self.diagonals), step @ self.diagonals
-        if level not in self._samples:
-            self._samples = {**{n: old for n, old in self._samples.items() if n < 2}, level: self._draw(level)}
-        totals = np.zeros((REPLICATES, len(self._asked)))
-        for sample in self._samples[level]:
-            shared = sample.latents @ loading.T + sample.shared_noise @ root.T
-            w = (sample.factors @ shared[..., None])[..., 0] + deviations[sample.types] * sample.fresh_noise
-            factors = sample.factors * sample.labels[..., None]
-            prox = BlockProx(self.loss, sample.weights, fresh_steps[sample.types], factors @ step_root, step_root)
-            sample.start, value, g, h = prox.solve(w * sample.labels, sample.start)
-            per_block = self._integrands(sample, prox, factors, loading, value, g, h)
-            for column, values in enumerate(per_block):
-                totals[:, column] += np.bincount(sample.replicate, sample.mass * values, REPLICATES)
-        return totals
+        point, samples = np.concatenate([q, step, overlap]).tolist(), self._samples(level)
+        known_point, known, totals = self._last
+        if point != known_point or known > len(samples):  # otherwise only the new points need evaluating
+            known, totals = 0, np.zeros((REPLICATES, len(self._asked)))
+        totals = totals.copy()
+        for sample in samples[known:]:
+            shared = basis @ (loading @ sample.latents + root @ sample.shared_noise)
+            types = sample.types.astype(int)
+            w = np.take_along_axis(shared, types, 0) + deviations[types] * sample.fresh_noise
+            blocks = Blocks(self.loss, 2e-4 if level > 2 else 1e-8, basis @ step_root, w, sample.labels, sample.weights, types, fresh_steps[types])
+            margins, g, damped = blocks.solve(sample.start)
+            sample.start = g
+            projected, diagonal = blocks.curvature(damped, basis, step_root)
+            pulled = basis.T @ blocks.by_type(g)
+            if sample.score is not None:
+                scored = pulled[:, None] * sample.score
+            else:  # move the derivative from the link onto the Gaussian density
+                scored = pulled[:, None] * (self.latent_inverse @ sample.latents) + np.einsum("ijn,jl->iln", projected, loading)
+            integrands = {
+                Gradient: _paired(self.patterns, pulled[:, None] * pulled) + self.diagonals @ blocks.by_type(g * g),
+                Curvature: _paired(self.patterns, projected) + self.diagonals @ diagonal,
+                Score: _paired(self.crosses, scored),
+                BlockLoss: [(sample.weights * self.loss.function.value(margins)).sum(0)],
+            }
+            for column, (kind, index) in enumerate(self._asked):
+                totals[:, column] += np.bincount(sample.replicate, sample.mass * integrands[kind][index], REPLICATES)
+        self._last = point, len(samples), totals
+        return totals / self._points(level)
 
-    def _integrands(
-        self, sample: _Sample, prox: BlockProx, factors: Array, loading: Array, *rows: Array
-    ) -> list[Array]:
-        value, g, h = rows
-        pulled = (g[:, None] @ factors)[:, 0]
-        projected, diagonal = prox.curvature(h, factors)
-        if sample.score is not None:
-            scored = pulled[:, :, None] * sample.score[:, None]
-        else:  # move the derivative from the link onto the Gaussian density
-            scored = pulled[:, :, None] * (sample.latents @ self.latent_inverse)[:, None] + projected @ loading
-
-        def paired(matrices: Array, pattern: Array) -> Array:
-            return matrices.reshape(len(matrices), -1) @ pattern.ravel()
-
-        def fresh(values: Array, index: int) -> Any:
-            on = self.diagonals[index]
-            return (values * on[sample.types]).sum(1) if on.any() else 0
-
-        rules: dict[type, Callable[[int], Array]] = {
-            Gradient: lambda i: ((pulled @ self.patterns[i]) * pulled).sum(1) + fresh(g * g, i),
-            Curvature: lambda i: paired(projected, self.patterns[i]) + fresh(diagonal, i),
-            Score: lambda i: paired(scored, self.crosses[i]),
-            BlockLoss: lambda i: value.sum(1),
-        }
-        return [rules[kind](index) for kind, index in self._asked]
+    def _points(self, level: int) -> int:
+        return 2 ** (self._first + level + 2 * bool(level))
 
     def _root(self, covariance: Array, scale: float) -> Array:
         """A root that is smooth in the unknowns, with the first Sobol axes on the widest directions."""
@@ -134,42 +130,42 @@ class RowsKernel:
             return []
         return [(1.0, *rest) for rest in itertools.product((1.0, -1.0), repeat=count - 1)]
 
-    def _draw(self, level: int) -> list[_Sample]:
+    def _samples(self, level: int) -> list[_Sample]:
+        """Each level continues the sequences of the one before."""
         from scipy.stats.qmc import Sobol  # slow to import, and most solves never need it
 
-        draws, labels = self.rows.draws, len(self.rows.latent)
-        by_row = self.weights.shape[1] > 1
-        choosing = (np.count_nonzero(draws, axis=1) - 1) * (self.k // len(draws) if by_row else 1)
+        draws, labellings = self.rows.draws, len(self._label_patterns())
+        choosing = (np.count_nonzero(draws, axis=1) - 1) * (self.k // len(draws) if self.weights.shape[1] > 1 else 1)
         widths = [
             self.latent_root.shape[1], int(choosing.sum()), self.rows.factors.shape[1], int(len(self.weights) > 1),
-            0 if self._label_patterns() else labels, self.size * bool(self.diagonals.any()),
+            0 if labellings else len(self.rows.latent), self.size * bool(self.diagonals.any()),
         ]  # fmt: skip
-        exponent = _FIRST_LEVEL + 2 * level
-        engines = (Sobol(max(sum(widths), 1), rng=np.random.default_rng([SCRAMBLING, i])) for i in range(REPLICATES))
-        points = np.concatenate([engine.random_base2(exponent) for engine in engines]) + 2.0**-31
-        replicate = np.repeat(np.arange(REPLICATES), 2**exponent)
-        batch = max(_BATCH // (self.size * len(self._label_patterns() or "y")), 1)
-        cuts = np.cumsum(widths)
-        return [
-            self._sample(replicate[i : i + batch], 2.0**-exponent, np.split(points[i : i + batch], cuts, axis=1))
-            for i in range(0, len(points), batch)
-        ]
+        if not self._engines:
+            seeds = (np.random.default_rng([SCRAMBLING, i]) for i in range(REPLICATES))
+            self._engines = [Sobol(max(sum(widths), 1), rng=seed) for seed in seeds]
+        batch = max(_BATCH // ((self.size + widths[2] ** 2 // 4) * (labellings or 1)), 64)
+        while len(self._drawn) <= level:
+            count = self._points(len(self._drawn)) - self._engines[0].num_generated
+            points = np.concatenate([engine.random(count) for engine in self._engines]) + 2.0**-31
+            replicate = np.repeat(np.arange(REPLICATES), count)
+            self._drawn.append([
+                self._sample(replicate[i : i + batch], np.split(points[i : i + batch], np.cumsum(widths), axis=1))
+                for i in range(0, len(points), batch)
+            ])  # fmt: skip
+        return [sample for drawn in self._drawn[: level + 1] for sample in drawn]
 
-    def _sample(self, replicate: Array, mass: float, uniforms: Sequence[Array]) -> _Sample:
+    def _sample(self, replicate: Array, uniforms: Sequence[Array]) -> _Sample:
         for_latents, for_types, for_shared, for_weights, for_labels, for_fresh = uniforms[:6]
         latents = ndtri(for_latents) @ self.latent_root.T
         origin, labels, chance, score = self._labelled(latents, for_labels)
-        latents = latents[origin]
         types = self._types(for_types)[origin] if for_types.size else self._types(for_types[:1])
         weights = self.weights
         if for_weights.size:
             ordered = weights[np.argsort(weights.sum(1))]
             weights = ordered[(for_weights[origin, 0] * len(weights)).astype(int)]
-        return _Sample(
-            replicate[origin], mass * chance, types, self.rows.factors[types], latents,
-            labels, weights, score, ndtri(for_shared)[origin],
-            ndtri(for_fresh)[origin] if for_fresh.size else np.zeros((1, 1)),
-        )  # fmt: skip
+        fresh = ndtri(for_fresh)[origin] if for_fresh.size else np.zeros((1, 1))
+        by_block = (types.astype(np.int16), latents[origin], labels, weights, ndtri(for_shared)[origin], fresh, score)
+        return _Sample(replicate[origin], chance, *(x if x is None else x.T.copy() for x in by_block))
 
     def _labelled(self, latents: Array, uniforms: Array) -> tuple[Array, Array, Array, Array | None]:
         """For each block: its point, its labels, their probability as a weight, and the score."""
@@ -206,6 +202,11 @@ class RowsKernel:
                 taken += (table[size - taken] < next(columns)[:, None]).sum(1)
                 types[:, group::groups][upto >= taken[:, None]] = following
         return np.pad(types, ((0, 0), (int(self.kept), 0)))
+
+
+def _paired(patterns: Array, matrices: Array) -> Array:
+    """The sum of the entrywise products of each pattern with each block's matrix."""
+    return np.tensordot(patterns, matrices, 2)
 
 
 def _symmetric_root(matrix: Array, scale: float) -> Array:

@@ -63,12 +63,16 @@ class Block:
         return True
 
 
-def copies(channel: Channel, beta: Array, augmented: bool) -> Block:
-    """k exchangeable copies of an original, with its label."""
-    block = Block("copies", beta, channel.frame.shares)
+def copies(channel: Channel, beta: Array, augmented: bool, weighted: bool) -> Block:
+    """k copies of an original, with its label. They are exchangeable unless their weights differ."""
+    block = Block("weighted_copies" if weighted else "copies", beta, channel.frame.shares)
     block.add_signal("", channel.cross, channel.covariance)
-    block.add_term("C" if augmented else "", channel.shared, "ones", ("", ""))
+    block.add_term(shared := "C" if augmented else "", channel.shared, "ones", ("", ""))
     block.add_term("D", channel.fresh, "identity")
+    if channel.frame.symbolic:
+        return block
+    one = np.ones((1, 1))
+    block.rows = Rows(one, one, {shared: one}, {"D": one[0]}, {"": one}, one * block.signal_of(channel.covariance))
     return block
 
 

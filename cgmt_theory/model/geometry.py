@@ -51,7 +51,7 @@ class Geometry:
 
 _FIELDS = (
     "p", "augmentation", "covariance", "test_covariance", "beta", "signal", "keep_original",
-    "row_covariance", "terms", "label_mix", "feature_law",
+    "row_covariance", "terms", "label_mix", "feature_law", "weights_differ_within_blocks",
 )  # fmt: skip
 _recent: OrderedDict[Hashable, tuple[Any, Geometry]] = OrderedDict()
 
@@ -88,7 +88,7 @@ def block_of(model: Model, channels: Sequence[Channel], draws: Array, beta: Arra
         terms = [(rows, frame.operator(features)) for rows, features in model.own_labels]
         return blocks.own_labels(terms, model.label_mix, beta, frame.shares)
     if len(channels) == 1:
-        return blocks.copies(channels[0], beta, model.augmentation is not None)
+        return blocks.copies(channels[0], beta, model.augmentation is not None, model.weights_differ_within_blocks)
     return blocks.choices(channels, draws, beta, ("O", "C") if model.keep_original and len(channels) == 2 else None)
 
 

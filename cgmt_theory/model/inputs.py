@@ -4,7 +4,7 @@ import difflib
 import math
 import numbers
 import weakref
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -70,8 +70,10 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def choice(name: str, value: Any, options: Iterable[str]) -> str:
+def choice(name: str, value: Any, options: Collection[str]) -> str:
     """The option that `value` spells, whatever its letter case and separators."""
+    if isinstance(value, str) and value in options:
+        return value
     spelled = {_plain(option): option for option in options}
     if not isinstance(value, str) or _plain(value) not in spelled:
         raise InvalidInput(f"unknown {name} {_brief(value)}; {suggestion(str(value), spelled.values())}")

@@ -10,7 +10,7 @@ from typing import Literal
 
 from .inputs import Array
 
-Kind = Literal["copies", "sectors", "pairs", "own_labels"]
+Kind = Literal["copies", "weighted_copies", "sectors", "pairs", "own_labels"]
 
 
 @dataclass(frozen=True)

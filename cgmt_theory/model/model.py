@@ -256,6 +256,10 @@ class Model(metaclass=_NamesItsArguments):
         weights = weights.reshape(shape)
         return weights[:, :1] if (weights == weights[:, :1]).all() else weights
 
+    @property
+    def weights_differ_within_blocks(self) -> bool:
+        return self.weights is not None and self.row_weights.shape[1] > 1
+
     def beta_direction(self) -> Array | None:
         """β* before it is scaled to `signal`; None if it is constant."""
         return draw_beta(self.beta, self.p) if callable(self.beta) else self.beta

@@ -108,13 +108,13 @@ def terms(problem: Problem) -> str:
             "own_labels": rf"${vector} = {matrix}\beta^*$ goes with ${pattern} = {rows}$" + (r" times $B^\top$." if model.label_mix is not None else "."),
             "sectors": rf"${vector} = {matrix}\beta^*$ goes with ${pattern} = d_{{{signal.name}}}$.",
             "pairs": rf"${vector} = \operatorname{{Cov}}[x_a, x]\,\beta^*$ for those rows goes with ${pattern} = e_{{{signal.name}}}$.",
-        }[layout.kind])  # fmt: skip
+        }[layout.kind.removeprefix("weighted_")])  # fmt: skip
     return "\n".join(lines)
 
 
 def _term(term: Term, layout: Layout, model: Model) -> str:
     matrix, rows, name = tex(s.feature_matrix(term)), tex(s.row_matrix(term)), term.name
-    if layout.kind == "copies":
+    if layout.kind.endswith("copies"):
         if term.pattern == "identity":
             return r"$D = \operatorname{Var}\phi(x) - \operatorname{Cov}[\phi_1(x), \phi_2(x)]$ goes with $R = I$."
         shared = r"\operatorname{Cov}[\phi_1(x), \phi_2(x)]" if name else r"\Sigma_o"

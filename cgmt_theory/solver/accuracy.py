@@ -41,8 +41,7 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
     best, floor = None, 10 * KINK_NOISE * equations.kernel.loss.kinked
     for level in range(1, equations.kernel.levels - 1):
         try:
-            # The last step is taken unchecked, and superlinear convergence leaves far less than its size.
-            aim = 30 * tolerance if level == 1 else max(tolerance / 10, _rounding(state))
+            aim = tolerance / 8 if level == 1 else max(tolerance / 30, _rounding(state))
             iterate(at_level(equations, level), state, aim, spacing(equations, level))
             before = equations.outputs(state.x, state.values[-1])
             values = equations(state.x, level + 1).values
@@ -55,12 +54,13 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
         state.advance(values, step := state.step(values))
         outputs = equations.outputs(state.x, state.values[-1])
         change = max(largest((outputs - before) / equations.scales(outputs)), largest(step), equations.kernel.defect)
-        root = Root(equations, State(**vars(state)), outputs, _SAFETY * change + _rounding(state) + floor, level + 1)
+        rounding = _rounding(state)
+        root = Root(equations, State(**vars(state)), outputs, _SAFETY * change + rounding + floor, level + 1)
         if best is not None and best.rel_error / 3 < root.rel_error < 1e-5:
             # Rounding noise, which finer rules do not lessen. Either sample of it may be small by luck.
             return replace(root, rel_error=2 * max(root.rel_error, best.rel_error))
         best = root
-        if _SAFETY * change <= max(tolerance - _rounding(state), _rounding(state)):
+        if _SAFETY * change <= max(tolerance - rounding, rounding):
             break
     assert best is not None
     return best
@@ -75,7 +75,6 @@ def _rounding(state: State) -> float:
 def _by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root:
     level, repeats = 1, 0
     while True:
-        before = equations.outputs(state.x, state.values[-1])
         values, replicates = equations(state.x, level)
         assert replicates is not None
         step = state.step(values)
@@ -85,18 +84,22 @@ def _by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Roo
             if repeats > 8:
                 raise NotConverged("Newton's method did not settle on the Sobol rule")
             continue
-        left_out = [_moved(equations, state, row) for row in replicates]
-        state.advance(values, step)
-        outputs = equations.outputs(state.x, state.values[-1])
+        before = equations.outputs(state.x, values[-1])
+        left_out, outputs = [_moved(equations, state, row) for row in replicates], _moved(equations, state, values)
         scales = equations.scales(outputs)
         sampling = _STANDARD_ERRORS * largest(np.std(left_out, axis=0) * math.sqrt(len(left_out) - 1) / scales)
         # The Jacobian comes from a coarser rule, so a share of the last step may be wrong.
         unsettled = (0.1 if equations.kernel.loss.smooth else 0.3) * largest((outputs - before) / scales)
         last = level == equations.kernel.levels - 1
-        if sampling + unsettled <= tolerance or (last and unsettled < sampling / 3) or repeats > 8:
+        finished = sampling + unsettled <= tolerance or (last and unsettled < sampling / 3) or repeats > 8
+        more_points = not last and sampling > max(tolerance - unsettled, 0.8 * tolerance)
+        if finished or not more_points or unsettled > 0.15 * tolerance:  # staying put reuses the points so far
+            state.advance(values, step)
+        if finished:
             return Root(equations, state, outputs, sampling + unsettled + 1e-9, level)
-        if sampling > 0.85 * tolerance and not last:
-            level += 1
+        if more_points:
+            # Each level doubles the points, and the error falls at best in proportion.
+            level = min(level + max(int(math.log2(sampling / tolerance) + 1), 1), equations.kernel.levels - 1)
         else:
             repeats += 1
 

@@ -7,6 +7,7 @@ from typing import Any
 import sympy as sp
 
 from ..kernels.features import scalar_function
+from ..model.layout import Term
 from ..symbolic import symbols as s
 from ..symbolic.equations import System
 from ..symbolic.nodes import BlockLoss, BlockMean, Constant, Word, coefficients
@@ -25,6 +26,8 @@ class Compiled:
     hats_from_means: Any
     # Multipliers that may have either sign, each with the two positive ones that set its scale.
     signed: tuple[tuple[int, int, int], ...]
+    curvatures: dict[Term, int]  # where each term's V̂ is among the hats
+    steps: dict[Term, int]  # and its V among the bars, if it is there
 
 
 @lru_cache(maxsize=256)
@@ -55,6 +58,8 @@ def compiled(system: System) -> Compiled:
         scalar_function(tuple(weights), bars + parameters),
         scalar_function(tuple(unknowns[x] for x in hats), means + parameters),
         tuple(signed),
+        {term: hats.index(s.unknown("Vhat", term)) for term in layout.terms},
+        {term: bars.index(x) for term in layout.terms if (x := s.unknown("V", term)) in bars},
     )  # fmt: skip
 
 

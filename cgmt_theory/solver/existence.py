@@ -34,8 +34,7 @@ def follow_branch(equations: FixedPoint, decide: bool) -> Threshold:
         state = _easy_start(equations, level)
         if state is None:
             return Threshold(0.0, 0.0, None)
-        layout, bars = equations.compiled.system.layout, equations.compiled.bars
-        steps = [bars.index(x) for t in layout.terms if not t.between and (x := s.unknown("V", t)) in bars]
+        steps = [index for term, index in equations.compiled.steps.items() if not term.between]
 
         def log_step(x: Array) -> float:
             values = equations.bars(x)

@@ -140,11 +140,10 @@ class FixedPoint:
         self.unpenalised = not self.lasso and not penalty.any()
         # A curvature far below the penalty has no effect, and may underflow, so its logarithm has a floor.
         self.sizes = {t: op.size(self.features.matrices[s.feature_matrix(t)]) for t in layout.terms if not t.between}
-        self._floors = np.zeros(len(hats))
+        self._floors = [0.0] * len(hats)
         for term, size in self.sizes.items():
-            self._floors[hats.index(s.unknown("Vhat", term))] = 1e-3 * max(penalty.min(), 0) / size
-        self._signed = np.array(self.compiled.signed, dtype=int).reshape(-1, 3).T
-        self._signal_unit = [1 / (self.model.kappa * max(self.signal, 1.0))]
+            self._floors[self.compiled.curvatures[term]] = 1e-3 * max(float(penalty.min()), 0) / size
+        self._signal_unit = 1 / (self.model.kappa * max(self.signal, 1.0))
 
     def penalty_spectrum(self) -> Array:
         """The eigenvalues of the quadratic penalty; for a ridge plus a checked matrix, bounds on them."""
@@ -163,20 +162,18 @@ class FixedPoint:
             raise NoMinimiser("a linear term may be unbounded below without a ridge penalty; take lam > 0")
         return spectrum
 
-    def encode(self, hats: Any) -> Array:
-        shifted = np.concatenate([hats + self._floors, self._signal_unit])
-        own, first, second = self._signed
-        ratios = shifted[own] / np.sqrt(shifted[first] * shifted[second])
-        shifted[own] = 1
-        x = np.log(shifted[:-1])
-        x[own] = np.arcsinh(ratios)
-        return x
+    # These two run several times an evaluation on a few numbers, where plain floats beat NumPy.
+    def encode(self, hats: Any) -> list[float]:
+        shifted = [hat + floor for hat, floor in zip(hats, self._floors, strict=True)] + [self._signal_unit]
+        signed = {own: math.asinh(shifted[own] / math.sqrt(shifted[a] * shifted[b])) for own, a, b in self.compiled.signed}
+        return [signed[i] if i in signed else math.log(shifted[i]) for i in range(len(hats))]
 
     def decode(self, x: Array) -> list[float]:
-        shifted = np.concatenate([np.exp(x), self._signal_unit])
-        own, first, second = self._signed
-        shifted[own] = np.sinh(x[own]) * np.sqrt(shifted[first] * shifted[second])
-        return (shifted[:-1] - self._floors).tolist()
+        values = x.tolist()
+        shifted = [*map(math.exp, values), self._signal_unit]
+        for own, a, b in self.compiled.signed:
+            shifted[own] = math.sinh(values[own]) * math.sqrt(shifted[a] * shifted[b])
+        return [value - floor for value, floor in zip(shifted, self._floors, strict=False)]
 
     def bars(self, x: Array) -> Any:
         return self._bars(*self.decode(x), *self.parameters.values())
@@ -191,23 +188,24 @@ class FixedPoint:
         count = len(self.compiled.system.layout.terms)
         return self.kernel(*np.split(np.array(coefficients, dtype=float), [count, 2 * count]), level)
 
-    def mapped(self, means: Array) -> Array:
+    def _residual(self, x: Array, means: Array) -> Array:
         hats = self.compiled.hats_from_means(*means.tolist(), *self.parameters.values())
-        return np.append(self.encode(hats), math.asinh(means[-1] * 1e100) - math.log(2e100))
+        values = np.array([*self.encode(hats), math.asinh(means[-1] * 1e100) - math.log(2e100)])
+        values[:-1] -= x
+        return values
 
     def __call__(self, x: Array, level: int) -> Evaluation:
         try:
             with np.errstate(all="raise", under="ignore"):
                 means = self.block_means(self.compiled.coefficients(*self.bars(x), *self.parameters.values()), level)
-                origin = np.append(x, 0.0)
-                values = self.mapped(means if self.exact else means.mean(0)) - origin
-                if not np.isfinite(values).all():
+                values = self._residual(x, means if self.exact else means.mean(0))
+                if not math.isfinite(values.sum()):
                     raise FloatingPointError
                 if self.exact:
                     return Evaluation(values)
                 # Jackknifed, since a single replicate may miss a rare kind of row altogether.
                 left_out = (means.sum(0) - means) / (len(means) - 1)
-                return Evaluation(values, np.array([self.mapped(row) - origin for row in left_out]))
+                return Evaluation(values, np.array([self._residual(x, row) for row in left_out]))
         except (ArithmeticError, ValueError) as error:
             raise NotConverged("the equations left the range of floating-point numbers") from error
 

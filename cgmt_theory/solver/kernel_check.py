@@ -7,7 +7,6 @@ import sympy as sp
 
 from ..kernels.copies import CopiesKernel
 from ..model.inputs import Array
-from ..model.layout import Rows
 from ..montecarlo.blocks import sample_blocks
 from ..symbolic import symbols as s
 from ..symbolic.nodes import BlockLoss, Curvature, Gradient
@@ -25,10 +24,9 @@ def kernel_gaps(root: Root, seed: int) -> dict[str, float]:
     given = np.array(compiled.coefficients(*equations.bars(root.state.x), *equations.parameters.values()), float)
     q, step, overlap = np.split(given, [len(layout.terms), 2 * len(layout.terms)])
     rows, k = equations.geometry.block.rows, model.k
-    if rows is None:
-        one, k = np.ones((1, 1)), min(k, _LARGEST_BLOCK)
-        by_pattern = [{t.name: one[0] if x == "identity" else one for t in layout.terms if t.pattern == x} for x in ("ones", "identity")]
-        rows = Rows(one, one, *by_pattern, {"": one}, one * equations.signal)  # type: ignore[call-arg]
+    assert rows is not None
+    if equations.exact:
+        k = min(k, _LARGEST_BLOCK)
         kernel = CopiesKernel(compiled.means, equations.loss, model.link, equations.signal, k, model.row_weights)
         expected = kernel(equations.point(given), 2)
     else:

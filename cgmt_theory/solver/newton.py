@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dgesv
 
 from ..errors import NotConverged
 from ..model.inputs import Array
@@ -21,10 +22,12 @@ class State:
 
     def step(self, values: Array) -> Array:
         count = len(self.x)
-        try:
-            return -np.linalg.solve(self.jacobian[:count], values[:count])
-        except np.linalg.LinAlgError:
-            raise NotConverged("the Jacobian of the equations is singular") from None
+        if not count:
+            return values[:0]
+        *_, step, singular = dgesv(self.jacobian[:count], values[:count])  # a fifth of np.linalg's overhead
+        if singular:
+            raise NotConverged("the Jacobian of the equations is singular")
+        return -step
 
     def advance(self, values: Array, step: Array) -> None:
         self.x, self.values = self.x + step, values + self.jacobian @ step
@@ -36,20 +39,20 @@ def differences(function: Residual, x: Array, values: Array, spacing: float) -> 
 
 
 def largest(vector: Array) -> float:
-    return float(np.abs(vector).max(initial=0))
+    return max(map(abs, vector.ravel().tolist()), default=0.0)
 
 
 def iterate(function: Residual, state: State, tolerance: float, spacing: float, budget: int = 60) -> None:
-    """Move `state` until Newton's step is below `tolerance`, and take that step too.
+    """Move `state` until Newton's step, which is then taken unchecked, should leave less than `tolerance`.
 
     Broyden's update serves while it makes progress, and finite differences replace it when it does not.
     """
     values = function(state.x)
-    radius, fresh, slow = 3.0, False, 0
+    radius, fresh, slow, rate = 3.0, False, 0, 0.3
     for _ in range(budget):
         step = state.step(values)
         length = largest(step)
-        if length <= tolerance:
+        if length * rate <= tolerance:
             state.advance(values, step)
             return
         share = min(1.0, radius / length)
@@ -64,9 +67,10 @@ def iterate(function: Residual, state: State, tolerance: float, spacing: float, 
             contraction < 1 - share / 8 or np.linalg.norm(trial[:count]) < (1 - share / 8) * np.linalg.norm(values[:count])
         ):
             step *= share
-            state.jacobian = state.jacobian + np.outer(trial - values - state.jacobian @ step, step / (step @ step))
+            state.jacobian = state.jacobian + (trial - values - state.jacobian @ step)[:, None] * (step / (step @ step))
             state.x, values, fresh = state.x + step, trial, False
             radius = min(max(radius, 2 * share * length), 5.0)
+            rate = min(max(contraction, 1e-3), 1.0)
             slow = slow + 1 if contraction > 0.6 else 0
             if slow < 3:
                 continue

@@ -12,11 +12,12 @@ from .newton import State
 from .search import by_continuation, rough_root, starting_state
 
 # The accuracy aimed at by default, and the worst that is returned rather than raised.
-SMOOTH, NON_SMOOTH, SOBOL = (1e-9, 1e-5), (1e-7, 1e-4), (1e-3, 3e-2)
+ONE_ROW, COPIES, KINKED, SOBOL = (1e-9, 1e-5), (1e-8, 1e-5), (1e-7, 1e-4), (1e-3, 5e-2)
 
 
 def find_root(equations: FixedPoint, tolerance: float | None = None, start: State | None = None) -> Root:
-    default = SOBOL if not equations.exact else SMOOTH if equations.kernel.loss.smooth else NON_SMOOTH
+    default = COPIES if len(equations.sizes) > 1 and equations.model.k > 1 else ONE_ROW
+    default = SOBOL if not equations.exact else KINKED if equations.kernel.loss.kinked else default
     aim, worst = default if tolerance is None else (tolerance, tolerance)
     root = _any_root(equations, aim, worst, start)
     if root.rel_error > worst:

@@ -1,15 +1,18 @@
 """Finds the root with no starting point, to the accuracy of the coarsest rule."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ..errors import NotConverged
 from ..model.inputs import Array
 from ..symbolic import symbols as s
+from ..symbolic.nodes import Curvature, Gradient, Score
 from .fixed_point import FixedPoint
 from .newton import Residual, State, iterate
+
+_FRESH_GRADIENT = Gradient()
 
 
 def at_level(equations: FixedPoint, level: int) -> Residual:
@@ -29,50 +32,49 @@ def starting_state(x: Array, extra: int = 1) -> State:
 
 
 def first_guess(equations: FixedPoint) -> Array:
-    """The multipliers of a mild, undamped fit, damped by the steps V that they imply."""
-    layout, hats = equations.compiled.system.layout, equations.compiled.hats
-    definite = np.array([not term.between for term in layout.terms], dtype=float)
-    rows = 1.0 if equations.model.k == math.inf else equations.model.rows
-    if equations.exact:
-        weight = float(equations.model.row_weights.mean())
-        sizes = [0.4 * weight * rows if mean.args or mean.degree == 1 else 0.4 * weight * rows**0.5 for mean in equations.compiled.means]
-        kinds = {"Curvature": 0.4, "Score": 0.4 / math.sqrt(1 + equations.signal / 3)}
-        means = np.array([
-            size**mean.degree * kinds.get(type(mean).__name__, 1.0)
-            for size, mean in zip(sizes, equations.compiled.means, strict=True)
-        ])  # fmt: skip
+    """The multipliers of a mild fit, damped by the steps V that they imply."""
+    compiled, model = equations.compiled, equations.model
+    rows = 1.0 if model.k == math.inf else model.rows
+    if equations.exact:  # each row has a gradient of about 0.4 and a curvature of about 0.16
+        total = 0.4 * rows * (1 if model.weights is None else float(model.row_weights.mean()))
+        typical = {Gradient: total**2, Curvature: 0.4 * total, Score: 0.4 * total / math.sqrt(1 + equations.signal / 3)}
+        means = [typical.get(type(x), total) / (rows if x == _FRESH_GRADIENT else 1) for x in compiled.means]
     else:
+        layout = compiled.system.layout
+        definite = np.array([not term.between for term in layout.terms], dtype=float)
         coefficients = np.concatenate([definite, 0.3 * definite / rows, np.zeros(len(layout.signals))])
-        means = equations.block_means(coefficients, 0).mean(0)
-    undamped = np.array(equations.compiled.hats_from_means(*means, *equations.parameters.values()), dtype=float)
-    degrees = np.array([2 if hat.name.startswith("qhat") else 1 for hat in hats])
-    steps = [equations.compiled.bars.index(x) if (x := s.unknown("V", t)) in equations.compiled.bars else None for t in layout.terms]
-    curvatures = [undamped[hats.index(s.unknown("Vhat", term))] for term in layout.terms]
-    coherence = [1 / rows if term.pattern == "identity" else 1.0 for term in layout.terms]
-    damping = 1.0
+        means = equations.block_means(coefficients, 0).mean(0).tolist()
+    undamped = compiled.hats_from_means(*means, *equations.parameters.values())
+    degrees = [2 if hat.name.startswith("qhat") else 1 for hat in compiled.hats]
+
+    def damped(factor: float) -> Array:
+        try:
+            return np.array(equations.encode([hat * factor**n for hat, n in zip(undamped, degrees, strict=True)]))
+        except (ArithmeticError, ValueError):
+            raise NotConverged("the loss is flat at small margins, which leaves nothing to start from") from None
+
+    x = damped(1.0)
     for _ in range(4):
-        bars = equations.bars(equations.encode(undamped * damping**degrees))
-        load = sum(bars[i] * c * w for i, c, w in zip(steps, curvatures, coherence, strict=True) if i is not None)
-        damping = 1 / (1 + max(load, 0) * equations.parameters[s.kappa])
-    return equations.encode(undamped * damping**degrees)
+        bars = equations.bars(x)
+        load = sum(
+            bars[index] * undamped[compiled.curvatures[term]] / (rows if term.pattern == "identity" else 1)
+            for term, index in compiled.steps.items()
+        )
+        x = damped(1 / (1 + max(load, 0) * equations.parameters[s.kappa]))
+    return x
 
 
-def rough_root(equations: FixedPoint, start: State | None = None) -> State:
-    state = start or starting_state(first_guess(equations))
-    iterate(at_level(equations, 0), state, rough_tolerance(equations), spacing(equations, 0), budget=45)
+def rough_root(equations: FixedPoint) -> State:
+    state = starting_state(first_guess(equations))
+    iterate(at_level(equations, 0), state, 5e-3, spacing(equations, 0), budget=45)
     return state
-
-
-def rough_tolerance(equations: FixedPoint) -> float:
-    return 2e-3 if equations.kernel.loss.smooth else 2e-2
 
 
 def by_continuation(equations: FixedPoint, level: int) -> State:
     """From a ridge so strong that the problem is easy, down to the model's own."""
     target = equations.parameters[s.lam]
     guess = equations.decode(first_guess(equations))
-    hats = equations.compiled.hats
-    curvature = sum(abs(guess[hats.index(s.unknown("Vhat", term))]) * size for term, size in equations.sizes.items())
+    curvature = sum(abs(guess[equations.compiled.curvatures[term]]) * size for term, size in equations.sizes.items())
     easy = 10 * (curvature + 1 / equations.model.kappa + equations.parameters.get(s.l1, 0) ** 2)
     lowest = 1e-2 * target or 1e-14 * easy
 
@@ -91,7 +93,7 @@ def by_continuation(equations: FixedPoint, level: int) -> State:
     return state
 
 
-def follow(at: Callable[[float], Residual], state: State, start: float, end: float, tolerance: float, spacing: float):  # type: ignore[no-untyped-def]
+def follow(at: Callable[[float], Residual], state: State, start: float, end: float, tolerance: float, spacing: float) -> Iterator[float]:
     """Carry a root along a parameter, with steps that adapt, yielding each value reached."""
     stride, slope, position = 1.5, np.zeros(len(state.x)), start
     while position != end:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -103,7 +104,7 @@ def primary_objective(source: Model | Augmentation | None) -> sp.Expr:
     )
 
 
-@sp.cacheit
+@lru_cache(maxsize=256)
 def _objective(loss: sp.Expr, lasso: bool, quadratic: bool, averaged: bool, infinite: bool) -> sp.Expr:
     penalties = [s.lam * Form(s.beta, s.beta) / 2]
     penalties += [Form(s.beta, s.penalty, s.beta) / 2] * quadratic + [s.l1 * L1Norm(s.beta)] * lasso

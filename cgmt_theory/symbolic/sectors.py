@@ -13,7 +13,7 @@ from ..model.augmentation import Augmentation, Identity
 from ..model.blocks import Block
 from ..model.channel import Channel, Frame, NotInFrame, Split
 from ..model.geometry import block_of, geometry, options_of
-from ..model.layout import Layout, Signal, Term
+from ..model.layout import Kind, Layout, Signal, Term
 from ..model.model import Model
 from ..model.standard import CONTRAST_SHARE
 from . import symbols as s
@@ -81,9 +81,10 @@ def layout_for_display(source: Model | Augmentation) -> Layout:
     if len(options_of(model, s.p)[0]) > 1 or model.own_labels:
         raise NotCovered("the terms of this block depend on its arrays; derive a Model whose symbols have values")
     signal = Signal("")
+    kind: Kind = "weighted_copies" if model.weights_differ_within_blocks else "copies"
     if model.augmentation is None:
-        return Layout("copies", (Term("", "ones", (signal, signal)),), (signal,))
-    return Layout("copies", (Term("C", "ones", (signal, signal)), Term("D", "identity")), (signal,))
+        return Layout(kind, (Term("", "ones", (signal, signal)),), (signal,))
+    return Layout(kind, (Term("C", "ones", (signal, signal)), Term("D", "identity")), (signal,))
 
 
 def _with_symbols(augmentation: Augmentation, p: int | None, numbers: dict[sp.Symbol, Any]) -> Augmentation:

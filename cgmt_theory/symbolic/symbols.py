@@ -1,5 +1,7 @@
 """The symbols of the derivation."""
 
+from functools import cache
+
 import sympy as sp
 
 from ..model.functions import Own
@@ -31,6 +33,7 @@ def rho(signal: Signal) -> sp.Symbol:
     return positive(named("rho", signal.latent))
 
 
+@cache
 def cross_vector(signal: Signal) -> Vector:
     return Vector(named("c", signal.name), p, 1)
 
@@ -43,6 +46,7 @@ def cross_pattern(signal: Signal) -> Rectangular:
     return Rectangular(named("T", signal.name), n, n)
 
 
+@cache
 def feature_matrix(term: Term) -> Symmetric:
     name = term.name if term.name[:1] in ("A", "C", "D") else named("Sigma", term.name.lower())
     return Symmetric(named(name[0], name[1:]) if name[0] == "D" else name, p, p)
@@ -52,6 +56,7 @@ def row_matrix(term: Term) -> sp.MatrixExpr:
     return {"ones": ones, "identity": sp.Identity(n)}.get(term.pattern) or Symmetric(named("R", term.name), n, n)
 
 
+@cache
 def unknown(letter: str, owner: Term | Signal) -> sp.Symbol:
     """q, V, qhat or Vhat of a term; mu or muhat of a signal."""
     name = named(letter, owner.name)
