@@ -22,6 +22,8 @@ from cgmt_theory.kernels import fourier, grids, labels, loss, rows, smoothing
 from cgmt_theory.solver import newton, search
 from cgmt_theory.solver.solution import as_problem, equations_of, root_of
 
+# With lam = 0 and k = inf a minimiser always exists, but its loss can be far below the smallest float.
+RIGHT = ("solved", "no minimiser", "beyond floats")
 LOSSES = ["logistic"] * 4 + ["hinge", "squared_hinge", "squared", "exponential"]
 LABELS = ["logistic"] * 4 + ["probit", "sign"]
 
@@ -94,15 +96,18 @@ def true_error(model, root):
     with finer_rules():
         equations = equations_of(as_problem(model))
         level = max(root.level, 3) if equations.exact else min(root.level + 1, equations.kernel.levels - 1)
-        state = newton.State(**vars(root.state))
+        state, function = newton.State(**vars(root.state)), search.at_level(equations, level)
+        if equations.exact:  # a Jacobian of its own, by central differences
+            state.conditioning = 1e4
+            state.refresh(function, function(state.x), search.spacing(equations, level))
         # The tolerance only has to be well below the error being judged.
-        newton.iterate(search.at_level(equations, level), state, root.rel_error / 2, search.spacing(equations, level), 8)
+        newton.iterate(function, state, root.rel_error / 4, search.spacing(equations, level), 8)
         outputs = equations.outputs(state.x, state.values[-1])
     return newton.largest((root.outputs - outputs) / equations.scales(outputs))
 
 
 def judge(seed):
-    """The verdict ("solved" and "no minimiser" are right), the seconds that the solve took, and details."""
+    """The verdict, the seconds that the solve took, and details."""
     model = random_model(seed)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -114,6 +119,8 @@ def judge(seed):
             seconds = time.process_time() - start
             return ("no minimiser" if grows_without_bound(model) else "wrongly refused"), seconds, model
         except ct.CGMTError as error:
+            if model.k == math.inf and "too small for a float" in str(error) and grows_without_bound(model):
+                return "beyond floats", time.process_time() - start, model
             return "unsolved", time.process_time() - start, f"{model}: {error}"
         seconds = time.process_time() - start
         if not np.isfinite(root.outputs).all() or root.outputs[5] < -1e-4 * root.rel_error - 1e-14:
@@ -151,7 +158,7 @@ def main(first, last):
     for seed, (verdict, seconds, details) in zip(seeds, results, strict=True):
         verdicts[verdict] += 1
         times.append(seconds)
-        if verdict not in ("solved", "no minimiser"):
+        if verdict not in RIGHT:
             print(seed, verdict, f"{seconds:.2f} s", details, flush=True)
     print(dict(verdicts), "seconds (median, 99%, most):", np.quantile(times, [0.5, 0.99, 1]).round(3))
 

@@ -43,6 +43,7 @@ class CopiesKernel:
         self._plans: dict[Any, tuple[Point, Any]] = {}
 
     def __call__(self, point: Point, level: int) -> Array:
+        level = max(level, self.loss.steep)  # the coarsest rule neglects tails that such a loss magnifies
         if self._weights is None:
             return self._checked(self._unweighted(point, level, None))
         # A weight ω on a block's loss multiplies V by ω, and each mean by a power of ω.

@@ -40,6 +40,7 @@ class LossKernel:
         at_breaks = np.flatnonzero(self._across_break)
         self._corners = np.unique(np.concatenate([at_breaks + 1, np.flatnonzero(self._across_kink)]))
         self.smooth = not len(at_breaks)
+        self.steep = bool(self.g[self.u > -30][0] > 1e4 * typical)
         self.kinked = bool(self._across_kink.any())
 
     def for_variance(self, variance: float) -> "LossKernel":

@@ -9,7 +9,7 @@ from ..errors import NotConverged
 from ..kernels.copies import KINK_NOISE
 from ..model.inputs import Array
 from .fixed_point import FixedPoint
-from .newton import State, differences, iterate, largest
+from .newton import State, iterate, largest
 from .search import at_level, spacing
 
 _SAFETY = 3.0  # times the change that a finer rule makes
@@ -27,22 +27,35 @@ class Root:
 
 def refined(equations: FixedPoint, state: State, tolerance: float) -> Root:
     """The best root that the rules allow, stopping at `tolerance`."""
-    if not state.differenced:  # the error estimate relies on the Jacobian in every direction
-        level = int(equations.exact and not equations.kernel.loss.smooth)
-        function = at_level(equations, level)
-        values = function(state.x)
-        state.jacobian, state.differenced = differences(function, state.x, values, spacing(equations, level)), True
-        if largest(step := state.step(values)) < 0.1:
-            state.advance(values, step)
+    if state.drift() > 1:  # the error estimate relies on the Jacobian in every direction
+        _renew_jacobian(equations, state, int(equations.exact and not equations.kernel.loss.smooth))
     return (_by_quadrature if equations.exact else _by_replicates)(equations, state, tolerance)
 
 
+def _renew_jacobian(equations: FixedPoint, state: State, level: int) -> None:
+    function = at_level(equations, level)
+    state.refresh(function, values := function(state.x), spacing(equations, level))
+    if largest(step := state.step(values)) < 0.1:
+        state.advance(values, step)
+
+
+def _converge(equations: FixedPoint, state: State, level: int, aim: float) -> None:
+    """In a flat valley a rough Jacobian makes Newton's step look small, so there only a fine, near one counts."""
+    for _ in range(8):
+        iterate(at_level(equations, level), state, aim, spacing(equations, level))
+        flat = max(state.conditioning, state.inverse_norm()) > 30
+        if state.drift() < 1 and not flat or (state.drift() < 0.1 and state.spacing < 1e-4):
+            return
+        _renew_jacobian(equations, state, level)
+    raise NotConverged("Newton's method keeps drifting")
+
+
 def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Root:
+    tolerance = min(tolerance, 1e-6)  # a looser one saves little, and could stop short in a flat valley
     best, floor = None, 10 * KINK_NOISE * equations.kernel.loss.kinked
     for level in range(1, equations.kernel.levels - 1):
         try:
-            aim = tolerance / 8 if level == 1 else max(tolerance / 30, _rounding(state))
-            iterate(at_level(equations, level), state, aim, spacing(equations, level))
+            _converge(equations, state, level, max(tolerance / (8 if level == 1 else 30), _rounding(state) / 30))
             before = equations.outputs(state.x, state.values[-1])
             values = equations(state.x, level + 1).values
         except NotConverged:
@@ -55,7 +68,7 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
         outputs = equations.outputs(state.x, state.values[-1])
         change = max(largest((outputs - before) / equations.scales(outputs)), largest(step), equations.kernel.defect)
         rounding = _rounding(state)
-        root = Root(equations, State(**vars(state)), outputs, _SAFETY * change + rounding + floor, level + 1)
+        root = Root(equations, replace(state), outputs, _SAFETY * change + rounding + floor, level + 1)
         if best is not None and best.rel_error / 3 < root.rel_error < 1e-5:
             # Rounding noise, which finer rules do not lessen. Either sample of it may be small by luck.
             return replace(root, rel_error=2 * max(root.rel_error, best.rel_error))
@@ -68,8 +81,7 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
 
 def _rounding(state: State) -> float:
     """What cut tails and rounding, which every level shares, do through the conditioning."""
-    count = len(state.x)
-    return 2e-12 * (10 + float(np.abs(np.linalg.inv(state.jacobian[:count])).sum(1).max(initial=0)))
+    return 2e-12 * (10 + state.inverse_norm())
 
 
 def _by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root:

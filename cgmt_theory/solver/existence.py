@@ -8,9 +8,10 @@ import numpy as np
 from ..errors import NotConverged
 from ..model.inputs import Array
 from ..symbolic import symbols as s
+from .accuracy import refined
 from .fixed_point import FixedPoint
-from .newton import Residual, State, differences, iterate
-from .search import at_level, first_guess, follow, spacing, starting_state
+from .newton import Residual, State
+from .search import follow, rough_root, spacing
 
 _SMALLEST_RATIO = 1e-6
 
@@ -31,7 +32,7 @@ def follow_branch(equations: FixedPoint, decide: bool) -> Threshold:
     level = 1
     noise = 1e-7 if equations.exact else 2e-3
     try:
-        state = _easy_start(equations, level)
+        state = _easy_start(equations)
         if state is None:
             return Threshold(0.0, 0.0, None)
         steps = [index for term, index in equations.compiled.steps.items() if not term.between]
@@ -48,8 +49,8 @@ def follow_branch(equations: FixedPoint, decide: bool) -> Threshold:
             return residual
 
         start, y = log_step(state.x), np.append(state.x, math.log(equations.parameters[s.kappa]))
-        values = at(start)(y)
-        branch = State(y, differences(at(start), y, values, spacing(equations, level)), values, True)
+        branch = State(y, np.empty(0), at(start)(y))
+        branch.refresh(at(start), branch.values, spacing(equations, level))
         path, nearest, estimates = [(start, math.exp(y[-1]))], state.x, [math.inf]
         tolerance = max(noise, 1e-5 if decide else 0)
         for position in follow(at, branch, start, start + 200, tolerance, spacing(equations, level)):
@@ -81,17 +82,16 @@ def _extrapolated(path: list[tuple[float, float]]) -> float:
     return third + (third - second) / math.expm1(rate * (c - b))
 
 
-def _easy_start(equations: FixedPoint, level: int) -> State | None:
+def _easy_start(equations: FixedPoint) -> State | None:
     """A solution at a small ratio, which is left in the parameters; None if the data are always separable."""
     for ratio in (1e-2, 3e-4, 1e-5, _SMALLEST_RATIO):
         equations.parameters[s.kappa] = ratio
         try:
-            state = starting_state(first_guess(equations))
-            iterate(at_level(equations, 0), state, 1e-2, spacing(equations, 0), budget=25)
-            iterate(at_level(equations, level), state, 1e-4 if equations.exact else 1e-2, spacing(equations, level), 15)
+            # Only a confirmed root will do: where the data are separable, the residual is small far away too.
+            if (root := refined(equations, rough_root(equations), 1e-6 if equations.exact else 1.0)).rel_error < 1e-3 or not equations.exact:
+                return root.state
         except NotConverged:
             continue
-        return state
     if not equations.labels.continuous:
         return None
     raise NotConverged(f"no unpenalised solution was found even at p/m = {_SMALLEST_RATIO:g}")

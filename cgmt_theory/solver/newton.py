@@ -1,5 +1,6 @@
 """A damped quasi-Newton iteration for small systems."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -18,7 +19,28 @@ class State:
     x: Array
     jacobian: Array
     values: Array  # at the last evaluation, carried to x by the Jacobian
-    differenced: bool = False  # whether the Jacobian came from finite differences at some time
+    # The last finite differences: where they were taken, their spacing, and the norm of their inverse.
+    origin: Array | None = None
+    spacing: float = math.inf
+    conditioning: float = math.inf
+
+    def refresh(self, function: Residual, values: Array, spacing: float) -> None:
+        """Take the Jacobian by differences, which are central if it has been close to singular."""
+        moves = spacing * np.eye(len(self.x))
+        if 1e3 < self.conditioning < math.inf and spacing < 1e-4:
+            columns = [(function(self.x + 30 * d) - function(self.x - 30 * d)) / (60 * spacing) for d in moves]
+        else:
+            columns = [(function(self.x + d) - values) / spacing for d in moves]
+        self.jacobian = np.array(columns).reshape(len(self.x), len(values)).T
+        self.origin, self.spacing = self.x, spacing
+        self.conditioning = self.inverse_norm()
+
+    def inverse_norm(self) -> float:
+        return max((sum(map(abs, row)) for row in self.step(np.eye(len(self.x))).tolist()), default=0.0)
+
+    def drift(self) -> float:
+        """How far x is from the last finite differences."""
+        return math.inf if self.origin is None else largest(self.x - self.origin)
 
     def step(self, values: Array) -> Array:
         count = len(self.x)
@@ -31,11 +53,6 @@ class State:
 
     def advance(self, values: Array, step: Array) -> None:
         self.x, self.values = self.x + step, values + self.jacobian @ step
-
-
-def differences(function: Residual, x: Array, values: Array, spacing: float) -> Array:
-    columns = [(function(x + spacing * unit) - values) / spacing for unit in np.eye(len(x))]
-    return np.array(columns).reshape(len(x), len(values)).T
 
 
 def largest(vector: Array) -> float:
@@ -61,11 +78,10 @@ def iterate(function: Residual, state: State, tolerance: float, spacing: float, 
             contraction = largest(state.step(trial)) / length
         except NotConverged:
             trial, contraction = None, np.inf
-        count = len(step)
-        # Newton's own measure of progress is the better one in a flat valley, where the residual barely falls.
-        if trial is not None and (
-            contraction < 1 - share / 8 or np.linalg.norm(trial[:count]) < (1 - share / 8) * np.linalg.norm(values[:count])
-        ):
+        before, after = (math.inf if x is None else math.hypot(*x[: len(step)].tolist()) for x in (values, trial))
+        # In a flat, curved valley the residual may rise a little while Newton's own steps shrink.
+        in_valley = contraction < 1 - share / 8 and after < max(1.5 * before, 0.03)
+        if trial is not None and (in_valley or after < (1 - share / 8) * before):
             step *= share
             state.jacobian = state.jacobian + (trial - values - state.jacobian @ step)[:, None] * (step / (step @ step))
             state.x, values, fresh = state.x + step, trial, False
@@ -80,6 +96,6 @@ def iterate(function: Residual, state: State, tolerance: float, spacing: float, 
                 break
             if fresh:
                 continue
-        state.jacobian, state.differenced = differences(function, state.x, values, spacing), True
+        state.refresh(function, values, spacing)
         fresh, slow = True, 0
     raise NotConverged("Newton's method did not converge")

@@ -38,7 +38,11 @@ def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | No
         if root.rel_error <= worst or not equations.exact and not equations.unpenalised:
             return root
     if equations.unpenalised:
-        return refined(equations, _below_threshold(equations), aim)
+        try:
+            return refined(equations, _below_threshold(equations), aim)
+        except NotConverged as error:
+            tiny = "; with k = inf the loss at the minimiser can be too small for a float" * (equations.model.k == math.inf)
+            raise NotConverged(f"no solution was found at lam = 0: {error}{tiny}; take lam > 0") from None
     try:
         with contextlib.suppress(NotConverged):
             return refined(equations, by_continuation(equations, 0), aim)
@@ -62,6 +66,6 @@ def _below_threshold(equations: FixedPoint) -> State:
     if ratio > threshold.ratio * (1 - threshold.rel_error) or threshold.nearest is None:
         raise NotConverged(
             f"p/m = {ratio:g} is too close to the existence threshold {threshold.ratio:g} to tell "
-            "whether a minimiser exists; take lam > 0"
+            "whether a minimiser exists"
         )
     return starting_state(threshold.nearest)

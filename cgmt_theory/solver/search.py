@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..errors import NotConverged
@@ -61,6 +63,12 @@ def first_guess(equations: FixedPoint) -> Array:
             for term, index in compiled.steps.items()
         )
         x = damped(1 / (1 + max(load, 0) * equations.parameters[s.kappa]))
+    if not equations.kernel.loss.smooth:  # scores that fall short of the kinks may meet no curvature at all
+        variance = sum(value for bar, value in zip(compiled.bars, bars, strict=True) if bar.name[0] == "q")
+        hats = equations.decode(x)
+        for index in compiled.curvatures.values():
+            hats[index] *= min(math.sqrt(max(variance, 1e-30) / 0.3), 1)
+        x = np.array(equations.encode(hats))
     return x
 
 
@@ -98,7 +106,7 @@ def follow(at: Callable[[float], Residual], state: State, start: float, end: flo
     stride, slope, position = 1.5, np.zeros(len(state.x)), start
     while position != end:
         reached = end if abs(end - position) <= stride else position + math.copysign(stride, end - position)
-        trial = State(state.x + slope * (reached - position), state.jacobian, state.values, state.differenced)
+        trial = replace(state, x=state.x + slope * (reached - position))
         try:
             iterate(at(reached), trial, tolerance, spacing, budget=16)
         except NotConverged:
@@ -107,6 +115,6 @@ def follow(at: Callable[[float], Residual], state: State, start: float, end: flo
                 raise
             continue
         slope = (trial.x - state.x) / (reached - position)
-        state.x, state.jacobian, state.values, state.differenced = trial.x, trial.jacobian, trial.values, trial.differenced
+        vars(state).update(vars(trial))
         position, stride = reached, min(1.5 * stride, 3.5)
         yield position

@@ -14,32 +14,25 @@ from ..model.model import Model
 from ..model.parameters import Parameter, parameter
 from ..symbolic.problem import Problem
 from .accuracy import Root
-from .fixed_point import FixedPoint
 from .newton import State, largest
 from .solution import checked_root, equations_of
-
-_STALE = 1.0  # how far the unknowns may move before the Jacobian is computed afresh
 
 
 class Sweep:
     def __init__(self, tolerance: float | None = None) -> None:
         self.tolerance = tolerance
         self._recent: list[tuple[Any, Root]] = []
-        self._differenced_at = np.empty(0)
 
     def solve(self, problem: Problem, value: Any = None) -> Root:
         """`value` is that of the swept parameter, if there is just one."""
         equations = equations_of(problem)
         self._recent = [(x, root) for x, root in self._recent if root.equations.compiled is equations.compiled]
-        start = self._predicted(equations, value) if self._recent else None
-        reused = start is not None and start.differenced
+        start = self._predicted(value) if self._recent else None
         root = checked_root(equations, self.tolerance, start)
-        if not reused:
-            self._differenced_at = root.state.x
         self._recent = [*(pair for pair in self._recent[-3:] if pair[0] != value or value is None), (value, root)]
         return root
 
-    def _predicted(self, equations: FixedPoint, value: Any) -> State:
+    def _predicted(self, value: Any) -> State:
         last = self._recent[-1][1].state
         values, x = [x for x, _ in self._recent] + [value], last.x
         if all(isinstance(v, numbers.Real) and math.isfinite(v) for v in values):
@@ -56,7 +49,7 @@ class Sweep:
                 if (change := largest(guess - x)) > previous_change:
                     break
                 x, previous_change = guess, change
-        return State(x, last.jacobian, last.values, largest(x - self._differenced_at) < _STALE)
+        return replace(last, x=x)
 
 
 def parameter_of(problem: Problem, key: Any) -> Parameter:
