@@ -16,7 +16,7 @@ from .model.outputs import OUTPUTS
 from .montecarlo import simulate
 from .output.curve import curve
 from .output.derivation import derive
-from .output.files import typeset, writable, write_text
+from .output.files import typeset, writable, write_csv, write_text
 from .output.report import check
 from .solver.solution import as_problem, solve
 from .solver.sweep import varied
@@ -118,8 +118,8 @@ def _derive(options: argparse.Namespace) -> int:
 def _solve(options: argparse.Namespace) -> int:
     solution = solve(subject_from(options), digits=options.digits, tolerance=options.tolerance)
     names = (*OUTPUTS, "rel_error")
-    table = f"{','.join(names)}\n{','.join(str(solution.to_dict()[name]) for name in names)}\n"
-    _emit(options, solution, solution.to_dict, {".csv": lambda path: write_text(path, table)})
+    table = [names, [solution.to_dict()[name] for name in names]]
+    _emit(options, solution, solution.to_dict, {".csv": lambda path: write_csv(path, table)})
     return 0
 
 

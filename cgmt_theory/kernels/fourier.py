@@ -42,7 +42,8 @@ class Series:
         series[:, 0] /= 2
         series[:, 1::2] *= -1
         sizes = np.abs(series)
-        smallest = _SMALLEST_TERM[min(level, 2)] * (sizes[:, :1] + 1e-7 / math.sqrt(point.q_shared * max(signal, 1)))
+        negligible = (1e-40 if window.damping else 1e-7) / math.sqrt(point.q_shared * max(signal, 1))
+        smallest = _SMALLEST_TERM[min(level, 2)] * (sizes[:, :1] + negligible)
         self.coefficients = series[:, : 1 + np.flatnonzero((sizes > smallest).any(0)).max(initial=0)]
         _require_affordable(nodes * self.coefficients.shape[1])
 

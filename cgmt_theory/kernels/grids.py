@@ -168,9 +168,9 @@ class Planner:
         if self.k < math.inf:
             sharpest = self.labels.sharpest(*self.law)
             smoothing.resolve(sharpest / self.point.step_shared, self.largest_gradient)
-            if period > 250 * sharpest:
+            if period > (60 if self.loss.steep else 250) * sharpest:
                 local = self._local_windows(edges, sharpest)
-                if np.mean([window.period / window.taper for window in local]) + 100 < period / sharpest:
+                if self.loss.steep or np.mean([window.period / window.taper for window in local]) + 100 < period / sharpest:
                     windows = local
         return Plan(windows, smoothing, self.largest_gradient, self.loss)
 
@@ -184,7 +184,10 @@ class Planner:
             slack = 0.05 * (abs(upper[i]) + abs(lower[i + 1]))  # for a plan that is used at nearby points
             taper = max(sharpest, min((max(low, -high) - slack) / (WINDOW_EDGE + 4), (high - low) / 8))
             period = high - low + 2 * (slack + WINDOW_EDGE * taper)
-            windows.append(Window(edges[i : i + 2], period, (low + high) / 2, taper=taper))
+            # Damping at the density's own rate levels it, which keeps its digits far out in a tail.
+            start, end = np.log(self.labels.density(np.array([low, high]), *self.law)[0] + 1e-200)
+            damping = min(max(end - start, 0) / (high - low), 100 / period) * self.loss.steep
+            windows.append(Window(edges[i : i + 2], period, (low + high) / 2, damping, taper))
         return windows
 
 

@@ -108,10 +108,14 @@ def _cross_terms(a: Array, b: Array, c: Array, d: Array) -> Any:
     return one.sum(1) * other.sum(1) - (one * other).sum(1)
 
 
+def steering_limit(name: str, dimension: float) -> float:
+    constant, local = MAX_STEERING[name]
+    return constant + local / dimension
+
+
 def _require_concentration(first: Array, second: Array) -> None:
     for name, (excess, error, dimension) in steering(first, second).items():
-        constant, local = MAX_STEERING[name]
-        if excess - 3 * error > constant + local / dimension:
+        if excess - 3 * error > steering_limit(name, dimension):
             raise NotCovered(
                 f"a few random numbers steer a whole copy (the {name} of copies has an excess relative variance "
                 f"of {excess:.2g}), so two moments do not decide the risk; list the choices in OneOf, {_SURROGATE}"

@@ -49,13 +49,13 @@ def simulate(
     from joblib import Parallel, delayed
     from tqdm import tqdm
 
-    trials, seed = inputs.whole("trials", trials, 2), inputs.whole("seed", seed, 0)
+    trials, seed = inputs.whole("trials", trials), inputs.whole("seed", seed, 0)
     source = Source(model)
     if trials * model.p > MAX_ENTRIES:
         raise TooLarge(f"trials × p stops at {MAX_ENTRIES:.0e}, since each estimate is kept")
     rows = model.m * model.rows
     if workers is not None:
-        workers = inputs.whole("workers", workers)
+        workers = -1 if workers == -1 else inputs.whole("workers", workers)
     elif trials * (10 * rows * model.p * min(rows, model.p) + 1e8) > _WORTH_PROCESSES:
         workers = -1
     tasks = (delayed(_trial)(source, stream) for stream in np.random.SeedSequence(seed).spawn(trials))
@@ -64,7 +64,7 @@ def simulate(
     outputs, estimates = map(np.array, zip(*tqdm(results, "trials", trials, False, disable=hidden), strict=True))
     return Trials(
         *outputs.mean(0).tolist(),
-        stderr=Outputs(*(outputs.std(0, ddof=1) / math.sqrt(trials)).tolist()),
+        stderr=Outputs(*((outputs.std(0, ddof=1) / math.sqrt(trials)).tolist() if trials > 1 else [math.inf] * 6)),
         samples=Outputs(*frozen(outputs).T),
         estimates=frozen(estimates),
         model=model,

@@ -1,7 +1,5 @@
 """Theory curves."""
 
-import csv
-import io
 import numbers
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -20,7 +18,7 @@ from ..solver.solution import Solution, as_problem, solution_of
 from ..solver.sweep import Sweep, varied
 from ..symbolic.problem import Problem
 from ..tables import Table, Tabular
-from .files import PathLike, write_text
+from .files import PathLike, write_csv
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,9 +47,7 @@ class Curve(Tabular, Outputs):
         return draw_curve(self, ax, inputs.choice("output", output, OUTPUTS), style)
 
     def to_csv(self, path: PathLike) -> None:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([_as_text(cell) for cell in row] for row in self._rows())
-        write_text(path, text.getvalue())
+        write_csv(path, self._rows())
 
     def to_dict(self) -> dict[str, Any]:
         header, *rows = self._rows()
@@ -72,11 +68,6 @@ class Curve(Tabular, Outputs):
         notes = [f"{self.parameter} = {row[0]}: {row[-1]}" for row in rows if row[-1]]
         caveats = dict.fromkeys(solution.caveat for solution in self.solutions if solution and solution.caveat)
         return "\n".join([f"Theory against {self.parameter}", *caveats, *notes]), [header[:-1], *shown]
-
-
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return "'" + cell if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
 
 
 def curve(

@@ -1,12 +1,15 @@
 """Writes files whole or not at all."""
 
+import csv
 import os
+import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from ..errors import CGMTError, InvalidInput
 
@@ -33,6 +36,18 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def write_text(path: PathLike, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def write_csv(path: PathLike, rows: Iterable[Sequence[Any]]) -> None:
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")):
+        return cell if re.fullmatch(r"-?[\d.]+(e[+-]?\d+)?", cell) else "'" + cell
+    return cell
 
 
 def typeset(document: str, path: PathLike) -> None:

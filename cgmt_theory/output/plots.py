@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from ..errors import InvalidInput
 from ..montecarlo import Trials
-from .files import PathLike, replacing, writable
+from .files import PathLike, replacing, writable, write_csv
 
 if TYPE_CHECKING:
     from .curve import Curve
@@ -58,6 +58,15 @@ def draw_trials(ax: Any, values: Sequence[float], trials: Sequence[Trials], outp
     ax.errorbar(values, means, bars, **{"fmt": "o", "ms": 3.5, "mfc": "white", "capsize": 2, "lw": 1, **style})
 
 
+def save_with_table(figure: Figure, stem: PathLike, rows: Sequence[Mapping[str, Any]]) -> None:
+    """`stem`.pdf and .png, with the numbers behind the picture in `stem`.csv."""
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    cells = ([f"{x:.6g}" if isinstance(x := row.get(name), float) else x for name in header] for row in rows)
+    write_csv(f"{stem}.csv", [header, *cells])
+    for suffix in ("pdf", "png"):
+        save(figure, f"{stem}.{suffix}")
+
+
 def save(figure: Figure, path: PathLike) -> None:
     suffix = writable(path).suffix.lower()
     undated = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}, ".png": {}}
@@ -69,3 +78,19 @@ def save(figure: Figure, path: PathLike) -> None:
 
 def _plain(text: str) -> str:
     return text.replace("$", r"\$")
+
+
+def table_of(
+    curves: Mapping[str, "Curve"], simulations: Mapping[str, Mapping[Any, Trials]], outputs: Sequence[str]
+) -> list[dict[str, Any]]:
+    """Rows for `save_with_table`, from named curves and named sets of simulated points."""
+    rows = [
+        {"series": name, "x": x} | {output: float(getattr(curve, output)[i]) for output in outputs}
+        for name, curve in curves.items()
+        for i, x in enumerate(curve.values.tolist())
+    ]
+    for name, points in simulations.items():
+        for x, trials in points.items():
+            errors = {f"{output}_stderr": getattr(trials.stderr, output) for output in outputs}
+            rows.append({"series": name, "x": x} | {output: getattr(trials, output) for output in outputs} | errors)
+    return rows

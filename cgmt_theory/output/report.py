@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ..errors import InvalidInput
+from ..model import inputs
 from ..model.model import Model
 from ..model.outputs import OUTPUTS, Outputs
 from ..montecarlo import Trials, simulate
@@ -17,6 +18,7 @@ from ..tables import Table, Tabular
 JUDGED = ("overlap", "variance", "train_loss")  # error rates near ½ agree with anything
 STANDARD_ERRORS = 4.0
 FINITE_SIZE = 0.02
+_FEWEST_TRIALS = 5  # below that, a standard error is too uncertain to judge by
 KERNEL_STANDARD_ERRORS = 5.0
 
 
@@ -86,7 +88,7 @@ def check(
     if not isinstance(model, Model) or not isinstance(prediction, Solution | None):
         raise InvalidInput("check takes a Model, and as prediction= a Solution")
     root = None if prediction else root_of(as_problem(model))
-    simulation = simulate(model, trials, seed, **options)
+    simulation = simulate(model, inputs.whole("trials", trials, _FEWEST_TRIALS), seed, **options)
     if root is None:
         assert prediction is not None
         return Report(prediction, simulation, MappingProxyType({}))

@@ -11,6 +11,7 @@ from .estimator import coordinate_moments
 
 MAX_CONCENTRATION = 0.02
 MAX_LATENT_CONCENTRATION = 0.1
+MAX_HEAVY_TAILED_CONCENTRATION = 0.01
 _WAYS_ON = "use simulate(model), or solve(model.surrogate()) for the Gaussian model with the same moments"
 
 
@@ -51,8 +52,9 @@ def require_spread_signal(root: Root) -> None:
             f"a few coordinates carry the signal (concentration {index:.2g}, above {MAX_CONCENTRATION}) and the "
             f"augmentation is not Gaussian on them, so two moments do not decide the risk; {_WAYS_ON}"
         )
-    if model.feature_law != "gaussian" and (index := float(shares @ shares) - 1 / len(shares)) > MAX_LATENT_CONCENTRATION:
+    limit = MAX_HEAVY_TAILED_CONCENTRATION if model.distribution == "t3" else MAX_LATENT_CONCENTRATION
+    if model.feature_law != "gaussian" and (index := float(shares @ shares) - 1 / len(shares)) > limit:
         raise NotCovered(
-            f"a few coordinates carry the signal (concentration {index:.2g}, above {MAX_LATENT_CONCENTRATION}) and "
+            f"a few coordinates carry the signal (concentration {index:.2g}, above {limit}) and "
             f"the features are not Gaussian, so neither is the latent; {_WAYS_ON}"
         )

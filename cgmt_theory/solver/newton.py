@@ -14,6 +14,9 @@ from ..model.inputs import Array
 Residual = Callable[[Array], Array]
 
 
+_NOISE = 1e-5
+
+
 @dataclass
 class State:
     x: Array
@@ -90,6 +93,9 @@ def iterate(function: Residual, state: State, tolerance: float, spacing: float, 
             slow = slow + 1 if contraction > 0.6 else 0
             if slow < 3:
                 continue
+        elif length < _NOISE and trial is not None and state.drift() < 1e-3 and state.spacing <= spacing:
+            state.values = values  # only rounding can defeat so short a step; the caller's check will measure it
+            return
         elif fresh or trial is None:
             radius = share * length / 3
             if radius < min(1e-3, length / 100):

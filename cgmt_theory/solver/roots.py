@@ -11,8 +11,8 @@ from .fixed_point import FixedPoint
 from .newton import State
 from .search import by_continuation, rough_root, starting_state
 
-# The accuracy aimed at by default, and the worst that is returned rather than raised.
-ONE_ROW, COPIES, KINKED, SOBOL = (1e-9, 1e-5), (1e-8, 1e-5), (1e-7, 1e-4), (1e-3, 5e-2)
+# The accuracy aimed at by default, and the worst that is returned, with its rel_error, rather than raised.
+ONE_ROW, COPIES, KINKED, SOBOL = (1e-9, 1e-3), (1e-8, 1e-3), (1e-7, 1e-3), (1e-3, 5e-2)
 
 
 def find_root(equations: FixedPoint, tolerance: float | None = None, start: State | None = None) -> Root:
