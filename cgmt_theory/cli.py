@@ -47,7 +47,9 @@ def _parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         add_model_flags(command)
         formats = ", ".join(_FORMATS[name])
-        command.add_argument("-o", "--out", action="append", default=[], metavar="FILE", help=f"write {formats}; repeatable")
+        command.add_argument(
+            "-o", "--out", action="append", default=[], metavar="FILE", help=f"write {formats}; repeatable"
+        )
         command.add_argument("--json", action="store_true", help="print JSON instead of a table")
         if name == "derive":
             command.add_argument("--latex", action="store_true", help="print LaTeX to paste")
@@ -71,7 +73,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options = _parser().parse_args(arguments)
         for path in options.out:
             if writable(path).suffix.lower() not in _FORMATS[options.command]:
-                raise InvalidInput(f"cannot write {path}: {options.command} writes {', '.join(_FORMATS[options.command])}")
+                raise InvalidInput(
+                    f"cannot write {path}: {options.command} writes {', '.join(_FORMATS[options.command])}"
+                )
         return {"derive": _derive, "solve": _solve, "curve": _curve, "check": _check}[options.command](options)
     except (CGMTError, OSError) as error:
         print(f"cgmt: {' '.join(str(error).split())}", file=sys.stderr)
@@ -110,7 +114,10 @@ def _derive(options: argparse.Namespace) -> int:
             "latex": derivation.latex(),
         }
 
-    writers = {".tex": lambda path: write_text(path, derivation.document()), ".pdf": lambda path: typeset(derivation.document(), path)}
+    writers = {
+        ".tex": lambda path: write_text(path, derivation.document()),
+        ".pdf": lambda path: typeset(derivation.document(), path),
+    }
     _emit(options, derivation.latex() if options.latex else derivation, data, writers)
     return 0
 
@@ -140,13 +147,17 @@ def _curve(options: argparse.Namespace) -> int:
         figure, (ax,) = plots.panels()
         found.plot(ax, output, label="theory")
         if points:
-            plots.draw_trials(ax, list(points), list(points.values()), output, label="simulation", color=plots.COLOURS[0])
+            plots.draw_trials(
+                ax, list(points), list(points.values()), output, label="simulation", color=plots.COLOURS[0]
+            )
             ax.legend(frameon=False)
         plots.save(figure, path)
 
     points = {}
     if options.trials is not None:
-        if not isinstance(subject, Model) or not any(Path(path).suffix.lower() in (".png", ".pdf", ".svg") for path in options.out):
+        if not isinstance(subject, Model) or not any(
+            Path(path).suffix.lower() in (".png", ".pdf", ".svg") for path in options.out
+        ):
             raise InvalidInput("--trials draws simulated points, so it needs a Model and a picture in --out")
         solved = [x for x, error in zip(values, found.errors, strict=True) if not error and math.isfinite(x)]
         at = varied(as_problem(subject), name)

@@ -23,7 +23,7 @@ from .model.losses import LINKS, LOSSES
 from .model.model import Model
 from .model.standard import Crop, Noise, Permutation, SignFlip
 from .symbolic.problem import Problem
-from .symbolic.sectors import layout_for_display
+from .symbolic.sectors import ANY_SIZE, layout_for_display
 
 _MAX_POINTS = 100_000
 _AUGMENTATIONS: dict[str, tuple[Callable[..., Any], str]] = {
@@ -48,7 +48,9 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     def option(name: str) -> list[str]:
         return [f"-{name}"] * (len(name) == 1) + [f"--{name.replace('_', '-')}"]
 
-    parser.add_argument("source", nargs="?", metavar="file.py:name", help="a model, augmentation or Lagrangian; flags override it")
+    parser.add_argument(
+        "source", nargs="?", metavar="file.py:name", help="a model, augmentation or Lagrangian; flags override it"
+    )
     for name, meaning in _NUMBERS.items():
         parser.add_argument(*option(name), type=float, help=meaning)
     forms = ", ".join(form for _, form in _AUGMENTATIONS.values())
@@ -65,7 +67,9 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--set", action="append", default=[], metavar="SYMBOL=VALUE", help="a value for a symbol")
 
 
-def subject_from(options: argparse.Namespace, sizes_needed: bool = True, defaults: Mapping[str, Any] | None = None) -> Any:
+def subject_from(
+    options: argparse.Namespace, sizes_needed: bool = True, defaults: Mapping[str, Any] | None = None
+) -> Any:
     given = {name: getattr(options, name) for name in (*_NUMBERS, *_NAMES, *_ARRAYS, *_SWITCHES)}
     given = {name: _load(name, x) if name in _ARRAYS else x for name, x in given.items() if x is not None}
     if options.augmentation:
@@ -88,6 +92,8 @@ def subject_from(options: argparse.Namespace, sizes_needed: bool = True, default
     if not sizes_needed:  # the equations hold for any sizes
         if set(given) <= {"augmentation"} and not values:
             return given.get("augmentation")
+        if not any(name in given for name in _ARRAYS) and "p" not in given:
+            return Model(**{"m": 1, "p": ANY_SIZE, **given}, values=values)
         given = {"m": 1, **given}
     if missing := [f"--{name}" for name in ("m", "p") if name not in given]:
         raise InvalidInput(f"give {' and '.join(missing)}, or a model as file.py:name")
@@ -112,7 +118,9 @@ def number_list(flag: str, text: str) -> list[Any]:
         values = list(range(first, last + 1))
     elif len(parts) == 3:
         low, high, count = (inputs.real(flag, _number(flag, part)) for part in parts)
-        count = inputs.whole("the number of points", inputs.real(f"the number of points in {flag}", count, 1, _MAX_POINTS))
+        count = inputs.whole(
+            "the number of points", inputs.real(f"the number of points in {flag}", count, 1, _MAX_POINTS)
+        )
         if logarithmic and min(low, high) <= 0:
             raise InvalidInput(f"{flag} needs positive ends for a logarithmic range")
         values = [float(f"{x:.12g}") for x in (np.geomspace if logarithmic else np.linspace)(low, high, count)]
@@ -157,5 +165,7 @@ def _from_file(source: str) -> Any:
         kind = "" if isinstance(error, CGMTError) else f"{type(error).__name__}: "
         raise InvalidInput(f"{path}{f', line {lines[-1]}' if lines else ''}: {kind}{error}") from None
     if name not in namespace:
-        raise InvalidInput(f"{path} defines no {name!r}; {inputs.suggestion(name, [x for x in namespace if x[0] != '_'])}")
+        raise InvalidInput(
+            f"{path} defines no {name!r}; {inputs.suggestion(name, [x for x in namespace if x[0] != '_'])}"
+        )
     return namespace[name]

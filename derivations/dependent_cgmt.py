@@ -13,7 +13,9 @@ from cgmt_theory.output.derivation import as_document
 def least_squares(terms, p):
     """min over w of ½‖Hᵀw/√p − y‖² + ½‖w‖², over p, in its min-max form."""
     n = 3 * p // 2
-    w, u, y, H = (sp.MatrixSymbol(name, *shape) for name, shape in zip("wuyH", [(p, 1), (n, 1), (n, 1), (p, n)], strict=True))
+    w, u, y, H = (
+        sp.MatrixSymbol(name, *shape) for name, shape in zip("wuyH", [(p, 1), (n, 1), (n, 1), (p, n)], strict=True)
+    )
     lags = np.abs(np.subtract.outer(np.arange(p), np.arange(p)))
     covariance = [
         (np.ones(p), np.ones(n)),
@@ -33,7 +35,10 @@ if __name__ == "__main__":
         tails, norms = axes[terms - 1], axes[terms + 2]
         drawn = ct.sample_min_max(least_squares(terms, 20), trials=1500)
         levels = np.linspace(*np.quantile(drawn.auxiliary, [0.002, 0.998]), 60)
-        for side, colour, name in ((np.less_equal, plots.COLOURS[0], "lower"), (np.greater_equal, plots.COLOURS[1], "upper")):
+        for side, colour, name in (
+            (np.less_equal, plots.COLOURS[0], "lower"),
+            (np.greater_equal, plots.COLOURS[1], "upper"),
+        ):
             primary, auxiliary = (side.outer(x, levels).mean(0) for x in (drawn.primary, drawn.auxiliary))
             tails.semilogy(levels, np.where(primary > 0, primary, np.nan), color=colour, label=f"primary, {name} tail")
             tails.semilogy(levels, drawn.factor * auxiliary, color=colour, ls="--", label=f"$2^M$ × auxiliary, {name}")
@@ -46,10 +51,20 @@ if __name__ == "__main__":
         for p in sizes:
             drawn = ct.sample_min_max(least_squares(terms, p), trials=80, seed=p)
             spreads.append([np.sqrt((x**2).mean(1)) for x in (drawn.primary_minimisers, drawn.auxiliary_minimisers)])
-            rows.append({"M": terms, "quantity": "mean norm", "x": p, "primary": spreads[-1][0].mean(), "auxiliary": spreads[-1][1].mean()})
+            rows.append(
+                {
+                    "M": terms,
+                    "quantity": "mean norm",
+                    "x": p,
+                    "primary": spreads[-1][0].mean(),
+                    "auxiliary": spreads[-1][1].mean(),
+                }
+            )
         for side, name in enumerate(("primary", "auxiliary")):
             values = np.array(spreads)[:, side]
-            norms.errorbar(np.multiply(sizes, 1 + side / 20), values.mean(1), values.std(1), fmt="os"[side], capsize=2, label=name)
+            norms.errorbar(
+                np.multiply(sizes, 1 + side / 20), values.mean(1), values.std(1), fmt="os"[side], capsize=2, label=name
+            )
         norms.set(xscale="log", xlabel="dimension $p$", ylabel=r"$\|\hat w\|/\sqrt{p}$, mean ± s.d.")
     axes[0].legend(frameon=False, fontsize="x-small")
     axes[3].legend(frameon=False, fontsize="small")

@@ -24,6 +24,9 @@ if __name__ == "__main__":
     log_loss = [solution.test_log_loss for solution in curve.solutions]
     losses.semilogx(curve.lam, log_loss)
     losses.set(xlabel=plots.LABELS["lam"], ylabel="test log-loss")
-    rows = [{"j": j, "mean": law.mean[j], "std": law.std[j], "simulated_mean": mean[j], "simulated_std": std[j]} for j in shown]
+    rows = [
+        {"j": j, "mean": law.mean[j], "std": law.std[j], "simulated_mean": mean[j], "simulated_std": std[j]}
+        for j in shown
+    ]
     rows += [{"lam": lam, "test_log_loss": x} for lam, x in zip(curve.lam, log_loss, strict=True)]
     plots.save_with_table(figure, Path(__file__).with_suffix(""), rows)

@@ -26,7 +26,10 @@ if __name__ == "__main__":
         for (name, points), marker in zip(fits.items(), "os", strict=True):
             plots.draw_trials(ax, sizes, list(points.values()), output, fmt=marker, label=name)
         for name, points in fits.items():
-            gaps = [getattr(fit, output) / getattr(ct.solve(model.surrogate().replace(m=m)), output) - 1 for m, fit in points.items()]
+            gaps = [
+                getattr(fit, output) / getattr(ct.solve(model.surrogate().replace(m=m)), output) - 1
+                for m, fit in points.items()
+            ]
             print(f"{output}, {name}: {', '.join(f'{gap:+.1%}' for gap in gaps)}")
     axes[0].legend(frameon=False, fontsize="small")
     plots.save_with_table(figure, Path(__file__).with_suffix(""), plots.table_of({"theory": curve}, fits, outputs))

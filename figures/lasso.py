@@ -29,7 +29,10 @@ if __name__ == "__main__":
         ax.semilogx(shares, [solution.test_error for solution in best], color=colour, label=name)
         plots.draw_trials(ax, shares[list(simulated)], fits, "test_error", color=colour)
         rows += [{"method": name, "share": x, "test_error": y.test_error} for x, y in zip(shares, best, strict=True)]
-        rows += [{"method": name, "share": shares[i], "simulated": x.test_error, "stderr": x.stderr.test_error} for i, x in zip(simulated, fits, strict=True)]
+        rows += [
+            {"method": name, "share": shares[i], "simulated": x.test_error, "stderr": x.stderr.test_error}
+            for i, x in zip(simulated, fits, strict=True)
+        ]
     ax.set(xlabel=r"share of non-zero entries in $\beta^*$", ylabel="test error")
     ax.legend(frameon=False, fontsize="x-small")
     plots.save_with_table(figure, Path(__file__).with_suffix(""), rows)

@@ -28,7 +28,9 @@ def grouped(fraction):
         rng = np.random.default_rng(draw)
         beta, scale = np.repeat(rng.standard_t(3, 50), 10), np.repeat(rng.gamma(0.5, 1, 50), 10)
         augmentation = fraction and ct.Permutation(50, fraction)
-        return ct.Model(**COMMON, p=500, k=k if fraction else 1, beta=beta, covariance=scale**2, augmentation=augmentation)
+        return ct.Model(
+            **COMMON, p=500, k=k if fraction else 1, beta=beta, covariance=scale**2, augmentation=augmentation
+        )
 
     return model
 
@@ -52,7 +54,10 @@ def theory(model, x, draws):
 
 
 def simulated(model, x, distribution, draws):
-    fits = [ct.simulate(model(x, draw).replace(distribution=distribution), 1, 1000 * x + draw, progress=False) for draw in range(draws)]
+    fits = [
+        ct.simulate(model(x, draw).replace(distribution=distribution), 1, 1000 * x + draw, progress=False)
+        for draw in range(draws)
+    ]
     values = {name: np.array([getattr(fit, name) for fit in fits]) for name in OUTPUTS}
     errors = {f"{name}_stderr": float(found.std(ddof=1) / math.sqrt(draws)) for name, found in values.items()}
     return {name: float(found.mean()) for name, found in values.items()} | errors
@@ -65,7 +70,9 @@ def computed(series, grid, points, draws, every_law, only_gaussian=False):
         count = draws[model(grid[-1], 0).augmentation is None]
         jobs += [({"series": name, "x": x, "source": "theory"}, theory, (model, x, count)) for x in grid]
         for place, x in enumerate(points):
-            laws = ["gaussian"] if only_gaussian else list(MARKERS) if every_law else [list(MARKERS)[(place + index) % 5]]
+            laws = (
+                ["gaussian"] if only_gaussian else list(MARKERS) if every_law else [list(MARKERS)[(place + index) % 5]]
+            )
             jobs += [({"series": name, "x": x, "source": law}, simulated, (model, x, law, count)) for law in laws]
     results = Parallel(-1)(delayed(function)(*arguments) for _, function, arguments in jobs)
     return [row | result for (row, _, _), result in zip(jobs, results, strict=True)]
@@ -74,7 +81,11 @@ def computed(series, grid, points, draws, every_law, only_gaussian=False):
 def draw(ax, rows, output, xlabel):
     for name, colour in zip(dict.fromkeys(row["series"] for row in rows), plots.COLOURS, strict=False):
         own = [row for row in rows if row["series"] == name]
-        ax.plot(*zip(*((row["x"], row[output]) for row in own if row["source"] == "theory"), strict=True), color=colour, label=name)
+        ax.plot(
+            *zip(*((row["x"], row[output]) for row in own if row["source"] == "theory"), strict=True),
+            color=colour,
+            label=name,
+        )
         for row in (row for row in own if row["source"] != "theory"):
             style = {"fmt": MARKERS[row["source"]], "ms": 3.5, "mfc": "white", "capsize": 1.5, "lw": 0.8}
             ax.errorbar(row["x"], row[output], 2 * row[f"{output}_stderr"], color=colour, **style)
@@ -87,7 +98,9 @@ def publish(number, panels):
     for ax, (rows, output, xlabel) in zip(axes, panels, strict=True):
         draw(ax, rows, output, xlabel)
         ax.legend(frameon=False, fontsize="x-small", ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
-    keys = [axes[0].plot([], [], marker, color="grey", mfc="white", ms=4, label=law)[0] for law, marker in MARKERS.items()]
+    keys = [
+        axes[0].plot([], [], marker, color="grey", mfc="white", ms=4, label=law)[0] for law, marker in MARKERS.items()
+    ]
     figure.legend(handles=keys, loc="outside lower center", ncols=5, frameon=False, fontsize="x-small")
     table = [
         {"panel": side, "quantity": output, **{key: row[key] for key in ("series", "x", "source")}}
@@ -118,7 +131,9 @@ def figure_4(trials):
     for law, losses in zip(MARKERS, np.reshape(runs, (len(MARKERS), trials, -1)).astype(float), strict=True):
         mean, error = losses.mean(0), losses.std(0, ddof=1) / math.sqrt(trials)
         ax.errorbar(steps, mean, 2 * error, errorevery=(list(MARKERS).index(law) + 1, 6), lw=1, capsize=1.5, label=law)
-        rows += [{"series": law, "step": s, "train_loss": a, "stderr": b} for s, a, b in zip(steps, mean, error, strict=True)]
+        rows += [
+            {"series": law, "step": s, "train_loss": a, "stderr": b} for s, a, b in zip(steps, mean, error, strict=True)
+        ]
     limit = theory(grouped(0.8), 11, 1)["train_loss"]
     ax.axhline(limit, color="black", ls="--", lw=1, label="theory, at the minimum")
     ax.set(xlabel="steps of gradient descent", ylabel="training loss")
@@ -128,7 +143,9 @@ def figure_4(trials):
 
 KINDS = {"no aug.": None, "crop": ct.Crop, "flip": ct.SignFlip}
 UNKNOWN_ZEROS = {f"{name}, ρ* = {share}": sparse(kind, share) for share in (0.2, 0.8) for name, kind in KINDS.items()}
-KNOWN_ZEROS = {f"{name}, s₀ = {known}": sparse(kind, 0.2, known) for known in (0.8, 1.0) for name, kind in KINDS.items()}
+KNOWN_ZEROS = {
+    f"{name}, s₀ = {known}": sparse(kind, 0.2, known) for known in (0.8, 1.0) for name, kind in KINDS.items()
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -139,7 +156,10 @@ if __name__ == "__main__":
     first = computed(series, sorted({*copies, 2, 3, 4}), copies, (50, 200) if full else (30, 60), full)
     publish(1, [(first, output, "copies $k$") for output in OUTPUTS])
     points, draws = (dimensions, (100, 200)) if full else (dimensions[2::5], (24, 60))
-    sides = computed(UNKNOWN_ZEROS, dimensions, points, draws, full), computed(KNOWN_ZEROS, dimensions, points, draws, full, True)
+    sides = (
+        computed(UNKNOWN_ZEROS, dimensions, points, draws, full),
+        computed(KNOWN_ZEROS, dimensions, points, draws, full, True),
+    )
     for number, output in ((2, "excess_error"), (3, "train_loss")):
         publish(number, [(rows, output, "dimension $p$") for rows in sides])
     figure_4(50 if full else 4)

@@ -32,10 +32,15 @@ if __name__ == "__main__":
     for (name, model), colour in zip(MODELS.items(), plots.COLOURS, strict=False):
         limit = ct.threshold(model)
         sizes = np.round(model.p / (limit * np.linspace(0.75, 1.3, 9)))
-        shares = [np.mean(Parallel(-1)(delayed(separable)(model.replace(m=m), seed) for seed in range(40))) for m in sizes]
+        shares = [
+            np.mean(Parallel(-1)(delayed(separable)(model.replace(m=m), seed) for seed in range(40))) for m in sizes
+        ]
         ax.plot(model.p / sizes, shares, "o-", ms=3, lw=1, color=colour, label=name)
         ax.axvline(limit, color=colour, ls="--", lw=1)
-        rows += [{"augmentation": name, "threshold": limit, "ratio": model.p / m, "separable": x} for m, x in zip(sizes, shares, strict=True)]
+        rows += [
+            {"augmentation": name, "threshold": limit, "ratio": model.p / m, "separable": x}
+            for m, x in zip(sizes, shares, strict=True)
+        ]
     ax.set(xlabel="$p/m$ (dashed: the theory's threshold)", ylabel="share of data sets that are separable")
     figure.legend(frameon=False, fontsize="x-small", ncols=5, loc="outside upper center", columnspacing=0.8)
     plots.save_with_table(figure, Path(__file__).with_suffix(""), rows)

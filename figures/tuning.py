@@ -26,8 +26,16 @@ if __name__ == "__main__":
         errors.plot(fractions, tuned, color=colour, label=name)
         slopes.plot(fractions, slope, color=colour)
         columns = zip(fractions, curve.test_error, tuned, slope, strict=True)
-        rows += [{"augmentation": name, "fraction": x, "test_error": a, "tuned": b, "derivative": c} for x, a, b, c in columns]
-    errors.legend(frameon=False, title=r"solid: best $\lambda$; dashed: $\lambda$ = 0.01", title_fontsize="small", fontsize="small")
+        rows += [
+            {"augmentation": name, "fraction": x, "test_error": a, "tuned": b, "derivative": c}
+            for x, a, b, c in columns
+        ]
+    errors.legend(
+        frameon=False,
+        title=r"solid: best $\lambda$; dashed: $\lambda$ = 0.01",
+        title_fontsize="small",
+        fontsize="small",
+    )
     slopes.set(xlabel="fraction", ylabel=r"d(test error)/d(fraction), $\lambda$ = 0.01")
     slopes.axhline(0, color="grey", lw=0.5)
     plots.save_with_table(figure, Path(__file__).with_suffix(""), rows)

@@ -41,11 +41,17 @@ def non_gaussian():
 
 def steered():
     families = {
-        "random scale": [lambda x, rng, s=s: x * (1 + s * rng.standard_normal((len(x), 1))) for s in (0.03, 0.06, 0.1, 0.2)],
-        "noise on a quarter": [
-            lambda x, rng, s=s: x + (0.5 + s * (rng.random((len(x), 1)) < 0.25)) * rng.standard_normal(x.shape) for s in (0.05, 0.1, 0.2, 0.5)
+        "random scale": [
+            lambda x, rng, s=s: x * (1 + s * rng.standard_normal((len(x), 1))) for s in (0.03, 0.06, 0.1, 0.2)
         ],
-        "one band of n": [lambda x, rng, n=n: x * (np.arange(160) * n // 160 != rng.integers(n, size=(len(x), 1))) for n in (4, 8, 16, 32)],
+        "noise on a quarter": [
+            lambda x, rng, s=s: x + (0.5 + s * (rng.random((len(x), 1)) < 0.25)) * rng.standard_normal(x.shape)
+            for s in (0.05, 0.1, 0.2, 0.5)
+        ],
+        "one band of n": [
+            lambda x, rng, n=n: x * (np.arange(160) * n // 160 != rng.integers(n, size=(len(x), 1)))
+            for n in (4, 8, 16, 32)
+        ],
     }
     rng = np.random.default_rng(0)
     rows = rng.standard_normal((100_000, 160))
@@ -67,7 +73,9 @@ if __name__ == "__main__":
     for ax, (statistic, (cases, limit)) in zip(axes, panels.items(), strict=True):
         rows = [{"statistic": statistic, "series": name, "value": value} | gap(model) for name, value, model in cases()]
         for name in dict.fromkeys(row["series"] for row in rows):
-            x, y, error = zip(*((r["value"], 100 * r["gap"], 200 * r["stderr"]) for r in rows if r["series"] == name), strict=True)
+            x, y, error = zip(
+                *((r["value"], 100 * r["gap"], 200 * r["stderr"]) for r in rows if r["series"] == name), strict=True
+            )
             ax.errorbar(x, y, error, fmt="o-", ms=3, lw=1, capsize=2, label=name)
         ax.axvline(limit, color="black", ls="--", lw=1, label="refused beyond")
         ax.set(xscale="log", xlabel=statistic, ylabel="error of two moments (%)")

@@ -62,11 +62,18 @@ def random_model(seed):
         "values": {"strength": log_uniform(rng, 0.03, 3)},
     }
     scale = log_uniform(rng, 1e-2, 10)
-    given["augmentation"] = pick([
-        None, ct.Crop(share()), ct.Crop(share()), ct.SignFlip(share()), ct.Noise(scale),
-        ct.Permutation(pick([1, 6, 60, 300, 600]), share()), ct.Compose(ct.Crop(share()), ct.Noise(scale)),
-        coordinatewise(pick(["multiplicative", "tanh"])),
-    ])  # fmt: skip
+    given["augmentation"] = pick(
+        [
+            None,
+            ct.Crop(share()),
+            ct.Crop(share()),
+            ct.SignFlip(share()),
+            ct.Noise(scale),
+            ct.Permutation(pick([1, 6, 60, 300, 600]), share()),
+            ct.Compose(ct.Crop(share()), ct.Noise(scale)),
+            coordinatewise(pick(["multiplicative", "tanh"])),
+        ]
+    )
     given["average_copies"] = given["k"] == math.inf or rng.random() < 0.25
     if rng.random() < 0.15:  # singular, and constant on the groups of most permutations
         given["covariance"] = np.repeat([0, 0.3, 1, 1, 2, 5], p // 6)
@@ -74,7 +81,11 @@ def random_model(seed):
         given["l1"] = log_uniform(rng, 1e-3, 1)
     if rng.random() < 0.01:  # the Sobol route
         given |= {"k": pick([2, 3, 4]), "lam": log_uniform(rng, 1e-2, 10), "m": round(p / log_uniform(rng, 0.1, 5))}
-        blocks = [{"keep_original": True}, {"augmentation": ct.OneOf([given["augmentation"], None])}, {"augmentation": ct.Cutout(2)}]
+        blocks = [
+            {"keep_original": True},
+            {"augmentation": ct.OneOf([given["augmentation"], None])},
+            {"augmentation": ct.Cutout(2)},
+        ]
         given |= pick(blocks)
     return ct.Model(**given)
 

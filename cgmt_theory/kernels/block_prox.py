@@ -126,7 +126,10 @@ class Blocks:
             if not len(unsettled):
                 break
             at, step = unsettled, shift[:, unsettled]
-            low[at], high[at] = np.where(slope[at] < 0, length[at], low[at]), np.where(slope[at] > 0, length[at], high[at])
+            low[at], high[at] = (
+                np.where(slope[at] < 0, length[at], low[at]),
+                np.where(slope[at] > 0, length[at], high[at]),
+            )
             newton = length[at] - slope[at] / (rate[at] + (rows[2][:, at] * step * step).sum(0))
             inside = (low[at] < newton) & (newton < high[at]) & (attempt % 3 < 2)
             length[at] = np.where(inside, newton, 0.7 * low[at] + 0.3 * high[at])

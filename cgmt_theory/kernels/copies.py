@@ -52,7 +52,7 @@ class CopiesKernel:
         total = np.zeros(len(self.means))
         total[-1] = 1 - chances.sum()  # the blocks of weight zero
         for weight, chance in zip(np.exp(logs), chances, strict=True):
-            scaled = point._replace(step_shared=weight * point.step_shared, step_fresh=weight * point.step_fresh, rough=not level)
+            scaled = point._replace(step_shared=weight * point.step_shared, step_fresh=weight * point.step_fresh)
             total += chance * weight**self._degrees * self._unweighted(scaled, level, weight)
         return self._checked(total)
 
@@ -140,7 +140,9 @@ class CopiesKernel:
                 u, g, h = plan.loss.prox(rule.nodes, point.step_fresh, rough=not level)
                 g = np.minimum(g, plan.largest_gradient)
                 functions = np.array(compiled.of_row(g, h, plan.loss.function.value(u)))
-                weighted = rule.weights * functions[:, None] if g.ndim == 1 else (rule.weights * functions).swapaxes(0, 1)
+                weighted = (
+                    rule.weights * functions[:, None] if g.ndim == 1 else (rule.weights * functions).swapaxes(0, 1)
+                )
                 for terms, shifts, waves in series.runs(-point.step_shared * g, t[rule.rows] + plan.loss.origin):
                     one = rule.average(shifts.view(float)).view(complex)
                     shifts += 1

@@ -134,7 +134,10 @@ class Features:
         return evaluate
 
     def combination(self, weights: Sequence[float], words: Sequence[tuple[Any, ...]]) -> Array:
-        parts = [w * (self.matrices[word[0]] if word else np.ones(len(self.shares))) for w, word in zip(weights, words, strict=True)]
+        parts = [
+            w * (self.matrices[word[0]] if word else np.ones(len(self.shares)))
+            for w, word in zip(weights, words, strict=True)
+        ]
         return op.add(np.zeros(len(self.shares)), *parts) if all(p.ndim == 1 for p in parts) else _dense_sum(parts)
 
     def resolvent(self, weights: tuple[float, ...]) -> "_Resolvent":

@@ -64,7 +64,7 @@ def _definition_value(definition: sp.Expr, values: Arrays) -> Array:
     if isinstance(definition, Inverse):
         return np.linalg.inv(_definition_value(definition.args[0], values))
     terms = [(scalar_value(weight, values), word) for weight, word in summands(definition)]
-    total = sum(weight * product_value(word, values) for weight, word in terms if word)
+    total: Any = sum(weight * product_value(word, values) for weight, word in terms if word)
     identity = sum(weight for weight, word in terms if not word)
     return total + identity * np.eye(len(total)) if identity else total
 

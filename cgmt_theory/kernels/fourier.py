@@ -24,7 +24,9 @@ class Series:
     `coefficients` has a row for the density weighted by the link, and one for that by its slope.
     """
 
-    def __init__(self, labels: LabelKernel, signal: float, point: Point, window: Window, level: int, nodes: int) -> None:
+    def __init__(
+        self, labels: LabelKernel, signal: float, point: Point, window: Window, level: int, nodes: int
+    ) -> None:
         period = window.period * (1 + 0.12 * max(level - 1, 0))  # so that comparing levels tests it too
         self.centre, self.damping, self.spacing = window.centre, window.damping, 2j * math.pi / period
         sharpest = labels.sharpest(point.overlap, point.q_shared, signal)

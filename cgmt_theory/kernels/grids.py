@@ -1,6 +1,7 @@
 """Where the integrals over an exchangeable block need their nodes."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -114,11 +115,31 @@ class Planner:
         ])  # fmt: skip
         return np.unique(np.concatenate([seeds[(low < seeds) & (seeds < high)], [low, high]]))
 
+    @cached_property
+    def _lowest_score(self) -> float:
+        """Below this w₀ has no density; noiseless labels bring it close to 0."""
+        w = -(TAIL + 1) * self.spread * 0.6 ** np.arange(14)
+        if self.spread < 10 * self.labels.sharpest(*self.law):
+            return w[0]
+        empty = self.labels.density(w, *self.law)[0] * self.spread < math.exp(-2 * DEPTH)
+        return w[max(np.argmin(empty) - 1, 0)]
+
+    @cached_property
+    def _gradient_limits(self) -> tuple[float, float]:
+        """How far above `_lowest_score` the other copies let t be, and the limit that follows from x ≥ t − reach."""
+        point = self.point
+        room = self.total_step * max(-self.smoothing.g[-1], 0) + self.loss.origin - self._lowest_score
+        x = np.array([-room - self.smoothing.reach])
+        return room, float(self.loss.prox(x, point.step_fresh + point.step_shared).g[0])
+
     @property
     def largest_gradient(self) -> float:
         """One copy with this gradient puts w₀ out of range, so a larger one may be cut down to it."""
-        others = self.total_step * max(-self.smoothing.g[-1], 0)
-        return 1.1 * (max(self.high + self.loss.origin, 0) + (TAIL + 1) * self.spread + others) / self.point.step_shared
+        room, at_any_t = self._gradient_limits
+        at_highest_t = max(self.high + room, room - self.loss.origin) / self.point.step_shared
+        # A saturating gradient never gets there, and must not be cut.
+        reached = 0 < at_any_t < self.loss.g[0] / 2
+        return 1.4 * (min(at_any_t, at_highest_t) if reached else at_highest_t)
 
     def _averages(self, t: Array, tilts: Array) -> tuple[Array, Array]:
         """At each t: the means of g, g² and h over one copy, and log E exp(tilt·V·Σg) for each tilt."""
@@ -169,16 +190,15 @@ class Planner:
             sharpest = self.labels.sharpest(*self.law)
             smoothing.resolve(sharpest / self.point.step_shared, self.largest_gradient)
             if period > (60 if self.loss.steep else 250) * sharpest:
-                local = self._local_windows(edges, sharpest)
-                if self.loss.steep or np.mean([window.period / window.taper for window in local]) + 100 < period / sharpest:
-                    windows = local
+                windows = self._local_windows(windows[0], sharpest)
         return Plan(windows, smoothing, self.largest_gradient, self.loss)
 
-    def _local_windows(self, edges: Array, sharpest: float) -> list[Window]:
+    def _local_windows(self, whole: Window, sharpest: float) -> list[Window]:
         """Where β̂ is close to β*, the density has a step; a series for each panel then needs few terms."""
+        edges = whole.edges
         tilts = np.outer([1, -1], np.geomspace(0.3 / self.spread, 10 / sharpest, 14)).ravel()
         upper, lower = _chernoff(self._averages(edges, tilts)[1], tilts)
-        windows = []
+        windows, saved = [], 0.0
         for i in range(len(edges) - 1):
             low, high = edges[i] - upper[i] + self.loss.origin, edges[i + 1] + lower[i + 1] + self.loss.origin
             slack = 0.05 * (abs(upper[i]) + abs(lower[i + 1]))  # for a plan that is used at nearby points
@@ -186,9 +206,14 @@ class Planner:
             period = high - low + 2 * (slack + WINDOW_EDGE * taper)
             # Damping at the density's own rate levels it, which keeps its digits far out in a tail.
             start, end = np.log(self.labels.density(np.array([low, high]), *self.law)[0] + 1e-200)
+            if max(start, end) < -2 * DEPTH - 40:  # behind the step, nothing is left
+                continue
             damping = min(max(end - start, 0) / (high - low), 100 / period) * self.loss.steep
-            windows.append(Window(edges[i : i + 2], period, (low + high) / 2, damping, taper))
-        return windows
+            saving = whole.period / sharpest - period / taper  # in terms of the series
+            local = Window(edges[i : i + 2], period, (low + high) / 2, damping, taper)
+            windows.append(local if saving > -100 else whole._replace(edges=local.edges))
+            saved += max(saving, 0) - 100  # each window has a cost of its own
+        return windows if saved > 0 or self.loss.steep else [whole]
 
 
 def _chernoff(cumulants: Array, tilts: Array) -> Array:

@@ -98,7 +98,9 @@ class LossKernel:
             done = np.abs(excess) <= 1e-12 * (np.abs(x) + stiffness * (1 + np.abs(u)))
             if done.all():
                 width = np.where(flat, step, 1)
-                return Proximal(u, np.where(flat, (u - x) / width, -slope), np.where(flat, 1 / width, curvature / stiffness))
+                return Proximal(
+                    u, np.where(flat, (u - x) / width, -slope), np.where(flat, 1 / width, curvature / stiffness)
+                )
             low, high = np.where(excess < 0, u, low), np.where(excess > 0, u, high)
             newton = u - excess / stiffness
             u = np.where(done | ((low < newton) & (newton < high)), newton, (low + high) / 2)

@@ -78,9 +78,11 @@ class PreciseLabels:
     def __init__(self, expression: sp.Expr) -> None:
         link = probability_link(expression)
         pieces = [rational(piece) for piece in link.expressions]
-        self.steps = [(exact(at), exact(b - a)) for at, a, b in zip(link.breaks, pieces, pieces[1:], strict=False)] if all(
-            piece.is_number for piece in pieces
-        ) else None  # fmt: skip
+        self.steps = (
+            [(exact(at), exact(b - a)) for at, a, b in zip(link.breaks, pieces, pieces[1:], strict=False)]
+            if all(piece.is_number for piece in pieces)
+            else None
+        )
         if link.breaks and self.steps is None:
             raise NotCovered("digits= needs labels whose link is smooth or piecewise constant")
         weight = pieces[0] + 1 - pieces[0].subs(ARGUMENT, -ARGUMENT)
@@ -103,7 +105,9 @@ class PreciseLabels:
                 sum(jump * (mp.npdf(mean, at, deviation) + mp.npdf(-mean, at, deviation)) for at, jump in steps),
             )
         depth = mp.mp.dps * 2.303
-        spacing = mp.mpf(2) ** (mp.floor(4 * mp.log(min(deviation * mp.pi * mp.sqrt(2 / depth), 16 / depth) / fineness, 2)) / 4)
+        spacing = mp.mpf(2) ** (
+            mp.floor(4 * mp.log(min(deviation * mp.pi * mp.sqrt(2 / depth), 16 / depth) / fineness, 2)) / 4
+        )
         reach = int(mp.sqrt(2 * depth) * deviation / spacing) + 2
         shrink = mp.exp(-((spacing / deviation) ** 2))
 

@@ -70,7 +70,9 @@ def block_expectation(
     Cov w = q_shared·11ᵀ + q_fresh·I, V = step_shared·11ᵀ + step_fresh·I, Cov[w, s] = overlap and Var s = signal.
     """
     given = {"q_shared": q_shared, "q_fresh": q_fresh, "step_shared": step_shared, "step_fresh": step_fresh}
-    point = Point(*(inputs.real(name, value, 0) for name, value in given.items()), inputs.real("overlap", overlap))
+    point = Point(
+        **{name: inputs.real(name, x, 0) for name, x in given.items()}, overlap=inputs.real("overlap", overlap)
+    )
     if overlap**2 > inputs.real("signal", signal, 0) * q_shared:
         raise InvalidInput("overlap² cannot exceed signal·q_shared")
     for part in ("shared", "fresh"):

@@ -60,7 +60,9 @@ class RowsKernel:
         if rank > MAX_RANK:
             raise TooLarge(f"blocks whose rows have their own labels stop at {MAX_RANK} rows, not {rank}")
         names = [term.name for term in layout.terms]
-        self.patterns = np.array([rows.patterns.get(n, np.zeros((rank, rank))) for n in names]).reshape(len(names), rank, rank)
+        self.patterns = np.array([rows.patterns.get(n, np.zeros((rank, rank))) for n in names]).reshape(
+            len(names), rank, rank
+        )
         self.diagonals = np.array([rows.diagonals.get(n, np.zeros(types)) for n in names]).reshape(-1, types)
         crosses = [rows.cross[signal.name] for signal in layout.signals]
         self.crosses = np.array(crosses).reshape(len(crosses), rank, len(rows.latent))
@@ -94,7 +96,16 @@ class RowsKernel:
             shared = basis @ (loading @ sample.latents + root @ sample.shared_noise)
             types = sample.types.astype(int)
             w = np.take_along_axis(shared, types, 0) + deviations[types] * sample.fresh_noise
-            blocks = Blocks(self.loss, 2e-4 if level > 2 else 1e-8, basis @ step_root, w, sample.labels, sample.weights, types, fresh_steps[types])
+            blocks = Blocks(
+                self.loss,
+                2e-4 if level > 2 else 1e-8,
+                basis @ step_root,
+                w,
+                sample.labels,
+                sample.weights,
+                types,
+                fresh_steps[types],
+            )
             margins, g, damped = blocks.solve(sample.start)
             sample.start = g
             projected, diagonal = blocks.curvature(damped, basis, step_root)
@@ -102,7 +113,9 @@ class RowsKernel:
             if sample.score is not None:
                 scored = pulled[:, None] * sample.score
             else:  # move the derivative from the link onto the Gaussian density
-                scored = pulled[:, None] * (self.latent_inverse @ sample.latents) + np.einsum("ijn,jl->iln", projected, loading)
+                scored = pulled[:, None] * (self.latent_inverse @ sample.latents) + np.einsum(
+                    "ijn,jl->iln", projected, loading
+                )
             integrands = {
                 Gradient: _paired(self.patterns, pulled[:, None] * pulled) + self.diagonals @ blocks.by_type(g * g),
                 Curvature: _paired(self.patterns, projected) + self.diagonals @ diagonal,
@@ -164,8 +177,17 @@ class RowsKernel:
             ordered = weights[np.argsort(weights.sum(1))]
             weights = ordered[(for_weights[origin, 0] * len(weights)).astype(int)]
         fresh = ndtri(for_fresh)[origin] if for_fresh.size else np.zeros((1, 1))
-        by_block = (types.astype(np.int16), latents[origin], labels, weights, ndtri(for_shared)[origin], fresh, score)
-        return _Sample(replicate[origin], chance, *(x if x is None else x.T.copy() for x in by_block))
+        by_block: Any = (
+            types.astype(np.int16),
+            latents[origin],
+            labels,
+            weights,
+            ndtri(for_shared)[origin],
+            fresh,
+            score,
+        )
+        transposed: Any = [x if x is None else x.T.copy() for x in by_block]
+        return _Sample(replicate[origin], chance, *transposed)
 
     def _labelled(self, latents: Array, uniforms: Array) -> tuple[Array, Array, Array, Array | None]:
         """For each block: its point, its labels, their probability as a weight, and the score."""

@@ -135,7 +135,7 @@ def _by_sector(options: Sequence[Channel], draws: Array, beta: Array) -> Block |
     if len(factors) > MAX_SECTORS:
         return None
     block = Block("sectors", beta, options[0].frame.shares)
-    used = []
+    used: list[int] = []
     for index in range(len(factors)):
         inside = (sector_of == index).astype(int)
         projector = inside if basis is None else (basis * inside) @ basis.T

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.linalg import block_diag
 
-from ..errors import InvalidInput, NotCovered
+from ..errors import InvalidInput, NotCovered, TooLarge
 from . import inputs
 from . import operators as op
 from .augmentation import Augmentation, Sampler, as_augmentation
@@ -21,6 +21,8 @@ from .linear import Band, Linear
 from .sampled import Sampled, sampled_moments
 from .standard import Permutation
 from .tex import latex
+
+MAX_BANDS = 1000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -164,9 +166,7 @@ class Each(_Combination):
 
     def sampler(self, source: Channel) -> Sampler:
         samplers = [member.sampler(source) for member in self.members]
-        return lambda copies, rng: _by_choice(
-            samplers, np.indices(copies.shape[:2])[1] % len(samplers), copies, rng
-        )
+        return lambda copies, rng: _by_choice(samplers, np.indices(copies.shape[:2])[1] % len(samplers), copies, rng)
 
     def branches(self, p: Any) -> tuple[list[Augmentation], Array]:
         options, tables = zip(*(member.branches(p) for member in self.members), strict=True)
@@ -198,7 +198,8 @@ def _through_non_linear(members: list[Augmentation], channel: Channel) -> tuple[
 def Cutout(patches: Any) -> OneOf:
     """Zero one patch, drawn for each copy: one of so many equal bands, or of the given Boolean masks."""
     if not np.ndim(patches):
-        bands = inputs.whole("patches", patches)
+        if (bands := inputs.whole("patches", patches)) > MAX_BANDS:
+            raise TooLarge(f"Cutout stops at {MAX_BANDS} bands")
         return OneOf([Band(index, bands) for index in range(bands)])
     masks = inputs.array("patches", patches)
     if masks.ndim < 2 or not np.isin(masks, (0, 1)).all():

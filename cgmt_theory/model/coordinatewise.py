@@ -101,7 +101,11 @@ class Coordinatewise(Augmentation):
         where = "each coordinate"
         if self.on is not None:
             given = isinstance(self.on, tuple)
-            where = f"each of {len(self.on)} given coordinates" if given else rf"each of the first $\lceil {latex(self.on)} \, p \rceil$ coordinates"
+            where = (
+                f"each of {len(self.on)} given coordinates"
+                if given
+                else rf"each of the first $\lceil {latex(self.on)} \, p \rceil$ coordinates"
+            )
         laws = [
             f"${user_name(name.name)}$ is "
             + (
@@ -115,16 +119,27 @@ class Coordinatewise(Augmentation):
         text = f"Replace {where} $x$ by $f(x) = {latex(expression)}${drawn}."
         if None in maps.closed(self.function).all:
             text += (
-                r" Its moments $a_f = \mathbb{E}[x f]/\mathbb{E}x^2$, $d_f = \mathbb{E}\operatorname{Var}[f \mid x]$ and "
-                r"$n_f = \mathbb{E}(\mathbb{E}[f \mid x] - a_f x)^2$ are found by quadrature where they have no closed form."
+                r" Its moments $a_f = \mathbb{E}[x f]/\mathbb{E}x^2$, $d_f = "
+                r"\mathbb{E}\operatorname{Var}[f \mid x]$ and "
+                r"$n_f = \mathbb{E}(\mathbb{E}[f \mid x] - a_f x)^2$ are found by quadrature where "
+                r"they have no closed form."
             )
         return text
 
     def __repr__(self) -> str:
         expression, variables = self._shown()
-        laws = [f"{name} ~ {dict(x.outcomes) if x.family == 'Finite' else x.family + str(x.parameters)}" for name, x in variables.items()]
-        on = [] if self.on is None else [f"on={f'<{len(self.on)} coordinates>' if isinstance(self.on, tuple) else self.on}"]
-        return f"Coordinatewise({', '.join([f'x -> {expression}', *laws, *on, *(f'{x}={v:g}' for x, v in self.values)])})"
+        laws = [
+            f"{name} ~ {dict(x.outcomes) if x.family == 'Finite' else x.family + str(x.parameters)}"
+            for name, x in variables.items()
+        ]
+        on = (
+            []
+            if self.on is None
+            else [f"on={f'<{len(self.on)} coordinates>' if isinstance(self.on, tuple) else self.on}"]
+        )
+        return (
+            f"Coordinatewise({', '.join([f'x -> {expression}', *laws, *on, *(f'{x}={v:g}' for x, v in self.values)])})"
+        )
 
 
 def _conventional(variable: Variable) -> Sequence[sp.Expr]:
@@ -150,7 +165,9 @@ def _as_map(function: Any) -> Map:
         raise InvalidInput("a variable's parameters cannot be random; write it with independent variables")
     if any(sp.Tuple(*v.parameters).has(X) for v in variables.values()):
         raise InvalidInput("a variable's parameters cannot depend on x; write it as a function of x and a fixed law")
-    return Map(expression.xreplace({x: variable.symbol for x, variable in variables.items()}), tuple(variables.values()))
+    return Map(
+        expression.xreplace({x: variable.symbol for x, variable in variables.items()}), tuple(variables.values())
+    )
 
 
 def chained(members: Sequence[Augmentation], frame: Frame) -> list[Piece]:
@@ -181,8 +198,10 @@ def through_pieces(channel: Channel, pieces: Sequence[Piece]) -> Channel:
     tables, exact = np.zeros((2, 4 + _HERMITE_TERMS * correlated, len(deviations))), True
     for where, function, values in pieces:
         moments = maps.closed(function)
-        if moments.linear and None not in moments.all or (
-            None not in moments.all and channel.distribution == "gaussian" and not correlated
+        if (
+            moments.linear
+            and None not in moments.all
+            or (None not in moments.all and channel.distribution == "gaussian" and not correlated)
         ):
             tables[:, :4, where] = maps.closed_values(function, deviations[where], values)
         else:
@@ -195,7 +214,9 @@ def through_pieces(channel: Channel, pieces: Sequence[Piece]) -> Channel:
     def result(table: Array, terms: int) -> Channel:
         _, gain, common, fresh = table[:4]
         if correlated:
-            coefficients = np.vstack([table[4 : 4 + terms], np.sqrt(np.maximum(common - (table[4 : 4 + terms] ** 2).sum(0), 0))])
+            coefficients = np.vstack(
+                [table[4 : 4 + terms], np.sqrt(np.maximum(common - (table[4 : 4 + terms] ** 2).sum(0), 0))]
+            )
             common = _mehler(coefficients, shared, deviations)
             fresh = op.add(fresh, _mehler(coefficients, total, deviations), -common) if channel.fresh.any() else fresh
         gaussian = all(map(_keeps_gaussian, pieces))
@@ -230,13 +251,26 @@ def _symbolic_table(pieces: Sequence[Piece], variances: Array, checked: bool) ->
     opaque = [piece.function for piece in pieces if None in maps.closed(piece.function).all]
     for where, function, _ in pieces:
         moments = maps.closed(function)
-        if function in opaque and (len(opaque) > 1 or len(set(variances[where])) > 1 or len(function.variables) > len({v.name for v in function.variables if v.name})):
+        if function in opaque and (
+            len(opaque) > 1
+            or len(set(variances[where])) > 1
+            or len(function.variables) > len({v.name for v in function.variables if v.name})
+        ):
             raise NotInFrame  # moments without a closed form would need more names than the definition gives
-        if checked and moments.mean is not None and moments.mean != 0 and not moments.mean.free_symbols - {maps.DEVIATION}:
+        if (
+            checked
+            and moments.mean is not None
+            and moments.mean != 0
+            and not moments.mean.free_symbols - {maps.DEVIATION}
+        ):
             raise _non_zero_mean(str(moments.mean))
         for row, (name, value) in enumerate(zip(("", "a_f", "n_f", "d_f"), moments.all, strict=True)):
             for index in np.flatnonzero(where) if name else ():
-                table[row, index] = Own(name, real=True) if value is None else value.xreplace({maps.DEVIATION: sp.sqrt(variances[index])})
+                table[row, index] = (
+                    Own(name, real=True)
+                    if value is None
+                    else value.xreplace({maps.DEVIATION: sp.sqrt(variances[index])})
+                )
     return table
 
 

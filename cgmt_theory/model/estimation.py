@@ -28,7 +28,9 @@ class Sums:
 
     def add(self, rows: Array, first: Array, second: Array) -> None:
         mean, half_gap = (first + second) / 2, (first - second) / 2
-        for total, (left, right) in zip(self.products, ((rows, rows), (mean, rows), (mean, mean), (half_gap, half_gap)), strict=True):
+        for total, (left, right) in zip(
+            self.products, ((rows, rows), (mean, rows), (mean, mean), (half_gap, half_gap)), strict=True
+        ):
             total += left.T @ right
         self.totals += rows.sum(0), mean.sum(0)
         self.count += len(rows)
@@ -65,7 +67,10 @@ class _Structure:
         self.kept, self.directions = matrix**2 > _SIGNIFICANT**2 * variance, None
         noisy = ~self.kept & (variance > 1e-16 * scale**2)
         if (variance > 1e-16 * scale**2).any():
-            np.fill_diagonal(self.kept, self.kept.diagonal() | self.kept.diagonal().any() & (matrix.diagonal() ** 2 > 4 * variance.diagonal()))
+            np.fill_diagonal(
+                self.kept,
+                self.kept.diagonal() | self.kept.diagonal().any() & (matrix.diagonal() ** 2 > 4 * variance.diagonal()),
+            )
 
         def is_noise(rest: Array) -> bool:
             excess = (rest[noisy] ** 2 / variance[noisy] - 1).sum()
@@ -95,7 +100,9 @@ def estimated_channel(source: Channel, batches: Sequence[Sums]) -> Channel:
     raw, variances = _estimate(batches)
     size = op.size(raw.gain) ** 2 * op.size(source.covariance) + op.size(raw.fresh) + op.size(raw.common)
     scales = (math.sqrt(size / op.size(source.covariance)), size, size)
-    structures = [_Structure(*parts, low_rank=not i) for i, parts in enumerate(zip(raw, variances, scales, strict=True))]
+    structures = [
+        _Structure(*parts, low_rank=not i) for i, parts in enumerate(zip(raw, variances, scales, strict=True))
+    ]
     parts = [_estimate([batch])[0] for batch in batches]
     traces = [np.trace(part.common) for part in parts]
     # A linear mean is the usual case, and then the common noise is exactly zero, not a noisy estimate.

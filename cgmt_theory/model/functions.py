@@ -60,9 +60,7 @@ def to_numpy(arguments: Any, expression: Any, names: dict[str, Any] | None = Non
     # Passing the module `numpy` would make SymPy import all of its submodules, which is slow.
     printer = NumPyPrinter({"user_functions": {name: name for name in known}, "inline": True})
     namespace = {**known, "numpy": np, "functools": functools}
-    return sp.lambdify(
-        arguments, expression, [namespace], printer=printer, dummify=True, cse=True, docstring_limit=0
-    )
+    return sp.lambdify(arguments, expression, [namespace], printer=printer, dummify=True, cse=True, docstring_limit=0)
 
 
 def stabilise(expression: sp.Expr) -> sp.Expr:

@@ -16,7 +16,7 @@ from .channel import Channel, Frame, NotInFrame
 from .inputs import Array
 from .model import Model
 
-Constants = Mapping[Hashable, Array]
+Constants = Mapping[Any, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +136,9 @@ def in_frame(model: Model, frame: Frame, matrices: Constants, vectors: Constants
         return _diagonalised(found) if rotate else found
 
     variants = tuple(
-        replace(assemble([*channels[:index], variant, *channels[index + 1 :]], False), amplification=variant.amplification)
+        replace(
+            assemble([*channels[:index], variant, *channels[index + 1 :]], False), amplification=variant.amplification
+        )
         for index, channel in enumerate(channels)
         for variant in channel.variants
     )

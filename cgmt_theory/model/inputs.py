@@ -129,8 +129,7 @@ def operator(name: str, value: Any, size: int | None = None) -> Any:
     size = size or len(clean)
     if clean.shape not in ((size,), (size, size)):
         raise InvalidInput(
-            f"{name} must be a number, a vector of length {size} or a {size}×{size} matrix, "
-            f"not of shape {clean.shape}"
+            f"{name} must be a number, a vector of length {size} or a {size}×{size} matrix, not of shape {clean.shape}"
         )
     if clean.ndim == 2 and np.count_nonzero(clean) == np.count_nonzero(clean.diagonal()):
         return frozen(clean.diagonal().copy())
@@ -157,9 +156,7 @@ def semidefinite(name: str, value: Any, size: int | None = None) -> Any:
         np.linalg.cholesky(clean + rounding * np.trace(np.abs(clean)) * np.eye(len(clean)))
     except np.linalg.LinAlgError:
         lowest = np.linalg.eigvalsh(clean)[0]
-        raise InvalidInput(
-            f"{name} must be positive semi-definite, but has the eigenvalue {lowest:.3g}"
-        ) from None
+        raise InvalidInput(f"{name} must be positive semi-definite, but has the eigenvalue {lowest:.3g}") from None
     _known_semidefinite[id(clean)] = clean
     return clean
 

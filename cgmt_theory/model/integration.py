@@ -47,7 +47,7 @@ def normal_means(
             scale = (np.abs(values[:judged]) @ _FINE).reshape(-1, count, len(edges) - 1).sum(2)
         # The difference of two rules can vanish by accident; with the roughness of the values it cannot.
         rough = (np.abs(values[:judged] @ _TOP_MODES) > tolerance * scale[:, index, None] + 1e-300).any((0, 2))
-        np.add.at(total, (slice(None), slice(None), index[~rough]), estimates[:, :, ~rough])
+        np.add.at(total.transpose(2, 0, 1), index[~rough], estimates[:, :, ~rough].transpose(2, 0, 1))
         if not rough.any():
             return total
         if rough.sum() * _PARTS > _MAX_PANELS:

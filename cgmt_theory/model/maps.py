@@ -200,7 +200,9 @@ def _integrated(function: Map, deviations: Array, values: Mapping[Any, float], d
     def given_x(fixed: Sequence[Array]) -> Array:
         if len(fixed) > len(given.left):
             with np.errstate(all="ignore"):
-                return np.array(np.broadcast_arrays(*fixed, *compiled(*fixed, *map(np.float64, parameters)))[-2:], float)
+                return np.array(
+                    np.broadcast_arrays(*fixed, *compiled(*fixed, *map(np.float64, parameters)))[-2:], float
+                )
         index = given.left[len(fixed) - 1]
         flat = [x.ravel() for x in np.broadcast_arrays(*fixed)]
 

@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 
 from ..errors import InvalidInput, NotCovered, TooLarge
+from ..frozen import Frozen
 from . import inputs, losses
 from . import operators as op
 from .augmentation import Augmentation, as_augmentation, describe, substitute
@@ -22,26 +23,19 @@ from .linear import Surrogate
 MAX_COPIES = 10**12
 
 
-class Values(Mapping[str, Any]):
+class Values(Frozen):
     """Read-only values of the user's symbols, by name."""
 
     def __init__(self, given: Mapping[Any, Any]) -> None:
         if not isinstance(given, Mapping):
             raise InvalidInput("values must be a dictionary from symbols to numbers")
-        self._values = {}
-        for symbol, value in given.items():
-            name = str(getattr(symbol, "name", symbol))
-            check = inputs.array if np.ndim(value) else inputs.real
-            self._values[name] = check(f"values[{name}]", value)
+        named = {str(getattr(symbol, "name", symbol)): value for symbol, value in given.items()}
+        super().__init__(
+            {x: (inputs.array if np.ndim(v) else inputs.real)(f"values[{x}]", v) for x, v in named.items()}
+        )
 
     def __getitem__(self, symbol: Any) -> Any:
-        return self._values[getattr(symbol, "name", symbol)]
-
-    def __iter__(self) -> Any:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
+        return super().__getitem__(getattr(symbol, "name", symbol))
 
     def __repr__(self) -> str:
         return "{" + ", ".join(f"{name}: {describe(value)}" for name, value in self.items()) + "}"
@@ -297,7 +291,9 @@ class Model(metaclass=_NamesItsArguments):
         """With the covariance of the rows of `data`, centred. `simulate` then draws its m originals from them."""
         rows = np.asarray(data)
         if rows.ndim < 2 or len(rows) < 2:
-            raise InvalidInput(f"data must have one row for each of at least 2 observations, not the shape {rows.shape}")
+            raise InvalidInput(
+                f"data must have one row for each of at least 2 observations, not the shape {rows.shape}"
+            )
         if fixed := sorted({"p", "covariance", "data"} & set(arguments)):
             raise InvalidInput(f"from_data takes {' and '.join(fixed)} from the data")
         rows = inputs.array("data", rows.reshape(len(rows), -1))
@@ -318,7 +314,9 @@ class Model(metaclass=_NamesItsArguments):
             if any(isinstance(part, Each) for part in matched.parts()):
                 options, draws = matched.branches(self.p)
                 slots = ([(a, x) for a, x in zip(options, row, strict=True) if x != 0] for row in draws)
-                matched = Each([Surrogate(OneOf(*map(list, zip(*slot, strict=True))), self.feature_law) for slot in slots])
+                matched = Each(
+                    [Surrogate(OneOf(*map(list, zip(*slot, strict=True))), self.feature_law) for slot in slots]
+                )
             else:
                 matched = Surrogate(matched, self.feature_law)
         return replace(

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
-import scipy.linalg
 
 from ..errors import TooLarge
 from .inputs import MAX_DENSE, Array
@@ -77,6 +76,10 @@ def commute(a: Array, b: Array) -> bool:
     return size(ab - ba) <= 1e-11 * size(a) * size(b) * len(a) ** 0.5
 
 
+def eigenvectors(matrix: Array) -> Array:
+    return np.linalg.eigh(matrix)[1]
+
+
 def common_basis(operators: Sequence[Array]) -> tuple[Array, list[Array]] | None:
     """An orthonormal basis that diagonalises all of them, with their eigenvalues; None if there is none."""
     p = len(operators[0])
@@ -88,7 +91,7 @@ def common_basis(operators: Sequence[Array]) -> tuple[Array, list[Array]] | None
     if p in _last_basis and (found := _eigenvalues_in(_last_basis[p], operators)):
         return _last_basis[p], found
     mixture = add(*(a * np.cos(1.0 + i) / (size(a) or 1) for i, a in enumerate(operators)))
-    basis = scipy.linalg.eigh(dense(mixture), driver="evd")[1]
+    basis = eigenvectors(dense(mixture))
     _last_basis.clear()
     _last_basis[p] = basis
     found = _eigenvalues_in(basis, operators)

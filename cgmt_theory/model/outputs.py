@@ -21,3 +21,7 @@ class Outputs:
 
 
 OUTPUTS = tuple(field.name for field in fields(Outputs))
+
+
+def by_name(values: Any) -> dict[str, Any]:
+    return dict(zip(OUTPUTS, values, strict=True))

@@ -1,6 +1,7 @@
 """LaTeX for numbers and expressions, in which the names of users' symbols stay text."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Any
 
@@ -18,9 +19,7 @@ _ESCAPES = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
 }
-_GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψω", (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon "
-    "phi chi psi omega").split(), strict=True))  # fmt: skip
+_GREEK = {chr(code): unicodedata.name(chr(code)).split()[-1].lower() for code in range(ord("α"), ord("ω") + 1)}
 _ALIASES = {"eps": "epsilon", "lam": "lambda", "lamda": "lambda"}
 # Letters that the derivation uses. A user's symbol spelt the same way is printed with a tilde.
 RESERVED = frozenset(
@@ -45,7 +44,8 @@ def spelled(name: str, latex: str, **assumptions: bool) -> sp.Symbol:
 
 def user_name(name: str, reserved: Collection[str] = RESERVED) -> str:
     def letter(word: str) -> str:
-        word = _GREEK.get(word) or _ALIASES.get(word) or word
+        word = _GREEK.get(word, word)
+        word = _ALIASES.get(word, word)
         if word.lower() in greek_letters_set:
             return tex_greek_dictionary.get(word, "\\" + word if word[1:].islower() else rf"\mathrm{{{word}}}")
         return word if len(word) == 1 or word.isdigit() else rf"\mathrm{{{word}}}"

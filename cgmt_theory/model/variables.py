@@ -82,7 +82,7 @@ class Variable:
         """Of a continuous variable. SymPy would integrate, and return special functions for polynomials."""
         if not order:
             return sp.S.One
-        first, second = (*self.parameters, None)[:2]
+        first, second = (*self.parameters, sp.S.One)[:2]
         standard = {
             "Normal": lambda n: sp.factorial2(n - 1),
             "Laplace": sp.factorial,
@@ -100,9 +100,13 @@ class Variable:
             case "Beta":
                 return sp.rf(first, order) / sp.rf(first + second, order)
             case "StudentT":
-                return sp.S.Zero if order % 2 else sp.Mul(*(first * (n - 1) / (first - n) for n in range(2, order + 1, 2)))
+                return (
+                    sp.S.Zero if order % 2 else sp.Mul(*(first * (n - 1) / (first - n) for n in range(2, order + 1, 2)))
+                )
         even = range(0, order + 1, 2)
-        return sp.Add(*(sp.binomial(order, n) * first ** (order - n) * second**n * standard[self.family](n) for n in even))
+        return sp.Add(
+            *(sp.binomial(order, n) * first ** (order - n) * second**n * standard[self.family](n) for n in even)
+        )
 
     def check(self, numbers: Sequence[float]) -> None:
         """SymPy checks numeric parameters, but not the values that symbols get later."""

@@ -48,13 +48,14 @@ class Source:
         self.covariance = source.covariance
         direction = model.beta_direction()
         beta = np.ones(model.p) if direction is None else direction
-        self.beta = beta * model.beta_scale(beta @ op.apply(self.covariance, beta) / model.p)
+        self.beta = beta * model.beta_scale(float(beta @ op.apply(self.covariance, beta)) / model.p)
         self.augment = (model.augmentation or Identity()).sampler(source)
         terms = model.own_labels or [(np.ones((1, 1)), self.covariance)]
         self.roots = [(op.power(rows, 0.5), op.power(source.frame.operator(x), 0.5)) for rows, x in terms]
 
     def draw(self, rng: Generator) -> Dataset:
         model = self.model
+        originals: Any
         held_out = None
         if model.data is None:
             originals = sum(rows @ op.apply(root, self._standard(len(rows), rng)) for rows, root in self.roots)

@@ -15,8 +15,6 @@ from ..model.model import Model
 from .data import Dataset
 
 
-
-
 class Rounded:
     """A convex function with each kink rounded over a `width`; its value, slope and curvature."""
 
@@ -60,7 +58,13 @@ def fit(model: Model, data: Dataset) -> Array:
         if not penalty.any() and basis.shape[1] == len(signed) < model.p:
             raise NoMinimiser("no unique minimiser exists: lam = 0, and there are fewer rows than features")
         signed, penalty = signed @ basis, penalty[: basis.shape[1]]
-    objective = _Objective(signed, data.weights[used], Rounded(convex_loss(model.loss)), penalty * model.penalty_scale, model.l1 * model.penalty_scale)
+    objective = _Objective(
+        signed,
+        data.weights[used],
+        Rounded(convex_loss(model.loss)),
+        penalty * model.penalty_scale,
+        model.l1 * model.penalty_scale,
+    )
     beta = np.zeros(signed.shape[1])
     for width in widths(objective.kinked) if signed.size else ():
         beta = objective.minimise(beta, width)
@@ -108,7 +112,9 @@ class _Objective:
                 step = -scipy.linalg.cho_solve(factor, gradient, check_finite=False)
             last, shift = float(np.linalg.norm(step)), self.signed @ step
             promised = -gradient @ step
-            if last <= (1e-2 * width if self.kinked else 1e-10) * np.linalg.norm(beta) or promised <= 1e-24 * abs(total):
+            if last <= (1e-2 * width if self.kinked else 1e-10) * np.linalg.norm(beta) or promised <= 1e-24 * abs(
+                total
+            ):
                 return beta + step
             length, trial = 1.0, self.parts(beta + step, margins + shift, width)
             while not trial[0] <= total - 1e-4 * length * promised + 1e-14 * abs(total) and length > 1e-20:
@@ -128,13 +134,17 @@ class _Objective:
 
     def _factor(self, curvature: Array, stiffness: Array) -> tuple[Array, bool]:
         diagonal = op.diagonal(self.penalty) + stiffness
-        active = np.flatnonzero(curvature > min(1e-9 * curvature.max(), 1e-3 * diagonal.min() / self.signed.size * len(diagonal)))
+        active = np.flatnonzero(
+            curvature > min(1e-9 * curvature.max(), 1e-3 * diagonal.min() / self.signed.size * len(diagonal))
+        )
         scaled = self.for_hessian[active]
         scaled *= np.sqrt(curvature[active], dtype=scaled.dtype)[:, None]
         hessian = (scaled.T @ scaled).astype(float, copy=False)
         if self.penalty.ndim == 2:
             hessian += self.penalty
-        hessian.flat[:: len(hessian) + 1] = (hessian.diagonal() + (stiffness if self.penalty.ndim == 2 else diagonal)) * (1 + 1e-14)
+        hessian.flat[:: len(hessian) + 1] = (
+            hessian.diagonal() + (stiffness if self.penalty.ndim == 2 else diagonal)
+        ) * (1 + 1e-14)
         try:
             return np.linalg.cholesky(hessian).T, False  # SciPy's has a second thread pool, which fights NumPy's
         except np.linalg.LinAlgError:

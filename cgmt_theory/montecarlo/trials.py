@@ -14,7 +14,7 @@ from ..model import operators as op
 from ..model.inputs import Array, frozen
 from ..model.losses import convex_loss, probability_link
 from ..model.model import Model
-from ..model.outputs import OUTPUTS, Outputs
+from ..model.outputs import OUTPUTS, Outputs, by_name
 from ..tables import Table, Tabular
 from .data import MAX_ENTRIES, Source
 from .fit import fit
@@ -63,7 +63,7 @@ def simulate(
     hidden = not (_interactive() if progress is None else progress)
     outputs, estimates = map(np.array, zip(*tqdm(results, "trials", trials, False, disable=hidden), strict=True))
     return Trials(
-        *outputs.mean(0).tolist(),
+        **by_name(outputs.mean(0).tolist()),
         stderr=Outputs(*((outputs.std(0, ddof=1) / math.sqrt(trials)).tolist() if trials > 1 else [math.inf] * 6)),
         samples=Outputs(*frozen(outputs).T),
         estimates=frozen(estimates),
@@ -84,10 +84,12 @@ def _trial(source: Source, stream: np.random.SeedSequence) -> tuple[list[float],
     if model.penalty is not None:
         penalty += beta @ op.apply(np.atleast_1d(model.penalty), beta) / 2
     test = source.covariance if model.test_covariance is None else np.atleast_1d(model.test_covariance)
-    overlap, variance, signal = (a @ op.apply(test, b) / model.p for a, b in ((beta, truth), (beta, beta), (truth, truth)))
+    overlap, variance, signal = (
+        float(a @ op.apply(test, b)) / model.p for a, b in ((beta, truth), (beta, beta), (truth, truth))
+    )
     if data.held_out is not None and len(data.held_out) and model.test_covariance is None:
         positive = probability_link(model.link).value(data.held_out @ truth / math.sqrt(model.p))
-        error, best = (np.mean(0.5 + np.sign(data.held_out @ x) * (0.5 - positive)) for x in (beta, truth))
+        error, best = (float(np.mean(0.5 + np.sign(data.held_out @ x) * (0.5 - positive))) for x in (beta, truth))
     else:
         error, best = _error_rate(model, overlap, variance, signal), _error_rate(model, signal, signal, signal)
     risk = loss + model.penalty_scale * penalty / len(data.rows)

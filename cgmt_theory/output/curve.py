@@ -1,22 +1,18 @@
 """Theory curves."""
 
 import numbers
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..errors import CGMTError, InvalidInput
 from ..model import inputs
-from ..model.functions import Own
 from ..model.inputs import Array, frozen
-from ..model.model import Model
 from ..model.outputs import OUTPUTS, Outputs
-from ..model.parameters import parameter
 from ..solver.solution import Solution, as_problem, solution_of
 from ..solver.sweep import Sweep, varied
-from ..symbolic.problem import Problem
 from ..tables import Table, Tabular
 from .files import PathLike, write_csv
 
@@ -51,7 +47,10 @@ class Curve(Tabular, Outputs):
 
     def to_dict(self) -> dict[str, Any]:
         header, *rows = self._rows()
-        return {"parameter": self.parameter, "points": [dict(zip(["value", *header[1:]], row, strict=True)) for row in rows]}
+        return {
+            "parameter": self.parameter,
+            "points": [dict(zip(["value", *header[1:]], row, strict=True)) for row in rows],
+        }
 
     def _rows(self) -> list[list[Any]]:
         rows: list[list[Any]] = [[self.parameter, *OUTPUTS, "rel_error", "error"]]
@@ -94,8 +93,9 @@ def curve(
     if all(isinstance(error, InvalidInput) for error in errors):
         raise errors[0] or InvalidInput()
     names = (*OUTPUTS, "rel_error", "signal")
-    columns = [frozen(np.array([getattr(solution, name, np.nan) for solution in solutions])) for name in names]
+    columns = {name: frozen(np.array([getattr(solution, name, np.nan) for solution in solutions])) for name in names}
     numeric = all(isinstance(value, numbers.Real) for value in values)
     swept = frozen(np.array(values if numeric else [str(value) for value in values]))
     swept = frozen(swept.astype(float)) if swept.dtype == object else swept
-    return Curve(*columns, str(getattr(key, "name", key)), swept, tuple(solutions), tuple(errors))  # type: ignore[call-arg]
+    label = str(getattr(key, "name", key))
+    return Curve(**columns, parameter=label, values=swept, solutions=tuple(solutions), errors=tuple(errors))

@@ -70,14 +70,20 @@ class Derivation:
     def _result(self) -> list[str]:
         system = self.system
         expressions = [*system.unknowns.values(), *system.outputs.values(), *system.definitions.values()]
-        beyond = "" if system.layout.within_theorem else (
-            "An indefinite term puts these equations outside the dependent CGMT as proved; they are confirmed "
-            "by simulation only."
-        )  # fmt: skip
+        beyond = (
+            ""
+            if system.layout.within_theorem
+            else (
+                "An indefinite term puts these equations outside the dependent CGMT as proved; they are confirmed "
+                "by simulation only."
+            )
+        )
         model = as_model(self.problem.source)
         return [
             _joined(
-                "In the limit, the unknowns on the left solve" if system.unknowns else "No unknowns are left, as the data vanish.",
+                "In the limit, the unknowns on the left solve"
+                if system.unknowns
+                else "No unknowns are left, as the data vanish.",
                 system.latex(),
                 "where" if system.definitions else "",
                 equation_lines(system.definitions.items()),
@@ -88,10 +94,13 @@ class Derivation:
                 glossary.kinks(system.envelope.args[0]),
                 beyond,
             ),
-            _joined(glossary.OUTPUTS, equation_lines(
-                (rf"\text{{{name.replace('train_', '')}}}", value) for name, value in self.outputs.items()
-            )),
-        ]  # fmt: skip
+            _joined(
+                glossary.OUTPUTS,
+                equation_lines(
+                    (rf"\text{{{name.replace('train_', '')}}}", value) for name, value in self.outputs.items()
+                ),
+            ),
+        ]
 
     def _repr_markdown_(self) -> str:
         return as_markdown([self._setting(terms=not self._is_explicit), *self._result()])

@@ -39,7 +39,11 @@ def setting(problem: Problem, loss: sp.Expr, found: Sectors | None) -> str:
     if model.own_labels:
         lines.append(
             r"A block has $k$ rows, each with the latent $x^\top\beta^*/\sqrt{p}$; $s$ lists the latents that "
-            + ("its labels depend on, which are a given mix $B$ of those." if model.label_mix is not None else "give its labels.")
+            + (
+                "its labels depend on, which are a given mix $B$ of those."
+                if model.label_mix is not None
+                else "give its labels."
+            )
         )
     else:
         kept = " The original is kept as a further row." * model.keep_original
@@ -52,9 +56,14 @@ def setting(problem: Problem, loss: sp.Expr, found: Sectors | None) -> str:
     step = r", where $\theta$ is the unit step" if link.has(sp.Heaviside) else ""
     lines.append(rf"Labels are $y = \pm 1$ with $P(y = 1 \mid s) = {tex(link)}${logistic}{step}.")
     weighted = ", times the row's weight" * (model.weights is not None)
-    lines.append(rf"The loss of a margin $t$ is $\ell(t) = {loss_tex(model.loss)}${weighted}, and $\lambda$ is the ridge penalty.")
+    lines.append(
+        rf"The loss of a margin $t$ is $\ell(t) = {loss_tex(model.loss)}${weighted}, and "
+        rf"$\lambda$ is the ridge penalty."
+    )
     if is_infinite(model):
-        lines.append(r"The loss is averaged over the copies, so until $k \to \infty$ is taken, $M$ holds $\ell/k$ for $\ell$.")
+        lines.append(
+            r"The loss is averaged over the copies, so until $k \to \infty$ is taken, $M$ holds $\ell/k$ for $\ell$."
+        )
         loss = loss * s.k
     if sp.expand(loss - model.loss) != 0:
         lines.append(rf"From $M$ on, $\ell$ stands for all the terms in one score, ${loss_tex(loss)}$.")
@@ -103,12 +112,18 @@ def terms(problem: Problem) -> str:
         vector, pattern = tex(s.cross_vector(signal)), tex(s.cross_pattern(signal))
         owner = next(term for term in layout.terms if term.signals == (signal, signal))
         matrix, rows = tex(s.feature_matrix(owner)), tex(s.row_matrix(owner))
-        lines.append({
-            "copies": rf"${vector} = \operatorname{{Cov}}[\phi(x), x]\,\beta^*$ goes with $T = \mathbf{{1}}$.",
-            "own_labels": rf"${vector} = {matrix}\beta^*$ goes with ${pattern} = {rows}$" + (r" times $B^\top$." if model.label_mix is not None else "."),
-            "sectors": rf"${vector} = {matrix}\beta^*$ goes with ${pattern} = d_{{{signal.name}}}$.",
-            "pairs": rf"${vector} = \operatorname{{Cov}}[x_a, x]\,\beta^*$ for those rows goes with ${pattern} = e_{{{signal.name}}}$.",
-        }[layout.kind.removeprefix("weighted_")])  # fmt: skip
+        lines.append(
+            {
+                "copies": rf"${vector} = \operatorname{{Cov}}[\phi(x), x]\,\beta^*$ goes with $T = \mathbf{{1}}$.",
+                "own_labels": rf"${vector} = {matrix}\beta^*$ goes with ${pattern} = {rows}$"
+                + (r" times $B^\top$." if model.label_mix is not None else "."),
+                "sectors": rf"${vector} = {matrix}\beta^*$ goes with ${pattern} = d_{{{signal.name}}}$.",
+                "pairs": (
+                    rf"${vector} = \operatorname{{Cov}}[x_a, x]\,\beta^*$ for those rows goes with "
+                    rf"${pattern} = e_{{{signal.name}}}$."
+                ),
+            }[layout.kind.removeprefix("weighted_")]
+        )
     return "\n".join(lines)
 
 
@@ -123,7 +138,10 @@ def _term(term: Term, layout: Layout, model: Model) -> str:
         return f"${matrix}$ is a covariance of the features, and ${rows}$ that of the rows."
     if name.startswith("D"):
         option = f"option {name[1:]}" if name[1:] else "the random option"
-        return f"${matrix}$ is the variance of a copy given its original under {option}, and the diagonal ${rows}$ marks those rows."
+        return (
+            f"${matrix}$ is the variance of a copy given its original under {option}, and the "
+            f"diagonal ${rows}$ marks those rows."
+        )
     if layout.kind == "sectors":
         return (
             rf"${matrix}$ is $\Sigma_o$ on common eigenspace {name} of the options, and ${rows} = d_{{{name}}} "
@@ -136,7 +154,10 @@ def _term(term: Term, layout: Layout, model: Model) -> str:
             rf"${rows} = {first} {second}^\top + {second} {first}^\top$, which is indefinite."
         )
     kind = {"O": "the original", "C": "the copies"}.get(name, f"the rows that take option {name}")
-    return rf"${matrix}$ is the covariance shared by {kind}, marked by $e_{{{name}}}$, and ${rows} = e_{{{name}}} e_{{{name}}}^\top$."
+    return (
+        rf"${matrix}$ is the covariance shared by {kind}, marked by $e_{{{name}}}$, and ${rows} "
+        rf"= e_{{{name}}} e_{{{name}}}^\top$."
+    )
 
 
 def sector_names(found: Sectors, expressions: Iterable[sp.Expr]) -> str:
@@ -148,7 +169,8 @@ def sector_names(found: Sectors, expressions: Iterable[sp.Expr]) -> str:
     for j, (symbol, value) in enumerate(found.signals.items()):
         if symbol in used:
             lines.append(
-                rf"${tex(symbol)}$ is the part of $\rho$ on eigenspace {j + 1}, which is ${tex(value)}$ for a constant $\beta^*$."
+                rf"${tex(symbol)}$ is the part of $\rho$ on eigenspace {j + 1}, which is ${tex(value)}$ "
+                rf"for a constant $\beta^*$."
             )
     return "\n".join(lines)
 
@@ -156,13 +178,16 @@ def sector_names(found: Sectors, expressions: Iterable[sp.Expr]) -> str:
 def feature_operations(expressions: Iterable[sp.Expr]) -> str:
     whole, lines = sp.Tuple(*expressions), []
     if whole.has(nodes.Inner, nodes.Trace):
-        lines.append(r"We write $\langle a, b \rangle = a^\top b/p$ and $\overline{\operatorname{tr}} = \operatorname{tr}/p$.")
+        lines.append(
+            r"We write $\langle a, b \rangle = a^\top b/p$ and $\overline{\operatorname{tr}} = \operatorname{tr}/p$."
+        )
     if whole.has(nodes.Mean):
         lines.append(r"$[\cdot]_j$ is entry $j$ of a vector or diagonal, and $\operatorname{avg}_j$ the mean over $j$.")
     if soft := whole.atoms(nodes.SoftSquare, nodes.SoftMean, nodes.SoftMass):
         threshold = tex(next(iter(soft)).args[2])
         lines.append(
-            rf"For $x$ normal with the mean and variance given, and $x' = \operatorname{{sign}}(x)(|x| - {threshold})_+$, "
+            rf"For $x$ normal with the mean and variance given, and $x' = "
+            rf"\operatorname{{sign}}(x)(|x| - {threshold})_+$, "
             r"$F_0 = P(x' \ne 0)$, $F_1 = \mathbb{E}x'$, $F_2 = \mathbb{E}x'^2$ and $F_{|1|} = \mathbb{E}|x'|$."
         )
     return "\n".join(lines)
@@ -198,7 +223,9 @@ def expectations(system: System, infinite: bool) -> str:
         rf"$\operatorname{{Cov}}[w_0, s] = {tex(overlap)}$, and $\psi = \partial_s \log P(y \mid s)$."
     ]
     if q_fresh != 0:
-        lines.append(r"$\eta$ is standard normal." if infinite else r"$\eta_1, \dots, \eta_k$ are independent standard normals.")
+        lines.append(
+            r"$\eta$ is standard normal." if infinite else r"$\eta_1, \dots, \eta_k$ are independent standard normals."
+        )
     if infinite:
         lines.append(
             rf"With $u = {point}$, a bar is the mean over $\eta$ of $\ell = \ell(yu)$, of $g = -\partial_u \ell$ "
@@ -222,10 +249,10 @@ def kinks(loss: sp.Expr) -> str:
 
 
 OUTPUTS = (
-        r"The overlap is $\hat\beta^\top \Sigma_{\mathrm{new}} \beta^*/p$ and the variance is $\hat\beta^\top "
-        r"\Sigma_{\mathrm{new}} \hat\beta/p$, for the minimiser $\hat\beta$ and the test covariance "
-        r"$\Sigma_{\mathrm{new}}$; they fix the joint Gaussian law of a new score and its latent, and so every "
-        "test risk. The training loss and risk are means over the rows, without and with the penalty."
+    r"The overlap is $\hat\beta^\top \Sigma_{\mathrm{new}} \beta^*/p$ and the variance is $\hat\beta^\top "
+    r"\Sigma_{\mathrm{new}} \hat\beta/p$, for the minimiser $\hat\beta$ and the test covariance "
+    r"$\Sigma_{\mathrm{new}}$; they fix the joint Gaussian law of a new score and its latent, and so every "
+    "test risk. The training loss and risk are means over the rows, without and with the penalty."
 )
 
 
@@ -239,15 +266,25 @@ def step_symbols(step: Problem, previous: Problem | None) -> str:
         latents = _math(*map(s.latents, layout.signals))
         variances = _math(*dict.fromkeys(map(s.rho, layout.signals)))
         return (
-            f"Here {latents} holds each row's part of its block's latent, and {variances} is the variance of that latent."
+            f"Here {latents} holds each row's part of its block's latent, and {variances} is the "
+            f"variance of that latent."
             if len(layout.signals) == 1
             else f"Here {latents} hold each row's part of the latents, whose variances are {variances}."
         )
     if s.H in previous.expression.atoms(sp.MatrixSymbol):
-        return r"The vectors $g$ in $\mathbb{R}^p$ and $h$ in $\mathbb{R}^n$ are those Gaussians, and $\lVert x \rVert_A^2 = x^\top A x$."
+        return (
+            r"The vectors $g$ in $\mathbb{R}^p$ and $h$ in $\mathbb{R}^n$ are those Gaussians, and "
+            r"$\lVert x \rVert_A^2 = x^\top A x$."
+        )
     if any(isinstance(node, nodes.Envelope) for node in new):
         return r"For each block, $M(w) = \min_u \sum_a \ell(y_a u_a) + \frac12 (u - w)^\top V^{-1} (u - w)$."
     for node in new:
         if isinstance(node, nodes.ExpectedEnvelope):
-            return "\n".join([r"We call this objective $\Psi$.", feature_operations([step.expression]), block_law(node)])
-    return r"The sign $\operatorname{ext}$ stands for the saddle point over the variables under it." if step.minimise != previous.minimise else ""
+            return "\n".join(
+                [r"We call this objective $\Psi$.", feature_operations([step.expression]), block_law(node)]
+            )
+    return (
+        r"The sign $\operatorname{ext}$ stands for the saddle point over the variables under it."
+        if step.minimise != previous.minimise
+        else ""
+    )

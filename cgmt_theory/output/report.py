@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any
 
 from ..errors import InvalidInput
+from ..frozen import Frozen
 from ..model import inputs
 from ..model.model import Model
 from ..model.outputs import OUTPUTS, Outputs
@@ -91,5 +91,5 @@ def check(
     simulation = simulate(model, inputs.whole("trials", trials, _FEWEST_TRIALS), seed, **options)
     if root is None:
         assert prediction is not None
-        return Report(prediction, simulation, MappingProxyType({}))
-    return Report(solution_of(root), simulation, MappingProxyType(kernel_gaps(root, seed)))
+        return Report(prediction, simulation, Frozen({}))
+    return Report(solution_of(root), simulation, Frozen(kernel_gaps(root, seed)))

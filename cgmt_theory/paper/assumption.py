@@ -48,7 +48,10 @@ def assumption_11(subject: Model | Augmentation | None) -> Assumption:
     channel = found.augmentation.after(Channel.identity(Frame(s.p, found.split), model.feature_covariance))
     names, invariance, idempotence = [], [], []
     for j, name in enumerate(found.split.names):
-        shared, total, cross, own = (sp.nsimplify(x[j], rational=True) for x in (channel.shared, channel.total, channel.cross, channel.covariance))
+        shared, total, cross, own = (
+            sp.nsimplify(x[j], rational=True)
+            for x in (channel.shared, channel.total, channel.cross, channel.covariance)
+        )
         if found.split.shares[j] != 0 and total != 0:
             names.append(name)
             invariance.append(sp.simplify(shared / total - cross / sp.sqrt(sp.factor(total * own))))
@@ -60,7 +63,9 @@ def _numerically(source: Model | Augmentation) -> Assumption:
     if not isinstance(source, Model):
         raise NotCovered("these moments are not known symbolically; pass a Model, so that p is known")
     model = source.bound
-    channel = (model.augmentation or Identity()).after(in_coordinates(model.p, model.feature_covariance, model.feature_law))
+    channel = (model.augmentation or Identity()).after(
+        in_coordinates(model.p, model.feature_covariance, model.feature_law)
+    )
     root = op.power(channel.total, -0.5)
     star = op.sandwich(root, channel.shared)
     others = op.product(root, channel.cross, op.power(channel.covariance, -0.5)), op.product(star, star)

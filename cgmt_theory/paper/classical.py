@@ -73,5 +73,10 @@ def sur_candes_equations() -> Equations:
     # Gaussian integration by parts in Z₁, with E[ρ″(−κZ₁)·w] = 0.
     balance = sp.simplify(signal_root * tilt + signal_root * alpha * (1 - slope))
     pairs = ((SQUARE, square), (BALANCE, balance), (SLOPE, slope))
-    legend = _LEGEND + r" Sur and Cand\`es write $\kappa$ for $1/\delta$, $\gamma$ for $\kappa$, $\lambda$ for $\gamma$, and $\sqrt{\kappa}\sigma$ for $\sigma$."
-    return Equations("The three equations of Sur and Candes", tuple(sp.Eq(*pair, evaluate=False) for pair in pairs), {}, legend)
+    legend = _LEGEND + (
+        r" Sur and Cand\`es write $\kappa$ for $1/\delta$, $\gamma$ for $\kappa$, $\lambda$ "
+        r"for $\gamma$, and $\sqrt{\kappa}\sigma$ for $\sigma$."
+    )
+    return Equations(
+        "The three equations of Sur and Candes", tuple(sp.Eq(*pair, evaluate=False) for pair in pairs), {}, legend
+    )

@@ -91,7 +91,10 @@ def solve_paper_equations(model: Model, variant: str = "corrected") -> dict[str,
     for share in np.linspace(0, 1, 9)[1:]:  # from the corrected equations to the variant
 
         def blended(x: Array, share: float = share) -> Array:
-            return share * _evaluate(model, np.exp(x), variant)[0] + (1 - share) * _evaluate(model, np.exp(x), "corrected")[0]
+            return (
+                share * _evaluate(model, np.exp(x), variant)[0]
+                + (1 - share) * _evaluate(model, np.exp(x), "corrected")[0]
+            )
 
         logs = root(blended, logs, options={"factor": 0.1}).x
     residuals, loss = _evaluate(model, np.exp(logs), variant)

@@ -119,7 +119,10 @@ def ten_equations(variant: str = "corrected") -> Equations:
 
 
 # Our block expectations (see `kernels.block_expectation`), in which the paper's can all be written.
-MEANS = {name: Own(name, real=True) for name in ("score", "gradient_shared", "gradient_fresh", "curvature_shared", "curvature_fresh")}
+MEANS = {
+    name: Own(name, real=True)
+    for name in ("score", "gradient_shared", "gradient_fresh", "curvature_shared", "curvature_fresh")
+}
 
 
 @cache
@@ -149,4 +152,6 @@ def in_block_means(variant: str) -> dict[sp.Symbol, sp.Expr]:
         terms = sp.Add.make_args(sp.expand(integrand.xreplace(optimal)))
         return sp.Add(*(weight * moments[part] for weight, part in (term.as_independent(*random) for term in terms)))
 
-    return {x: sp.expand(rest.replace(Expectation, evaluated)) - of_chi for x, (rest, of_chi) in gradient(variant).items()}
+    return {
+        x: sp.expand(rest.replace(Expectation, evaluated)) - of_chi for x, (rest, of_chi) in gradient(variant).items()
+    }

@@ -52,7 +52,9 @@ def enough_copies(model: Any, share: float = 0.9) -> int:
     model = source.replace(average_copies=True)
     start, limit = solve(unaugmented(model)).test_error, solve(model.replace(k=math.inf)).test_error
     if limit >= start - 1e-9:
-        raise NotCovered(f"the augmentation does not help: the test error is {limit:.4f} with it and {start:.4f} without")
+        raise NotCovered(
+            f"the augmentation does not help: the test error is {limit:.4f} with it and {start:.4f} without"
+        )
 
     def enough(k: int) -> bool:
         try:

@@ -5,12 +5,12 @@ import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from ..errors import InvalidInput, NoMinimiser, NotConverged
+from ..frozen import Frozen
 from ..model import inputs
 from ..model.inputs import Array
 from ..solver.solution import Solution, as_problem, root_of, solution_of
@@ -50,7 +50,9 @@ class Optimum(Tabular):
         return f"Lowest {self.output}{edge}", [header, *rows, (self.output, *(x.best for x in columns))]
 
 
-def tune(subject: Any, *parameters: Any, output: str = "test_error", bounds: Mapping[Any, Any] | None = None) -> Optimum:
+def tune(
+    subject: Any, *parameters: Any, output: str = "test_error", bounds: Mapping[Any, Any] | None = None
+) -> Optimum:
     """Minimise `output` over up to three parameters, by default over lam. `bounds` gives (low, high) by name."""
     problem, output = as_problem(subject), inputs.choice("output", output, _GOALS)
     if len(parameters) > 3:
@@ -73,8 +75,12 @@ def tune(subject: Any, *parameters: Any, output: str = "test_error", bounds: Map
     if not solutions:
         raise NoMinimiser("no minimiser exists at the best whole number of coordinates; take lam > 0")
     best = min(solutions, key=lambda candidate: getattr(solutions[candidate], output))
-    at_bound = tuple(x.name for x, value, ends in zip(found, values, ranges, strict=True) if np.isclose(value, ends, 1e-6, 1e-9).any())
-    names = MappingProxyType({x.name: value for x, value in zip(found, best, strict=True)})
+    at_bound = tuple(
+        x.name
+        for x, value, ends in zip(found, values, ranges, strict=True)
+        if np.isclose(value, ends, 1e-6, 1e-9).any()
+    )
+    names = Frozen({x.name: value for x, value in zip(found, best, strict=True)})
     return Optimum(names, solutions[best], output, at_bound, _baseline(problem, found, given, output))
 
 

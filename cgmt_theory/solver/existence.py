@@ -88,7 +88,9 @@ def _easy_start(equations: FixedPoint) -> State | None:
         equations.parameters[s.kappa] = ratio
         try:
             # Only a confirmed root will do: where the data are separable, the residual is small far away too.
-            if (root := refined(equations, rough_root(equations), 1e-6 if equations.exact else 1.0)).rel_error < 1e-3 or not equations.exact:
+            if (
+                root := refined(equations, rough_root(equations), 1e-6 if equations.exact else 1.0)
+            ).rel_error < 1e-3 or not equations.exact:
                 return root.state
         except NotConverged:
             continue

@@ -121,7 +121,9 @@ class FixedPoint:
             return CopiesKernel(means, loss, model.link, self._label_signal(), model.k, weights)
         block = self.geometry.block
         assert block.rows is not None
-        return RowsKernel(means, loss, model.link, block.layout, block.rows, model.k, model.keep_original, model.row_weights)
+        return RowsKernel(
+            means, loss, model.link, block.layout, block.rows, model.k, model.keep_original, model.row_weights
+        )
 
     def _label_signal(self) -> float:
         return self.signal if self.compiled.system.layout.signals else 0.0
@@ -165,7 +167,9 @@ class FixedPoint:
     # These two run several times an evaluation on a few numbers, where plain floats beat NumPy.
     def encode(self, hats: Any) -> list[float]:
         shifted = [hat + floor for hat, floor in zip(hats, self._floors, strict=True)] + [self._signal_unit]
-        signed = {own: math.asinh(shifted[own] / math.sqrt(shifted[a] * shifted[b])) for own, a, b in self.compiled.signed}
+        signed = {
+            own: math.asinh(shifted[own] / math.sqrt(shifted[a] * shifted[b])) for own, a, b in self.compiled.signed
+        }
         return [signed[i] if i in signed else math.log(shifted[i]) for i in range(len(hats))]
 
     def decode(self, x: Array) -> list[float]:

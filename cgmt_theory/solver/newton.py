@@ -76,27 +76,19 @@ def iterate(function: Residual, state: State, tolerance: float, spacing: float, 
             state.advance(values, step)
             return
         share = min(1.0, radius / length)
-        try:
-            trial = function(state.x + share * step)
-            contraction = largest(state.step(trial)) / length
-        except NotConverged:
-            trial, contraction = None, np.inf
-        before, after = (math.inf if x is None else math.hypot(*x[: len(step)].tolist()) for x in (values, trial))
-        # In a flat, curved valley the residual may rise a little while Newton's own steps shrink.
-        in_valley = contraction < 1 - share / 8 and after < max(1.5 * before, 0.03)
-        if trial is not None and (in_valley or after < (1 - share / 8) * before):
-            step *= share
-            state.jacobian = state.jacobian + (trial - values - state.jacobian @ step)[:, None] * (step / (step @ step))
-            state.x, values, fresh = state.x + step, trial, False
-            radius = min(max(radius, 2 * share * length), 5.0)
-            rate = min(max(contraction, 1e-3), 1.0)
+        move, trial, contraction = _attempt(function, state, values, share * step, share)
+        if trial is not None:
+            surprise = trial - values - state.jacobian @ move
+            state.jacobian = state.jacobian + surprise[:, None] * (move / (move @ move))
+            state.x, values, fresh = state.x + move, trial, False
+            radius, rate = min(max(radius, 2 * share * length), 5.0), min(max(contraction, 1e-3), 1.0)
             slow = slow + 1 if contraction > 0.6 else 0
             if slow < 3:
                 continue
-        elif length < _NOISE and trial is not None and state.drift() < 1e-3 and state.spacing <= spacing:
+        elif length < _NOISE and state.drift() < 1e-3 and state.spacing <= spacing:
             state.values = values  # only rounding can defeat so short a step; the caller's check will measure it
             return
-        elif fresh or trial is None:
+        elif fresh or contraction == math.inf:
             radius = share * length / 3
             if radius < min(1e-3, length / 100):
                 break
@@ -105,3 +97,31 @@ def iterate(function: Residual, state: State, tolerance: float, spacing: float, 
         state.refresh(function, values, spacing)
         fresh, slow = True, 0
     raise NotConverged("Newton's method did not converge")
+
+
+def _attempt(
+    function: Residual, state: State, values: Array, move: Array, share: float
+) -> tuple[Array, Array | None, float]:
+    """The move made, the values there (None if it made no progress), and how far Newton's step shrank."""
+    length, before, needed = largest(move) / share, _norm(values, move), 1 - share / 8
+    contraction = math.inf
+    for _ in range(2):
+        try:
+            trial = function(state.x + move)
+        except NotConverged:
+            break
+        following = state.step(trial)
+        contraction, after = largest(following) / length, _norm(trial, move)
+        # In a flat valley the residual may rise a little while Newton's own steps shrink.
+        if after < needed * before or (contraction < needed and after < max(1.5 * before, 0.03)):
+            return move, trial, contraction
+        if after > 0.5 or length < 0.01:
+            break
+        # A valley that curves throws the step up its side. Come back down, without going further along it.
+        square = state.jacobian[: len(move)]
+        move = move - np.linalg.solve(square.T @ square + 0.01 * np.eye(len(move)), square.T @ trial[: len(move)])
+    return move, None, contraction
+
+
+def _norm(values: Array, like: Array) -> float:
+    return math.hypot(*values[: len(like)].tolist())

@@ -1,7 +1,6 @@
 """The derived equations of an unaugmented model, solved in mpmath."""
 
 import math
-from types import MappingProxyType
 from typing import Any
 
 import mpmath as mp
@@ -9,6 +8,7 @@ import numpy as np
 import sympy as sp
 
 from ..errors import NotConverged, NotCovered, TooLarge
+from ..frozen import Frozen
 from ..kernels.features import flattened
 from ..kernels.grids import Point, score_edges
 from ..kernels.integrands import single_row_expressions
@@ -59,7 +59,7 @@ def _float_jacobian(root: Root) -> Array:
     scale = np.where(hats != 0, np.abs(hats), 1)
 
     def residual(point: Array) -> Array:
-        x = equations.encode(point)
+        x = np.array(equations.encode(point))
         return (equations.decode(x + equations(x, 2).values[:-1]) - point) / scale
 
     return np.array([residual(hats + step) - residual(hats - step) for step in 1e-5 * np.diag(scale)]).T / 2e-5
@@ -99,7 +99,9 @@ class _PreciseEquations:
         given += [0.0 if model.penalty is None else model.penalty, 1.0 if direction is None else direction]
         if any(np.ndim(value) == 2 for value in given):
             raise NotCovered("digits= needs diagonal covariances: pass their eigenvalues, and β* in that basis")
-        table, counts = np.unique(np.column_stack(np.broadcast_arrays(*map(np.atleast_1d, given))), axis=0, return_counts=True)
+        table, counts = np.unique(
+            np.column_stack(np.broadcast_arrays(*map(np.atleast_1d, given))), axis=0, return_counts=True
+        )
         if len(table) > _MAX_SECTORS:
             raise TooLarge(f"digits= stops at {_MAX_SECTORS} distinct coordinates")
         covariance, test, penalty, beta = np.vectorize(exact, otypes=[object])(table.T)
@@ -135,21 +137,33 @@ class _PreciseEquations:
             u = polished_prox(self.loss, w, step, start)
             slope, curvature = derivatives(u)
             values = self.integrands(-slope, curvature / (1 + step * curvature), value(u), 1)
-            rows.append([x * (scored if isinstance(m, Score) else plain) for x, m in zip(values, self.compiled.means, strict=True)])
-        means = [mp.fsum(column) * k**m.degree for column, m in zip(zip(*rows, strict=True), self.compiled.means, strict=True)]
+            rows.append(
+                [
+                    x * (scored if isinstance(m, Score) else plain)
+                    for x, m in zip(values, self.compiled.means, strict=True)
+                ]
+            )
+        means = [
+            mp.fsum(column) * k**m.degree
+            for column, m in zip(zip(*rows, strict=True), self.compiled.means, strict=True)
+        ]
         return mp.matrix(self.hats(*means, *self.parameters)), means[-1]
 
-    def _weighted_nodes(self, variance: Any, step: Any, overlap: Any, signal: Any, fineness: float, upto: float = math.inf) -> list[Any]:
+    def _weighted_nodes(
+        self, variance: Any, step: Any, overlap: Any, signal: Any, fineness: float, upto: float = math.inf
+    ) -> list[Any]:
         """Scores w, each with its weight under f and under f′, on the panels of the float64 kernel."""
         kernel = self.floats.kernel
         point = Point(float(variance), 0, float(step), 0, float(overlap))
         tail = math.sqrt(2 * 2.303 * mp.mp.dps) + 0.5
         edges = score_edges(kernel.loss, kernel.labels, float(signal), point, max(tail, TAIL))
-        edges = [mp.mpf(x) for x in (edges if upto == math.inf else np.append(edges[edges < upto], upto))]
+        ends = [mp.mpf(x) for x in (edges if upto == math.inf else np.append(edges[edges < upto], upto))]
         nodes = legendre(math.ceil(1.3 * fineness * mp.mp.dps), mp.mp.dps)
-        average = self.labels.averager(mp.sqrt(signal - overlap**2 / variance), fineness) if signal else lambda _: (1, 0)
+        average = (
+            self.labels.averager(mp.sqrt(signal - overlap**2 / variance), fineness) if signal else lambda _: (1, 0)
+        )
         found = []
-        for low, high in zip(edges, edges[1:], strict=False):
+        for low, high in zip(ends, ends[1:], strict=False):
             for position, weight in nodes:
                 w = low + (high - low) * position
                 mass = (high - low) * weight * mp.npdf(w, 0, mp.sqrt(variance))
@@ -166,5 +180,5 @@ class _PreciseEquations:
         unknowns = dict(zip(names, [*self.bars(*hats, *self.parameters), *hats], strict=True))
         return Solution(
             overlap, variance, train_loss, train_risk, rate, rate - best,
-            error, self.signal, self.test_signal, MappingProxyType(unknowns), self.floats.model, digits=digits,
+            error, self.signal, self.test_signal, Frozen(unknowns), self.floats.model, digits=digits,
         )  # fmt: skip

@@ -41,7 +41,9 @@ def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | No
         try:
             return refined(equations, _below_threshold(equations), aim)
         except NotConverged as error:
-            tiny = "; with k = inf the loss at the minimiser can be too small for a float" * (equations.model.k == math.inf)
+            tiny = "; with k = inf the loss at the minimiser can be too small for a float" * (
+                equations.model.k == math.inf
+            )
             raise NotConverged(f"no solution was found at lam = 0: {error}{tiny}; take lam > 0") from None
     try:
         with contextlib.suppress(NotConverged):

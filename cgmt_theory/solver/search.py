@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-
 from dataclasses import replace
 
 import numpy as np
@@ -94,14 +93,18 @@ def by_continuation(equations: FixedPoint, level: int) -> State:
         function = at(math.log(easy))
         state = starting_state(first_guess(equations))
         iterate(function, state, 1e-2, spacing(equations, level))
-        for _ in follow(at, state, math.log(easy), min(math.log(lowest), math.log(easy)), 1e-2, spacing(equations, level)):
+        for _ in follow(
+            at, state, math.log(easy), min(math.log(lowest), math.log(easy)), 1e-2, spacing(equations, level)
+        ):
             pass
     finally:
         equations.parameters[s.lam] = target
     return state
 
 
-def follow(at: Callable[[float], Residual], state: State, start: float, end: float, tolerance: float, spacing: float) -> Iterator[float]:
+def follow(
+    at: Callable[[float], Residual], state: State, start: float, end: float, tolerance: float, spacing: float
+) -> Iterator[float]:
     """Carry a root along a parameter, with steps that adapt, yielding each value reached."""
     stride, slope, position = 1.5, np.zeros(len(state.x)), start
     while position != end:

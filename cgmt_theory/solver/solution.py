@@ -4,7 +4,6 @@ import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any
 
 import mpmath as mp
@@ -12,6 +11,7 @@ import numpy as np
 import sympy as sp
 
 from ..errors import InvalidInput
+from ..frozen import Frozen
 from ..kernels.grids import Point, score_edges
 from ..kernels.labels import label_kernel
 from ..kernels.loss import loss_kernel
@@ -22,7 +22,7 @@ from ..model.functions import Own, stabilise, to_numpy
 from ..model.integration import normal_means
 from ..model.losses import LOSSES
 from ..model.model import Model
-from ..model.outputs import OUTPUTS, Outputs
+from ..model.outputs import OUTPUTS, Outputs, by_name
 from ..symbolic.problem import Problem, primary
 from ..tables import Table, Tabular
 from .accuracy import Root
@@ -75,7 +75,9 @@ class Solution(Tabular, Outputs):
 
         def given_latent(_: Any, z: Any) -> Any:
             def at(i: Any, other: Any) -> Any:
-                return np.broadcast_to(function(along * z.flat[i] + across * other, deviation * z.flat[i]), other.shape)[None]
+                return np.broadcast_to(
+                    function(along * z.flat[i] + across * other, deviation * z.flat[i]), other.shape
+                )[None]
 
             return normal_means(at, z.size, 1e-11, edges)[0].reshape(1, *z.shape)
 
@@ -97,6 +99,7 @@ class Solution(Tabular, Outputs):
 
 
 BEYOND_THEOREM = "An indefinite Kronecker term puts this outside the proved CGMT; simulation confirms it."
+REAL_DATA = "This is for Gaussian rows with the covariance of the data; check(model) measures the gap to the real rows."
 
 
 def as_problem(subject: Any) -> Problem:
@@ -142,12 +145,16 @@ def checked_root(equations: FixedPoint, tolerance: float | None, start: State | 
 def solution_of(root: Root) -> Solution:
     equations = root.equations
     assert isinstance(equations.problem.source, Model)
+    caveats = {
+        BEYOND_THEOREM: not equations.compiled.system.layout.within_theorem,
+        REAL_DATA: equations.model.data is not None,
+    }
     return Solution(
-        *root.outputs.tolist(),
+        **by_name(root.outputs.tolist()),
         rel_error=root.rel_error,
         signal=equations.signal,
         test_signal=equations.test_signal,
-        parameters=MappingProxyType(equations.unknowns(root.state.x)),
+        parameters=Frozen(equations.unknowns(root.state.x)),
         model=equations.problem.source,
-        caveat="" if equations.compiled.system.layout.within_theorem else BEYOND_THEOREM,
+        caveat=" ".join(text for text, applies in caveats.items() if applies),
     )

@@ -56,7 +56,9 @@ def parameter_of(problem: Problem, key: Any) -> Parameter:
     assert isinstance(problem.source, Model)
     own = {x.name for x in problem.expression.atoms(sp.Symbol) if not isinstance(x, Own)}
     found = parameter(problem.source, key, own)
-    return replace(found, value=problem.values[found.name]) if found.is_symbol and found.name in problem.values else found
+    return (
+        replace(found, value=problem.values[found.name]) if found.is_symbol and found.name in problem.values else found
+    )
 
 
 def varied(problem: Problem, key: Any) -> Callable[[Any], Problem]:

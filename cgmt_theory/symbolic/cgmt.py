@@ -25,9 +25,7 @@ def split_labels(problem: Problem) -> Problem:
             first, second = map(s.cross_vector, term.signals)
             scale = 2 * s.p * s.rho(term.signals[0])
             conditional = Symmetric(f"{features.name}'", s.p, s.p)
-            definitions[conditional] = (
-                Word(features) - Word(first, second.T) / scale - Word(second, first.T) / scale
-            )
+            definitions[conditional] = Word(features) - Word(first, second.T) / scale - Word(second, first.T) / scale
             features = conditional
         terms.append((rows, features))
     return problem.rewritten(

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from types import MappingProxyType
 
 import sympy as sp
 from sympy.utilities.iterables import multiset_partitions
 
 from ..errors import DerivationError
+from ..frozen import Frozen
 from ..model.functions import ARGUMENT
 from . import symbols as s
 from .equations import System
@@ -58,7 +58,7 @@ def reduce_copies(system: System) -> System:
         means[mean] = Expectation(integrand.xreplace({s.shared_step: shared_step}))
     return replace(
         system,
-        means=MappingProxyType(means),
+        means=Frozen(means),
         title="Exchangeable copies",
         reason=(
             "$V$ is a multiple of the identity plus a matrix of rank one, so the minimisation over a block "
@@ -79,7 +79,7 @@ def closed_form(system: System) -> System:
     point = (*shared_and_fresh(covariance), *shared_and_fresh(step), sp.Add(*coefficients(cross).values()))
     return replace(
         system,
-        means=MappingProxyType({mean: quadratic_mean(mean, loss, *point) for mean in system.means}),
+        means=Frozen({mean: quadratic_mean(mean, loss, *point) for mean in system.means}),
         title="Closed form",
         reason="The loss is quadratic, so $g$ is linear in $w$ and every expectation is a Gaussian moment.",
     )
@@ -120,9 +120,9 @@ def infinite_copies(system: System) -> System:
     dropped = set(vanishing) | shared_and_fresh(system.envelope.args[2])[1].free_symbols
     return replace(
         system,
-        means=MappingProxyType(means),
-        unknowns=MappingProxyType({x: value for x, value in system.unknowns.items() if x not in dropped}),
-        definitions=MappingProxyType({x: value.xreplace(vanishing) for x, value in system.definitions.items()}),
+        means=Frozen(means),
+        unknowns=Frozen({x: value for x, value in system.unknowns.items() if x not in dropped}),
+        definitions=Frozen({x: value.xreplace(vanishing) for x, value in system.definitions.items()}),
         title="Infinitely many copies",
         reason=(
             r"Each copy carries the loss $\ell/k$, so as $k \to \infty$ the law of large numbers turns sums of "

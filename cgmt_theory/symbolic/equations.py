@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from types import MappingProxyType
 from typing import Any
 
 import sympy as sp
 
 from ..errors import DerivationError
+from ..frozen import Frozen
 from ..model.layout import Layout
 from ..model.model import Model
 from . import symbols as s
@@ -96,10 +96,12 @@ def stationarity(problem: Problem) -> System:
     for unknown, conjugate in s.conjugates(problem.block_layout()):
         direction = {name: _partial(value, conjugate) for name, value in named.items()}
         slope = differentiate(psi, {conjugate: sp.S.One, **direction})
-        weight = sp.Add(*(term / unknown for term in sp.Add.make_args(slope) if unknown in term.args or term == unknown))
+        weight = sp.Add(
+            *(term / unknown for term in sp.Add.make_args(slope) if unknown in term.args or term == unknown)
+        )
         unknowns[unknown] = distribute(-(slope - weight * unknown) / weight)
     kept = {name: definitions[name] for name in named}
-    return System(problem, MappingProxyType(unknowns), _outputs(problem, named, unknowns), MappingProxyType(kept))
+    return System(problem, Frozen(unknowns), _outputs(problem, named, unknowns), Frozen(kept))
 
 
 def _outputs(problem: Problem, named: Direction, unknowns: Mapping[sp.Symbol, sp.Expr]) -> Mapping[str, sp.Expr]:
@@ -110,7 +112,7 @@ def _outputs(problem: Problem, named: Direction, unknowns: Mapping[sp.Symbol, sp
     source = problem.source
     rows = 1 if is_infinite(source) else s.k + int(isinstance(source, Model) and source.keep_original)
     penalty = differentiate(psi, penalty_part, thresholds)
-    return MappingProxyType({
+    return Frozen({
         "overlap": differentiate(psi, {s.b: -Word(s.test_covariance, s.beta_star)}),
         "variance": differentiate(psi, {s.G: 2 * Word(s.test_covariance)}),
         "train_loss": BlockLoss() / rows,

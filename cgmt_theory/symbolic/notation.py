@@ -55,9 +55,13 @@ class Notation(Printer):
         """Positive terms first, and constants before symbols, as in 1 − r."""
 
         def rank(term: sp.Expr) -> tuple[bool, bool, bool]:
-            return term.could_extract_minus_sign(), not term.is_number, not term.has(s.lam) or term.has(nodes.Inner, nodes.Trace)
+            return (
+                term.could_extract_minus_sign(),
+                not term.is_number,
+                not term.has(s.lam) or term.has(nodes.Inner, nodes.Trace),
+            )
 
-        printed = []
+        printed: list[str] = []
         for term in sorted(expr.as_ordered_terms(), key=rank):
             negative = term.could_extract_minus_sign()
             body = self._print(-term if negative else term)
@@ -72,14 +76,27 @@ class Notation(Printer):
         if not tall or over_sums:
             return str(super()._print_Mul(expr))
         scalar = sp.Mul(*(x for x in expr.args if x not in tall))
-        front = {1: "", -1: "-"}.get(scalar, None)
-        front = self.parenthesize(scalar, 50, True) if front is None and scalar.is_Add else self._print(scalar) if front is None else front
+        front = {1: "", -1: "-"}.get(scalar)
+        front = (
+            self.parenthesize(scalar, 50, True)
+            if front is None and scalar.is_Add
+            else self._print(scalar)
+            if front is None
+            else front
+        )
         return r"\,".join(filter(None, [front, *map(self._print, sorted(tall, key=lambda x: not x.is_Pow))]))
 
     def _print_Pow(self, expr: Any) -> str:
         base = expr.base
-        if isinstance(base, nodes.Form) and expr.exp == sp.S.Half and base.args[0] == base.args[-1] and len(base.args) < 4:
-            return rf"\lVert {self._print(base.args[0])} \rVert" + "".join(f"_{{{self._print(x)}}}" for x in base.args[1:-1])
+        if (
+            isinstance(base, nodes.Form)
+            and expr.exp == sp.S.Half
+            and base.args[0] == base.args[-1]
+            and len(base.args) < 4
+        ):
+            return rf"\lVert {self._print(base.args[0])} \rVert" + "".join(
+                f"_{{{self._print(x)}}}" for x in base.args[1:-1]
+            )
         if isinstance(base, nodes.Node) and not isinstance(base, nodes.Entry) and expr.exp.is_Integer and expr.exp > 0:
             return rf"\bigl({self._print(base)}\bigr)^{{{expr.exp}}}"
         return str(super()._print_Pow(expr))

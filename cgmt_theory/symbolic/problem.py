@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from types import MappingProxyType
 from typing import Any, Self
 
 import sympy as sp
 
 from ..errors import DerivationError, InvalidInput
+from ..frozen import Frozen
 from ..model import inputs
 from ..model.augmentation import Augmentation, as_augmentation
 from ..model.layout import Layout
@@ -39,7 +39,7 @@ class Problem:
     gaussian: Gaussian | None = None
     layout: Layout | None = None
     source: Model | Augmentation | None = None
-    definitions: Mapping[sp.Basic, sp.Expr] = field(default_factory=lambda: MappingProxyType({}))
+    definitions: Mapping[sp.Basic, sp.Expr] = field(default_factory=Frozen)
     values: Mapping[str, Any] = field(default_factory=dict)
     title: str = "Primary optimization (PO)"
     reason: str = "The objective, written as a min-max problem that is bilinear in the Gaussian matrix."
@@ -73,7 +73,7 @@ class Problem:
 
     def rewritten(self, title: str, reason: str, expression: sp.Expr, **changes: Any) -> Self:
         """The result of a step. New `definitions` join the old."""
-        changes["definitions"] = MappingProxyType({**self.definitions, **changes.get("definitions", {})})
+        changes["definitions"] = Frozen({**self.definitions, **changes.get("definitions", {})})
         return replace(self, title=title, reason=reason, expression=expression, **changes)
 
     def block_layout(self) -> Layout:
@@ -99,9 +99,7 @@ def is_infinite(source: Any) -> bool:
 
 def primary_objective(source: Model | Augmentation | None) -> sp.Expr:
     model = source if isinstance(source, Model) else Model(m=1, p=1)
-    return _objective(
-        model.loss, model.l1 != 0, model.penalty is not None, model.average_copies, is_infinite(model)
-    )
+    return _objective(model.loss, model.l1 != 0, model.penalty is not None, model.average_copies, is_infinite(model))
 
 
 @lru_cache(maxsize=256)

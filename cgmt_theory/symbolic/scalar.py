@@ -128,7 +128,7 @@ def complete_squares(problem: Problem) -> Problem:
     if coupling == 0 or loss == 0:
         raise DerivationError("the Lagrangian needs a loss of u, and the term −vᵀu that ties u to the scores")
     if threshold != 0:
-        features = Shrinkage(s.b, s.z, s.G, threshold)
+        features: sp.Expr = Shrinkage(s.b, s.z, s.G, threshold)
     else:
         features = Form(s.b, s.G, s.b) + 2 * Form(s.b, s.G, s.z) + Form(s.z, s.G, s.z)
     definitions = {

@@ -19,6 +19,8 @@ from ..model.standard import CONTRAST_SHARE
 from . import symbols as s
 from .nodes import named, positive
 
+ANY_SIZE = 1  # as p, it says that the equations are wanted for every p
+
 
 @dataclass(frozen=True, eq=False)
 class Sectors:
@@ -31,17 +33,17 @@ class Sectors:
     signals: dict[sp.Symbol, sp.Expr]  # each sector's part of ρ, and its value for a constant β*
 
 
-def as_model(source: Model | Augmentation) -> Model:
+def as_model(source: Model | Augmentation | None) -> Model:
     """An augmentation alone stands for isotropic data of any size."""
     if isinstance(source, Model):
         return source
-    return Model(m=1, p=1, augmentation=None if isinstance(source, Identity) else source)
+    return Model(m=1, p=ANY_SIZE, augmentation=None if isinstance(source, Identity) else source)
 
 
 def sectors(source: Model | Augmentation) -> Sectors | None:
     """None unless every matrix is constant on a few sectors that are known symbolically."""
     model = as_model(source)
-    p = model.p if isinstance(source, Model) else None
+    p = None if model.p == ANY_SIZE else model.p
     numbers: dict[sp.Symbol, Any] = {}
     augmentation = _with_symbols(model.augmentation or Identity(), p, numbers)
     split = augmentation.split(s.p)
@@ -76,10 +78,12 @@ def layout_for_display(source: Model | Augmentation) -> Layout:
     if found := sectors(source):
         return found.block.layout
     model = as_model(source)
-    if isinstance(source, Model) and all(symbol.name in model.values for symbol in model.free_symbols):
+    if model.p != ANY_SIZE and all(symbol.name in model.values for symbol in model.free_symbols):
         return geometry(model.bound).block.layout
     if len(options_of(model, s.p)[0]) > 1 or model.own_labels:
-        raise NotCovered("the terms of this block depend on its arrays; derive a Model whose symbols have values")
+        raise NotCovered(
+            "the terms of this block depend on its arrays; derive a Model, with p and with values for its symbols"
+        )
     signal = Signal("")
     kind: Kind = "weighted_copies" if model.weights_differ_within_blocks else "copies"
     if model.augmentation is None:

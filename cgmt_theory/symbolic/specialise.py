@@ -1,11 +1,11 @@
 """Evaluates the traces for isotropic data, which leaves equations in scalars alone."""
 
 from dataclasses import replace
-from types import MappingProxyType
 from typing import Any
 
 import sympy as sp
 
+from ..frozen import Frozen
 from ..model.functions import Own
 from . import symbols as s
 from .equations import System, entries
@@ -65,9 +65,9 @@ def specialise(system: System, found: Sectors) -> System:
     used |= {x for name in used & set(definitions) for x in definitions[name].free_symbols}
     return replace(
         system,
-        unknowns=MappingProxyType(unknowns),
-        outputs=MappingProxyType(outputs),
-        definitions=MappingProxyType({name: value for name, value in definitions.items() if name in used}),
+        unknowns=Frozen(unknowns),
+        outputs=Frozen(outputs),
+        definitions=Frozen({name: value for name, value in definitions.items() if name in used}),
         title="Evaluating the traces",
         reason=(
             "Every matrix is a multiple of the identity"

@@ -1,0 +1,125 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import cgmt_theory as ct
+from cgmt_theory.cli import main
+
+FLAGS = "-m 100 -p 60 -k 3 --lam 0.1"
+MODEL = ct.Model(m=100, p=60, k=3, lam=0.1)
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def command(line, status=0):
+        assert main(line.split()) == status
+        captured = capsys.readouterr()
+        return captured.err if status == 2 else captured.out
+
+    return command
+
+
+@pytest.mark.parametrize(
+    ("flags", "changes"),
+    [
+        ("-a Permutation:6:0.8 --signal 2", {"augmentation": ct.Permutation(6, 0.8), "signal": 2}),
+        ("-a crop:r --set r=0.2 -a noise:0.5", {"augmentation": ct.Compose(ct.Crop(0.2), ct.Noise(0.5))}),
+        (
+            "-a sign-flip:0.5 -k inf --average-copies",
+            {"augmentation": ct.SignFlip(0.5), "k": np.inf, "average_copies": True},
+        ),
+        ("-a noise:2@0.25", {"augmentation": ct.OneOf([ct.Noise(2), None], [0.25, 0.75])}),
+        (
+            "--loss Squared-Hinge --labels probit --l1 0.1 --label-noise 0.1",
+            {"loss": "squared_hinge", "labels": "probit", "l1": 0.1, "label_noise": 0.1},
+        ),
+        ("--beta beta.npy --covariance beta.npy", {"beta": np.arange(60) % 3, "covariance": np.arange(60) % 3}),
+    ],
+)
+def test_flags_give_the_same_numbers_as_the_library(run, flags, changes):
+    np.save("beta.npy", np.arange(60) % 3)
+    assert (
+        json.loads(run(f"solve {FLAGS} {flags} --json"))["test_error"] == ct.solve(MODEL.replace(**changes)).test_error
+    )
+
+
+def test_a_users_file(run, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import cgmt_theory as ct\nprint('noise')\ncrop = ct.Crop(0.2)\nmodel = "
+        "ct.Model(m=100, p=60, k=3, augmentation=crop)\n"
+        "problem = ct.lagrangian(model)\nproblem = problem + problem.beta.T * problem.beta / 20\n"
+    )
+    expected = ct.solve(MODEL.replace(augmentation=ct.Crop(0.2))).overlap
+    for line in ("mine.py:model --lam 0.1", f"mine.py:crop {FLAGS}", "mine.py:problem"):
+        assert json.loads(run(f"solve {line} --json"))["overlap"] == pytest.approx(expected)
+    assert "1/10" in run("derive mine.py:problem")
+
+
+def test_every_output_format(run, tmp_path):
+    assert "test_error" in run(f"solve {FLAGS} -o one.csv -o one.json")
+    run(f"curve {FLAGS} -a crop:0.2 --sweep k=1:4 --trials 3 -o c.csv -o c.PNG -o c.pdf")
+    assert len(json.loads(run("curve -m 100 --sweep p=10:90:3 --json"))["points"]) == 3
+    assert r"\begin{align*}" in run("derive -a crop:r --latex -o d.tex" + " -o d.pdf" * bool(shutil.which("pdflatex")))
+    assert "mu" in json.loads(run("derive -a noise:t --loss hinge --keep-original --json"))["latex"]
+    assert json.loads(run(f"check {FLAGS} --trials 20 --json"))["agrees"]
+    starts = {
+        "c.csv": b"k,overlap",
+        "c.PNG": b"\x89PNG",
+        "c.pdf": b"%PDF",
+        "d.tex": b"\\documentclass",
+        "one.csv": b"overlap",
+    }
+    assert all((tmp_path / name).read_bytes().startswith(start) for name, start in starts.items())
+
+
+def test_digits_survive_json(run):
+    assert (
+        json.loads(run("solve -m 30 -p 10 --loss squared --labels sign --digits 25 --json"))["overlap"]
+        == "0.7978845608028653558798921"
+    )
+
+
+def test_a_disagreement_sets_the_status(run):
+    assert "disagree" in run("check -m 6 -p 2 --lam 0.01 --trials 400", status=1)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("solve -m 100", "give --p"),
+        (f"solve {FLAGS} --lamb 1", "unrecognized"),
+        (f"solve {FLAGS} -a crop", "crop:FRACTION"),
+        (f"solve {FLAGS} -a crpo:0.2", "did you mean 'crop'"),
+        (f"solve {FLAGS} -a crop:1/5", "needs a number"),
+        (f"solve {FLAGS} --loss exp(-u)", "unknown loss"),
+        (f"solve {FLAGS} --beta kept.csv", "numpy.save"),
+        (f"solve {FLAGS} --beta absent.npy", "absent.npy"),
+        ("solve -m 10 -p 100", "no minimiser exists"),
+        ("solve absent.py:model", "existing file"),
+        ("solve broken.py:model", "line 1: ZeroDivisionError"),
+        (f"curve {FLAGS} --sweep k=5:1", "number of points"),
+        (f"curve {FLAGS} --sweep kk=1:5", "did you mean 'k'"),
+        (f"curve {FLAGS} --sweep k=1:5 -o absent/c.csv", "does not exist"),
+        (f"curve {FLAGS} --sweep k=1:5 -o c.doc", "writes .csv"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_files_whole(run, tmp_path, line, message):
+    (tmp_path / "kept.csv").write_text("kept")
+    (tmp_path / "broken.py").write_text("1 / 0")
+    error = run(f"{line} -o kept.csv", status=2)
+    assert error.count("\n") == 1 and message in error
+    assert (tmp_path / "kept.csv").read_text() == "kept" and not list(tmp_path.glob(".cgmt*"))
+
+
+def test_a_solve_imports_nothing_slow():
+    code = (
+        f"import sys; from cgmt_theory.cli import main; main('solve {FLAGS} -a crop:0.2'.split()); print(*sys.modules)"
+    )
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "overlap" in modules and not {"scipy.stats", "matplotlib", "sympy.stats", "joblib"} & set(modules)
