@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 
 import cgmt_theory as ct
 from cgmt_theory.output import plots
@@ -120,7 +120,7 @@ def descent(distribution, seed, steps=9000, rate=0.1):
         margins = signed @ beta
         if step % 300 == 0:
             losses.append(np.logaddexp(0, -margins).mean())
-        beta += rate * (expit(-margins) @ signed / len(signed) - model.lam / model.m * beta)
+        beta += rate * (special.expit(-margins) @ signed / len(signed) - model.lam / model.m * beta)
     return losses
 
 

@@ -75,7 +75,7 @@ def tensor_rule(k, nodes, q_shared, q_fresh, step_shared, step_fresh, overlap, s
     }
 
 
-@pytest.mark.parametrize(("k", "nodes"), [(2, 70), (3, 36)])
+@pytest.mark.parametrize(("k", "nodes"), [(2, 70), (3, 46)])
 @pytest.mark.parametrize(
     "point", [(0.9, 0.3, 0.6, 0.5, 0.7, 1.5), (1.2, 1e-4, 0.9, 0.01, -0.4, 1.0), (0.02, 1.1, 0.05, 1.3, 0.1, 2.0)]
 )

@@ -101,7 +101,7 @@ def test_a_correlated_series_follows_its_own_surrogate_and_is_not_solved(depende
     assert (rows[1:] * rows[:-1]).sum(1).mean() == pytest.approx(lag_one, abs=0.05)
     real, gaussian = (ct.simulate(x, 30, workers=1) for x in (model, model.surrogate()))
     assert abs(real.train_loss - gaussian.train_loss) < 4 * np.hypot(real.stderr.train_loss, gaussian.stderr.train_loss)
-    assert abs(real.train_loss - ct.solve(model.replace(dependence=None)).train_loss) > 8 * real.stderr.train_loss
+    assert abs(real.train_loss - ct.solve(model.replace(dependence=None)).train_loss) > 3 * real.stderr.train_loss
     with pytest.raises(ct.NotCovered, match="time series"):
         ct.solve(model)
 

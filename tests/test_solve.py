@@ -137,7 +137,7 @@ def test_a_singular_covariance_is_a_smaller_dimension():
 def test_either_side_of_the_existence_threshold():
     below, above = (ct.Model(m=100_000, p=p, signal=5) for p in (32_550, 32_570))  # the threshold is 0.32559
     assert ct.solve(below).variance > 1e5
-    with pytest.raises(ct.NoMinimiser, match=r"no minimiser exists.*0\.3255.*lam > 0"):
+    with pytest.raises(ct.NoMinimiser, match=r"no minimiser exists.*0\.3256.*lam > 0"):
         ct.solve(above)
     with pytest.raises(ct.NoMinimiser, match="unique"):
         ct.solve(ct.Model(m=100, p=101, loss="squared"))
@@ -197,3 +197,8 @@ def test_models_and_results_are_immutable():
         solution.parameters["mu"] = 0
     with pytest.raises(ValueError, match="read-only"):
         model.beta[0] = 2
+
+
+def test_two_permutations_whose_sectors_only_have_the_same_shares():
+    model = ct.Model(m=20, p=12, k=3, lam=0.1, augmentation=ct.Compose(ct.Permutation([4, 8]), ct.Permutation([8, 4])))
+    assert_same(model, model.replace(covariance=np.ones(12)))

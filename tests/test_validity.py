@@ -76,7 +76,7 @@ def test_functions_that_two_moments_do_not_decide_are_refused(function, message,
 def test_the_ways_on_work():
     model = BASE.replace(augmentation=ct.Sampled(lambda x, rng: x * chance(x, rng, 0.5), samples=20_000))
     assert_same(model.surrogate(), BASE.replace(augmentation=ct.Crop(0.5)), rel=0.02)
-    assert ct.simulate(model, 20).train_loss > ct.solve(model.surrogate()).train_loss + 0.03
+    assert not ct.check(model, 60, prediction=ct.solve(model.surrogate())).agrees
 
 
 def test_a_map_with_a_non_zero_mean_is_refused():

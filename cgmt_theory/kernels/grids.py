@@ -122,7 +122,7 @@ class Planner:
         if self.spread < 10 * self.labels.sharpest(*self.law):
             return w[0]
         empty = self.labels.density(w, *self.law)[0] * self.spread < math.exp(-2 * DEPTH)
-        return w[max(np.argmin(empty) - 1, 0)]
+        return w[max(int(np.argmin(empty)) - 1, 0)]
 
     @cached_property
     def _gradient_limits(self) -> tuple[float, float]:

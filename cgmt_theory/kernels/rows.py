@@ -14,7 +14,7 @@ from ..errors import NotConverged, TooLarge
 from ..model.inputs import Array
 from ..model.layout import Layout, Rows
 from ..symbolic import symbols as s
-from ..symbolic.nodes import BlockLoss, Curvature, Gradient, Score
+from ..symbolic.nodes import BlockLoss, Curvature, Gradient, Score, Word
 from .block_prox import Blocks
 from .integrands import Means
 from .labels import label_kernel
@@ -55,7 +55,8 @@ class RowsKernel:
         if self.size > MAX_ROWS:
             raise TooLarge(f"blocks whose rows are not exchangeable stop at {MAX_ROWS} rows, not {self.size}")
         self.loss, self.link = loss_kernel(loss), label_kernel(link)
-        self.rows, self.weights = rows, weights
+        self.rows = rows
+        self.weights = np.maximum(weights, 1e-10 * weights.max())  # so that no multiplier is exactly zero
         types, rank = rows.factors.shape
         if rank > MAX_RANK:
             raise TooLarge(f"blocks whose rows have their own labels stop at {MAX_RANK} rows, not {rank}")
@@ -70,9 +71,10 @@ class RowsKernel:
         kept_axes = np.flatnonzero(values > 1e-12 * max(values[-1], 1e-290))[::-1]
         self.latent_root = vectors[:, kept_axes] * np.sqrt(values[kept_axes])
         self.latent_inverse = (vectors[:, kept_axes] / values[kept_axes]) @ vectors[:, kept_axes].T
-        position = {s.row_matrix(term): i for i, term in enumerate(layout.terms)}
-        position |= {s.cross_pattern(signal): i for i, signal in enumerate(layout.signals)}
-        self._asked = [(type(mean), position[mean.args[0]] if mean.args else 0) for mean in means]
+        position = {Word(s.row_matrix(term)).args: i for i, term in enumerate(layout.terms)}
+        position |= {(s.cross_pattern(signal),): i for i, signal in enumerate(layout.signals)}
+        self._asked = [(type(mean), 0 if isinstance(mean, BlockLoss) else position[mean.args]) for mean in means]
+        self._definite = np.array([kind is Gradient and not layout.terms[i].between for kind, i in self._asked])
         self._first = 9 if self.loss.kinked else 7  # the curvature jumps at a kink, which takes more points
         each = REPLICATES * (self.size + rank**2 + rank**3 / 10) * (len(self._label_patterns()) or 1)
         self.levels = max(int(math.log2(_MAX_WORK / (each * (1 + 7 * self.loss.kinked)))) - self._first - 1, 2)
@@ -125,7 +127,9 @@ class RowsKernel:
             for column, (kind, index) in enumerate(self._asked):
                 totals[:, column] += np.bincount(sample.replicate, sample.mass * integrands[kind][index], REPLICATES)
         self._last = point, len(samples), totals
-        return totals / self._points(level)
+        # Symmetry can make a gradient vanish, as for an image beside its mirror; its logarithm needs a floor.
+        floor = 1e-7 * totals[:, self._definite].sum(1, keepdims=True)
+        return (totals + floor * self._definite) / self._points(level)
 
     def _points(self, level: int) -> int:
         return 2 ** (self._first + level + 2 * bool(level))

@@ -1,13 +1,13 @@
 """Second moments of an augmentation, and the basis that they are written in."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..errors import TooLarge
 from . import operators as op
-from .inputs import MAX_COORDINATES, Array, NotInFrame, Scalar, count
+from .inputs import Array, NotInFrame, Scalar, count, require_vectors
 from .variables import FEATURES
 
 
@@ -19,6 +19,7 @@ class Split:
     shares: tuple[Scalar, ...]
     signal: tuple[Scalar, ...]  # how a constant β* divides its squared norm among them
     rotated: bool = False  # not spanned by coordinates
+    owner: Hashable = None  # tells apart rotated sectors that only happen to have the same shares
 
 
 WHOLE = Split(("all coordinates",), (1,), (1,))
@@ -44,11 +45,8 @@ class Frame:
     blocks: tuple[range, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.split is None and self.p > MAX_COORDINATES:
-            raise TooLarge(
-                f"this model needs vectors of length p = {self.p}, and those stop at {MAX_COORDINATES}; "
-                "only p/m matters, so scale both down"
-            )
+        if self.split is None:
+            require_vectors(self.p)
 
     @property
     def symbolic(self) -> bool:

@@ -107,6 +107,14 @@ def array(name: str, value: Any) -> Array:
     return frozen(clean)
 
 
+def require_vectors(p: int) -> None:
+    if p > MAX_COORDINATES:
+        raise TooLarge(
+            f"this model needs vectors of length p = {p}, and those stop at {MAX_COORDINATES}; "
+            "only p/m matters, so scale both down"
+        )
+
+
 def frozen(values: Array) -> Array:
     values.flags.writeable = False
     return values

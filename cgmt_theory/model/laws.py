@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -115,11 +115,9 @@ class Sparse:
         beta[support] = self.scale * DISTRIBUTIONS[self.distribution](rng, support.shape)
         return beta
 
-    def with_seed(self, seed: int) -> "Sparse":
-        return replace(self, seed=seed)
-
 
 def draw_beta(law: Any, p: int) -> Array:
+    inputs.require_vectors(p)
     try:
         drawn = law(p, np.random.default_rng(getattr(law, "seed", 0)))
     except TypeError as error:

@@ -231,4 +231,6 @@ def _integrated(function: Map, deviations: Array, values: Mapping[Any, float], d
     gain = along / np.where(deviations > 0, deviations, 1)
     table = np.stack([mean, gain, mean_square - mean**2 - along**2, square - mean_square], axis=1)
     table[:, 2:] *= table[0, 2:] > 30 * tolerance * square[0]
+    # Both estimates share the inner integrals, so the coarse one also carries their allowance.
+    table[1, 3] = table[0, 3] + np.abs(table[1, 3] - table[0, 3]) + 10 * tolerance * square[0] * bool(given.left)
     return np.concatenate([table, found[:, 4:]], axis=1)

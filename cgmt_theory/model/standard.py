@@ -204,7 +204,7 @@ class Permutation(Augmentation):
         else:
             sizes = self._sizes(p)
             share = sum(times * max(inputs.count(self.fraction, g) - 1, 0) for g, times in sizes) / p
-        return Split(names, (share, 1 - share), (0, 1), rotated=True)
+        return Split(names, (share, 1 - share), (0, 1), rotated=True, owner=(self.groups, self.fraction))
 
     def rounding_total(self, p: int) -> int:
         return int(max(size for size, _ in self._sizes(p)))

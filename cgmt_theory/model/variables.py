@@ -62,11 +62,14 @@ class Variable:
 
     @classmethod
     def of(cls, random: Any) -> "Variable":
-        distribution = getattr(random.pspace, "distribution", None)
+        distribution: Any = getattr(random.pspace, "distribution", None)
         family = type(distribution).__name__.removesuffix("Distribution")
         if family in FROM_NORMAL:
-            return cls(sp.Dummy(real=True), family, tuple(distribution.args), random.name)  # type: ignore[union-attr]
-        if getattr(random.pspace, "is_Finite", False) and isinstance(chances := distribution.dict, dict | sp.Dict):  # type: ignore[union-attr]
+            variable = cls(sp.Dummy(real=True), family, tuple(distribution.args), random.name)
+            if all(x.is_number for x in variable.parameters):
+                variable.check([float(x) for x in variable.parameters])
+            return variable
+        if getattr(random.pspace, "is_Finite", False) and isinstance(chances := distribution.dict, dict | sp.Dict):
             return cls.finite(dict(chances), random.name)
         raise InvalidInput(
             f"the variable {random} must be finite or one of {', '.join(FROM_NORMAL)}; "

@@ -12,9 +12,11 @@ from ..errors import TooLarge
 from ..model import inputs
 from ..model import operators as op
 from ..model.inputs import Array, frozen
+from ..model.laws import Sparse
 from ..model.losses import convex_loss, probability_link
 from ..model.model import Model
 from ..model.outputs import OUTPUTS, Outputs, by_name
+from ..model.sampled import Sampled
 from ..tables import Table, Tabular
 from .data import MAX_ENTRIES, Source
 from .fit import fit
@@ -59,7 +61,12 @@ def simulate(
     elif trials * (10 * rows * model.p * min(rows, model.p) + 1e8) > _WORTH_PROCESSES:
         workers = -1
     tasks = (delayed(_trial)(source, stream) for stream in np.random.SeedSequence(seed).spawn(trials))
-    results = Parallel(workers, return_as="generator")(tasks)
+    # The user's own function may hold things that cannot be sent to another process.
+    parts = model.augmentation.parts() if model.augmentation else ()
+    own_code = any(isinstance(x, Sampled) for x in parts) or (
+        callable(model.beta) and not isinstance(model.beta, Sparse)
+    )
+    results = Parallel(workers, return_as="generator", prefer="threads" if own_code else None)(tasks)
     hidden = not (_interactive() if progress is None else progress)
     outputs, estimates = map(np.array, zip(*tqdm(results, "trials", trials, False, disable=hidden), strict=True))
     return Trials(

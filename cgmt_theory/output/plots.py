@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from ..errors import InvalidInput
 from ..montecarlo import Trials
@@ -44,6 +45,8 @@ def draw_curve(curve: "Curve", ax: Any, output: str, style: Mapping[str, Any]) -
         order = shown[np.argsort(values[shown])]
         if len(order) > 2 and values[order[0]] > 0 and np.median(values[order]) < 0.1 * values[order[-1]]:
             ax.set_xscale("log")
+        elif values.dtype.kind != "f":
+            ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         ax.plot(values[order], getattr(curve, output)[order], **style)
     else:
         ax.plot([_plain(value) for value in values], getattr(curve, output), **{"marker": "o", "ls": "", **style})

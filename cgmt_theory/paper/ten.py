@@ -70,7 +70,8 @@ def chi(variant: str) -> sp.Expr:
     norm = (r_1 + r_2) ** 2 if variant == "printed_square" else r_1**2 + r_2**2
     ridge = lam * kappa if variant == "printed_lambda" else lam * kappa / k
     first, second = (x / (1 + x * ridge) for x in (sigma_1 * tau_1, sigma_2 * tau_2))
-    return (norm * kappa * gamma * first / k + (r_2**2 * kappa * (1 - gamma) + (theta * kappa_star) ** 2) * second) / 2
+    parts = norm * kappa * gamma * first / k, r_2**2 * kappa * (1 - gamma) * second, (theta * kappa_star) ** 2 * second
+    return sp.Add(*(sp.factor(part / 2) for part in parts))
 
 
 def objective() -> tuple[sp.Expr, sp.Expr]:
@@ -95,7 +96,7 @@ def gradient(variant: str) -> dict[sp.Symbol, tuple[sp.Expr, sp.Expr]]:
         slope = inside.diff(x) + inside.diff(gap) * GAP.diff(x) + inside.diff(spread) * 2 * tilt * sigma_1.diff(x)
         parts = (term.as_independent(Y, Z_1, Z_2, gap, eta_bar, spread, tilt) for term in sp.Add.make_args(slope))
         expected = sp.Add(*(weight * Expectation(random) for weight, random in parts if weight != 0))
-        found[x] = explicit.diff(x) + expected, chi(variant).diff(x)
+        found[x] = explicit.diff(x) + expected, sp.Add(*(sp.factor(part.diff(x)) for part in chi(variant).args))
     return found
 
 
@@ -106,7 +107,7 @@ def ten_equations(variant: str = "corrected") -> Equations:
     for x, (rest, of_chi) in gradient(variant).items():
         name = spelled(f"dchi_d{x.name}", rf"\partial_{{{tex(x)}}} {tex(CHI)}")
         equations.append(sp.Eq(0, rest - (name if of_chi != 0 else 0), evaluate=False))
-        definitions |= {name: sp.factor(of_chi)} if of_chi != 0 else {}
+        definitions |= {name: of_chi} if of_chi != 0 else {}
     legend = (
         r"Here $\kappa = p/m$, $\gamma$ is the share of the coordinates that $\Sigma_*$ projects out, and "
         r"$\kappa_*^2$ is the part of the signal $\rho$ that it keeps. $Z_0$, $Z_1$, $Z_2$ and $\eta_1, \dots, \eta_k$ "

@@ -57,9 +57,9 @@ def _implicit(at: Callable[[float], Problem], value: float, spacing: float) -> A
     """dx/dθ = −J⁻¹·∂F/∂θ, with each partial derivative by central differences of the equations F."""
     root = root_of(at(value))
     equations, x = root.equations, root.state.x
-    level, step = root.level, 1e-4
+    level, step = min(root.level + 2, equations.kernel.levels - 1), 1e-4
     if not equations.exact:
-        level, step, spacing = min(level, 2), 2e-2, min(10 * spacing, abs(value) / 2)
+        level, step, spacing = min(root.level, 2), 2e-2, min(10 * spacing, abs(value) / 2)
 
     def both(system: Any, point: Array) -> Array:
         if system.compiled is not equations.compiled:

@@ -79,8 +79,14 @@ class _Saddle:
         outer = substitute(problem.expression.xreplace(dict(zip(self.forms, symbols, strict=True))), problem.values)
         if others := outer.atoms(Node) | (outer.free_symbols - set(symbols)):
             raise InvalidInput(f"no value for {others.pop()}; write f in inner products, and pass values=")
-        self.outer = to_numpy(symbols, [outer, [outer.diff(x) for x in symbols], sp.hessian(outer, symbols).tolist()])
+        # A norm has a kink at 0, where an optimum may lie, so it is rounded by an amount that shrinks.
+        rounding = sp.Dummy()
+        outer = outer.xreplace({sp.sqrt(x): sp.sqrt(x + rounding) for x in symbols})
+        self.outer = to_numpy(
+            [rounding, *symbols], [outer, [outer.diff(x) for x in symbols], sp.hessian(outer, symbols).tolist()]
+        )
         (w,), (u,) = problem.minimise, problem.maximise
+        self.has_norms = outer.has(rounding)
         self.count, extra = _length(w.shape[0], problem), _length(u.shape[0], problem)
         identity = np.eye(self.count + extra + 1)  # z has a last entry of 1, for linear and constant forms
         self.embedding = {w: identity[: self.count], u: identity[self.count : -1]}
@@ -105,7 +111,9 @@ class _Saddle:
         for iteration in range(80):
             slopes = matrices @ z
             with np.errstate(all="ignore"):
-                value, first, second = (np.array(x, float) for x in self.outer(*(slopes @ z / 2)))
+                value, first, second = (
+                    np.array(x, float) for x in self.outer(max(0.4**iteration, 1e-14), *(slopes @ z / 2))
+                )
             gradient = (first @ slopes)[:-1]
             hessian = (np.tensordot(first, matrices, 1) + slopes.T @ second @ slopes)[:-1, :-1]
             if not np.isfinite(hessian).all():
@@ -113,7 +121,7 @@ class _Saddle:
             damping = np.abs(hessian.diagonal()).mean() * 0.6**iteration
             step = np.linalg.solve(hessian + np.diag(damping * self.signs), -gradient)
             z[:-1] += step
-            if np.abs(step).max() < 1e-9 * (1 + np.abs(z).max()):
+            if np.abs(step).max() < 1e-9 * (1 + np.abs(z).max()) and iteration > 25 * self.has_norms:
                 inner, mixed = hessian[count:, count:], hessian[:count, count:]
                 if np.linalg.eigvalsh(inner)[-1] >= 0:
                     return None
