@@ -166,6 +166,6 @@ def _from_file(source: str) -> Any:
         raise InvalidInput(f"{path}{f', line {lines[-1]}' if lines else ''}: {kind}{error}") from None
     if name not in namespace:
         raise InvalidInput(
-            f"{path} defines no {name!r}; {inputs.suggestion(name, [x for x in namespace if x[0] != '_'])}"
+            f"{path} defines no {name!r}; {inputs.suggestion(name, [x for x in namespace if x[0] != '_'] or ['(nothing)'])}"
         )
     return namespace[name]

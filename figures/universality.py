@@ -45,7 +45,11 @@ if __name__ == "__main__":
         distance.loglog(4 * originals, bounds, "o-", label=name)
         norms.semilogx(4 * originals, constants, "o-", label=name)
     distance.set(xlabel="rows $n$", ylabel=r"$W_1$ to the surrogate (bounds $d_{\mathcal{H}}$)")
-    norms.set(xlabel="rows $n$", ylabel=r"least $L$ with every $\hat\beta \in \mathcal{S}_p$", ylim=(0, None))
+    norms.set(xlabel="rows $n$", ylabel=r"least $L$ with every $\hat\beta \in \mathcal{S}_p$", ylim=(0, 4))
+    for ax in (distance, norms):
+        ax.minorticks_off()
+        ax.set_xticks(4 * originals, 4 * originals)
+    distance.set_yticks([0.002, 0.005, 0.01, 0.02, 0.04], [0.002, 0.005, 0.01, 0.02, 0.04])
     for ax in (laws, series, distance, norms):
         ax.legend(frameon=False, fontsize="x-small")
     plots.save_with_table(figure, Path(__file__).with_suffix(""), rows)

@@ -94,11 +94,17 @@ def solves():
     reference, *times = seconds(baselines[2], *map(cold, fresh), repeats=3)
     show("augmented cold solve, random models", np.median(times) / reference, "× baseline")
     variants = {
-        "k = 1000": ({"k": 1000}, 2), "k = 10^6": ({"k": 10**6}, 2), "k = inf": ({"k": math.inf, "average_copies": True}, 2),
-        "p = 10^9": ({"p": 10**9, "m": 4 * 10**8}, 2), "hinge": ({"loss": "hinge"}, 5), "squared hinge": ({"loss": "squared_hinge"}, 5),
-        "squared": ({"loss": "squared"}, None), "exponential": ({"loss": "exponential"}, None), "lasso": ({"l1": 0.05}, 5),
+        "k = 1000": ({"k": 1000}, 2),
+        "k = 10^6": ({"k": 10**6}, 2),
+        "k = inf": ({"k": math.inf, "average_copies": True}, 2),
+        "p = 10^9": ({"p": 10**9, "m": 4 * 10**8}, 2),
+        "hinge": ({"loss": "hinge"}, 5),
+        "squared hinge": ({"loss": "squared_hinge"}, 5),
+        "squared": ({"loss": "squared"}, None),
+        "exponential": ({"loss": "exponential"}, None),
+        "lasso": ({"l1": 0.05}, 5),
         "a vector β* of length 10^5": ({"p": 10**5, "m": 40_000, "beta": rng.standard_normal(10**5)}, None),
-    }  # fmt: skip
+    }
     main, *times = seconds(cold(MAIN), *(cold(MAIN, **changes) for changes, _ in variants.values()), repeats=4)
     show("main solve (crop, k = 30, m = 200, p = 500)", 1e3 * main, "ms")
     for (name, (_, target)), value in zip(variants.items(), times, strict=True):

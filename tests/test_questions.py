@@ -119,3 +119,10 @@ def test_the_law_of_the_coordinates_matches_fits(changes):
     standardised = (estimates - law.mean) / law.std
     assert np.sqrt(np.mean(standardised.mean(0) ** 2) * 60) < 1.3 and standardised.std() == pytest.approx(1, abs=0.04)
     assert law.bias == pytest.approx(law.mean - model.beta)
+
+
+def test_a_share_of_unlike_coordinates_is_tuned_and_differentiated_in_whole_coordinates():
+    model = ct.Model(m=120, p=100, k=10, lam=0.3, beta=np.repeat([0, 3], [40, 60]), augmentation=ct.SignFlip(0.2))
+    assert ct.tune(model, "fraction").values["fraction"] == pytest.approx(0.4, abs=0.011)
+    fewer, more = ct.curve(model, fraction=[0.19, 0.21]).test_error
+    assert ct.derivative(model, "fraction").test_error == pytest.approx((more - fewer) / 0.02, rel=1e-5)

@@ -20,7 +20,7 @@ def model_of(p):
     return ct.Model(m=p // 2, p=p, k=K, lam=0.5, signal=2, augmentation=ct.Crop(R))
 
 
-PO, SPLIT, AO, ORDER, SO, DO = ct.derive(model_of(40)).steps[:6]
+PO, SPLIT, AO, ORDER, SO = ct.derive(model_of(40)).steps[:5]
 BY_NAME = {x.name: x for step in (ORDER, SPLIT) for x in step.expression.atoms(sp.Symbol, sp.MatrixSymbol)}
 BY_NAME |= {x.name: x for x in SPLIT.definitions}
 

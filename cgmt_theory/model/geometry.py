@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import NotCovered
 from . import blocks
 from . import operators as op
 from .augmentation import Augmentation, Identity
@@ -109,7 +108,7 @@ def _in_cheapest_frame(model: Model, matrices: Constants, vectors: Constants, co
             return in_frame(model, frame, matrices, vectors, rotate=not coordinates)
         except NotInFrame:
             continue
-    raise NotCovered("this share is continuous only for isotropic features and a constant β*")
+    raise NotInFrame  # only an unrounded share gets here
 
 
 def in_frame(model: Model, frame: Frame, matrices: Constants, vectors: Constants, rotate: bool) -> Geometry:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidInput
-from ..model.inputs import Unrounded
+from ..model.geometry import geometry
+from ..model.inputs import NotInFrame, Unrounded
 from ..solver.sweep import parameter_of, varied
 from ..symbolic.problem import Problem
 
@@ -23,12 +24,18 @@ class Continuous:
     value: float | None
     low: float
     high: float
-    rounded: bool  # a share that the model rounds up to whole coordinates
+    totals: tuple[int, ...]  # for a share that is rounded up: the numbers of coordinates that it is a share of
+    stepped: bool  # whether those coordinates differ, so that only whole numbers of them make sense
+
+    def neighbours(self, value: float) -> list[float]:
+        """The nearest values on each side that need no rounding."""
+        sides = {side(value * total) / total for total in self.totals for side in (math.floor, math.ceil)}
+        return sorted(sides) or [value]
 
     def at(self, problem: Problem) -> Callable[[float], Problem]:
         """Nothing is rounded: neither a share to whole coordinates, nor m to whole originals."""
         change = varied(problem, self.key)
-        return lambda value: change(Unrounded(value))
+        return change if self.stepped else lambda value: change(Unrounded(value))
 
 
 def continuous(problem: Problem, key: Any) -> Continuous:
@@ -49,4 +56,14 @@ def continuous(problem: Problem, key: Any) -> Continuous:
         raise InvalidInput(f"{found.name} is an array, not a single parameter")
     low = 0.0 if roles & {*_SHARES, *_NON_NEGATIVE} else -math.inf
     high = 1.0 if roles & set(_SHARES) else math.inf
-    return Continuous(key, found.name, value, low, high, bool(roles & {"fraction", "on"}))
+    totals, stepped = set(), False
+    if roles & {"fraction", "on"}:
+        unset = {symbol.name: 0.5 for symbol in model.free_symbols}  # any values show which frame is needed
+        trial = found.set(Unrounded(0.5))
+        trial = trial.replace(values={**unset, **trial.values}).bound
+        totals = {part.rounding_total(model.p) for part in trial.augmentation.parts()} - {None}
+        try:
+            geometry(trial)
+        except NotInFrame:
+            stepped = True
+    return Continuous(key, found.name, value, low, high, tuple(sorted(totals)), stepped)

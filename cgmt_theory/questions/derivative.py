@@ -8,18 +8,19 @@ import numpy as np
 
 from ..errors import InvalidInput, NotConverged
 from ..model import inputs
-from ..model.inputs import Array, Unrounded
+from ..model.inputs import Array
 from ..model.outputs import Outputs
 from ..solver.solution import as_problem, equations_of, root_of
 from ..symbolic.problem import Problem
-from .continuous import Continuous, continuous
+from .continuous import continuous
 
 
 def derivative(subject: Any, parameter: Any) -> Outputs:
     """d(output)/d(parameter) for each output, to about 1e-6 for exchangeable copies and 1e-2 otherwise.
 
     Shares, m and p count as continuous, and at the end of a range the derivative is one-sided.
-    For k, which is discrete, it is the change from k to k + 1 copies.
+    For k it is the change to k + 1 copies, and for a share of unlike coordinates the slope over one more
+    and one fewer.
     """
     problem = as_problem(subject)
     model: Any = problem.source
@@ -33,24 +34,17 @@ def derivative(subject: Any, parameter: Any) -> Outputs:
     found = continuous(problem, parameter)
     if found.value is None:
         raise InvalidInput(f"no value for {found.name}; pass values={{{found.name}: ...}} to Model")
-    value, at = _realised(found, model), found.at(problem)
+    value, at = found.value, found.at(problem)
+    if found.totals:  # a share counts as the model uses it, after rounding up
+        value = inputs.count(value, found.totals[-1]) / found.totals[-1]
+    if found.stepped:
+        low, high = max(value - 1 / found.totals[-1], 0), min(value + 1 / found.totals[-1], 1)
+        return Outputs(*((root_of(at(high)).outputs - root_of(at(low)).outputs) / (high - low)).tolist())
     if value in (0, found.high):  # terms vanish here, so approach it from inside
         inward = -1e-4 if value else 1e-4
         slopes = [_implicit(at, value + j * inward, abs(inward) / 4) for j in (1, 2, 3)]
         return Outputs(*(3 * slopes[0] - 3 * slopes[1] + slopes[2]).tolist())
     return Outputs(*_implicit(at, value, 2e-3 * min(abs(value), found.high - value)).tolist())
-
-
-def _realised(found: Continuous, model: Any) -> float:
-    """A share as the model uses it, after rounding up."""
-    assert found.value is not None
-    if not found.rounded or isinstance(found.value, Unrounded):
-        return found.value
-    totals = {part.rounding_total(model.p) for part in model.bound.augmentation.parts()} - {None}
-    if len(totals) > 1:
-        return found.value
-    total = totals.pop()
-    return inputs.count(found.value, total) / total
 
 
 def _implicit(at: Callable[[float], Problem], value: float, spacing: float) -> Array:
@@ -64,6 +58,7 @@ def _implicit(at: Callable[[float], Problem], value: float, spacing: float) -> A
     def both(system: Any, point: Array) -> Array:
         if system.compiled is not equations.compiled:
             raise NotConverged("the equations change form at this value; differentiate beside it")
+        system.scale_like(equations)
         values = system(point, level).values
         return np.concatenate([values[:-1], system.outputs(point, values[-1])])
 

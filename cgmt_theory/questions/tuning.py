@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -64,7 +63,7 @@ def tune(
     ranges = [_range(x, given, problem) for x in found]
     values = _minimise(problem, found, ranges, output)
     # A share that is rounded up to whole coordinates is tried on both sides.
-    candidates = itertools.product(*(_realisable(x, value, problem) for x, value in zip(found, values, strict=True)))
+    candidates = itertools.product(*(x.neighbours(value) for x, value in zip(found, values, strict=True)))
     solutions = {}
     for candidate in candidates:
         changed = problem
@@ -119,14 +118,6 @@ def _range(found: Continuous, given: Mapping[str, Any], problem: Problem) -> tup
     raise InvalidInput(f"give the range of {found.name}, as bounds={{{found.name!r}: (low, high)}}")
 
 
-def _realisable(found: Continuous, value: float, problem: Problem) -> list[float]:
-    if not found.rounded:
-        return [value]
-    model: Any = problem.source
-    totals = {part.rounding_total(model.p) for part in model.augmentation.parts()} - {None}
-    return sorted({side(value * total) / total for total in totals for side in (math.floor, math.ceil)})
-
-
 def _minimise(problem: Problem, found: list[Continuous], ranges: list[tuple[float, float]], output: str) -> list[float]:
     """A coarse grid, then a trust region on quadratic models, both on the unit cube."""
     from scipy.optimize import minimize
@@ -139,12 +130,16 @@ def _minimise(problem: Problem, found: list[Continuous], ranges: list[tuple[floa
             for t, (low, high) in zip(np.clip(point, 0, 1), ranges, strict=True)
         ]
 
-    def objective(point: Array) -> float:
-        changed = problem
-        for x, value in zip(found, values_at(point), strict=True):
-            changed = x.at(changed)(value)
-        try:
+    def interpolated(changed: Problem, pending: list[tuple[Continuous, float]]) -> float:
+        if not pending:
             return float(getattr(solution_of(solver.solve(changed)), output))
+        (x, value), *rest = pending
+        tried = x.neighbours(value) if x.stepped else [value]
+        return float(np.interp(value, tried, [interpolated(x.at(changed)(v), rest) for v in tried]))
+
+    def objective(point: Array) -> float:
+        try:
+            return interpolated(problem, list(zip(found, values_at(point), strict=True)))
         except (NoMinimiser, NotConverged):
             return 10.0
 

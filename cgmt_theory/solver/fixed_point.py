@@ -147,6 +147,10 @@ class FixedPoint:
             self._floors[self.compiled.curvatures[term]] = 1e-3 * max(float(penalty.min()), 0) / size
         self._signal_unit = 1 / (self.model.kappa * max(self.signal, 1.0))
 
+    def scale_like(self, other: "FixedPoint") -> None:
+        """Let x stand for the same multipliers as it does in `other`."""
+        self._floors, self._signal_unit = other._floors, other._signal_unit
+
     def penalty_spectrum(self) -> Array:
         """The eigenvalues of the quadratic penalty; for a ridge plus a checked matrix, bounds on them."""
         precision, hats = self.features.precision, self.compiled.hats

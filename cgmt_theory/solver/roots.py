@@ -45,6 +45,7 @@ def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | No
                 equations.model.k == math.inf
             )
             raise NotConverged(f"no solution was found at lam = 0: {error}{tiny}; take lam > 0") from None
+    lam = equations.parameters[s.lam]
     try:
         with contextlib.suppress(NotConverged):
             return refined(equations, by_continuation(equations, 0), aim)
@@ -52,7 +53,7 @@ def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | No
     except NotConverged as error:
         raise NotConverged(
             f"no solution was found, even by continuation from a strong ridge: {error}. "
-            f"A larger lam than {equations.parameters[s.lam]:g} makes the problem better conditioned"
+            f"If some directions have no penalty, the data may be separable along them. Take lam above {lam:g}"
         ) from None
 
 

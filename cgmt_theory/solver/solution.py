@@ -137,7 +137,7 @@ def root_of(problem: Problem, tolerance: float | None = None) -> Root:
 
 
 def checked_root(equations: FixedPoint, tolerance: float | None, start: State | None = None) -> Root:
-    root = find_root(equations, tolerance and inputs.real("tolerance", tolerance, 1e-12, 0.1), start)
+    root = find_root(equations, None if tolerance is None else inputs.real("tolerance", tolerance, 1e-12, 0.1), start)
     require_spread_signal(root)
     return root
 
