@@ -165,7 +165,6 @@ def _from_file(source: str) -> Any:
         kind = "" if isinstance(error, CGMTError) else f"{type(error).__name__}: "
         raise InvalidInput(f"{path}{f', line {lines[-1]}' if lines else ''}: {kind}{error}") from None
     if name not in namespace:
-        raise InvalidInput(
-            f"{path} defines no {name!r}; {inputs.suggestion(name, [x for x in namespace if x[0] != '_'] or ['(nothing)'])}"
-        )
+        defined = [x for x in namespace if x[0] != "_"]
+        raise InvalidInput(f"{path} defines no {name!r}" + f"; {inputs.suggestion(name, defined)}" * bool(defined))
     return namespace[name]

@@ -9,31 +9,39 @@ import cgmt_theory as ct
 from cgmt_theory.output import plots
 from cgmt_theory.output.derivation import as_document
 
+P, N = sp.symbols("p n", positive=True, integer=True)
+w, u, y, H = (
+    sp.MatrixSymbol("w", P, 1),
+    sp.MatrixSymbol("u", N, 1),
+    sp.MatrixSymbol("y", N, 1),
+    sp.MatrixSymbol("H", P, N),
+)
+
 
 def least_squares(terms, p):
     """min over w of ½‖Hᵀw/√p − y‖² + ½‖w‖², over p, in its min-max form."""
     n = 3 * p // 2
-    w, u, y, H = (
-        sp.MatrixSymbol(name, *shape) for name, shape in zip("wuyH", [(p, 1), (n, 1), (n, 1), (p, n)], strict=True)
-    )
     lags = np.abs(np.subtract.outer(np.arange(p), np.arange(p)))
     covariance = [
         (np.ones(p), np.ones(n)),
         (0.5 * 0.6**lags, np.kron(np.eye(n // 3), np.ones((3, 3)))),
         (np.linspace(0, 1, p), np.linspace(1, 0, n)),
     ]
-    objective = (w.T * H * u / sp.sqrt(p) - y.T * u - u.T * u / 2 + w.T * w / 2) / p
-    return ct.min_max(objective, w, u, H, covariance[:terms], values={y: np.cos(np.arange(n))})
+    objective = (w.T * H * u / sp.sqrt(P) - y.T * u - u.T * u / 2 + w.T * w / 2) / P
+    return ct.min_max(objective, w, u, H, covariance[:terms], values={y: np.cos(np.arange(n)), P: p, N: n})
 
 
 if __name__ == "__main__":
     here, rows = Path(__file__).parent, []
-    shown = [(f"$M = {terms}$", ct.auxiliary(least_squares(terms, 20)).latex()) for terms in (1, 2, 3)]
+    law = r"Here $\operatorname{Cov}[H_{ia}, H_{jb}] = \sum_{l \le M} \Sigma_l[i,j]\,R_l[a,b]$."
+    law += r" Below, $\lVert x \rVert_A^2 = x^\top A x$."
+    shown = [("The primary problem", f"{least_squares(1, 20).latex()}\n{law}")]
+    shown += [(f"$M = {m}$", f"{(x := ct.auxiliary(least_squares(m, 20))).reason}\n{x.latex()}") for m in (1, 2, 3)]
     (here / "dependent_cgmt.tex").write_text(as_document("Auxiliary problems of ridge least squares", shown))
     figure, axes = plots.panels(3, 2)
     for terms in (1, 2, 3):
         tails, norms = axes[terms - 1], axes[terms + 2]
-        drawn = ct.sample_min_max(least_squares(terms, 20), trials=1500)
+        drawn = ct.sample_min_max(least_squares(terms, 20), trials=1000)
         levels = np.linspace(*np.quantile(drawn.auxiliary, [0.002, 0.998]), 60)
         for side, colour, name in (
             (np.less_equal, plots.COLOURS[0], "lower"),
@@ -66,6 +74,8 @@ if __name__ == "__main__":
                 np.multiply(sizes, 1 + side / 20), values.mean(1), values.std(1), fmt="os"[side], capsize=2, label=name
             )
         norms.set(xscale="log", xlabel="dimension $p$", ylabel=r"$\|\hat w\|/\sqrt{p}$, mean ± s.d.")
+        norms.minorticks_off()
+        norms.set_xticks(sizes, sizes)
     axes[0].legend(frameon=False, fontsize="x-small")
     axes[3].legend(frameon=False, fontsize="small")
     plots.save_with_table(figure, here.parent / "figures" / "dependent_cgmt", rows)

@@ -7,7 +7,7 @@ from sympy import stats
 import cgmt_theory as ct
 
 r = sp.Symbol("r")
-kept = stats.Bernoulli("b", 1 - r)
+kept = stats.Bernoulli("xi", 1 - r)
 dropout = ct.Coordinatewise(lambda x: kept * x / (1 - r))
 model = ct.Model(m=300, p=300, k=8, lam=0.1, signal=4, augmentation=dropout, values={r: 0.3})
 

@@ -5,6 +5,7 @@ Run it as a script for a summary: python tests/campaign.py FIRST_SEED LAST_SEED
 
 import contextlib
 import math
+import signal
 import sys
 import time
 import warnings
@@ -156,11 +157,19 @@ def grows_without_bound(model):
     return sizes[1] > 1.5 * sizes[0]
 
 
+def _give_up(*_):
+    raise TimeoutError
+
+
 def safely(seed):
+    signal.signal(signal.SIGALRM, _give_up)
+    signal.alarm(90)
     try:
         return judge(seed)
     except Exception as error:
         return "crashed", 0.0, f"{random_model(seed)}: {error!r}"
+    finally:
+        signal.alarm(0)
 
 
 def main(first, last):
@@ -171,7 +180,9 @@ def main(first, last):
         times.append(seconds)
         if verdict not in RIGHT:
             print(seed, verdict, f"{seconds:.2f} s", details, flush=True)
-    print(dict(verdicts), "seconds (median, 99%, most):", np.quantile(times, [0.5, 0.99, 1]).round(3))
+        if len(times) % 1000 == 0 or seed == last - 1:
+            quantiles = np.quantile(times, [0.5, 0.99, 1]).round(3)
+            print(dict(verdicts), "seconds (median, 99%, most):", quantiles, flush=True)
 
 
 if __name__ == "__main__":

@@ -82,9 +82,9 @@ def test_the_committed_documents_compile_and_fit_the_page(path, tmp_path):
 def test_subtraction_keeps_its_brackets_when_a_line_is_broken():
     from cgmt_theory.symbolic.notation import wrapped
 
-    a, b, c = sp.symbols("a b d")
+    a, b, c = sp.symbols("a d e")
     lines = wrapped(sp.Add(a, sp.Mul(-1, b + c, evaluate=False), evaluate=False), 6)
-    assert lines == ["a", r"- \left(b + d\right)"]
+    assert lines == ["a", r"- \left(d + e\right)"]
 
 
 def test_every_symbol_of_the_equations_is_defined():
@@ -111,3 +111,7 @@ def test_jupyter_displays():
     assert "without rescaling" in model.augmentation._repr_latex_()
     for result in (ct.solve(model), ct.curve(model, k=[1, 2]), ct.simulate(model, 2), ct.check(model, 5)):
         assert "test_error" in result._repr_html_()
+
+
+def test_a_built_ins_letter_gives_way_to_the_users():
+    assert "Here $r_{2} = 0.2$" in ct.derive(ct.Compose(ct.Crop(0.2), ct.Noise(r))).latex()

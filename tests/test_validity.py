@@ -117,3 +117,11 @@ def test_a_model_of_real_images_says_that_it_is_gaussian_and_check_shows_the_gap
     assert model.data.mean(0) == pytest.approx(0, abs=1e-12) and "Gaussian rows" in repr(report.theory)
     assert not report.agrees and report.simulation.test_error == pytest.approx(report.theory.test_error, rel=0.25)
     assert_agrees(model.surrogate())
+
+
+def test_a_sampled_function_of_the_users_data_takes_its_moments_from_their_rows():
+    rows = np.random.default_rng(0).uniform(-2, 2, (20_000, 30))
+    model = ct.Model.from_data(rows, m=40, k=3, lam=0.1, augmentation=ct.Sampled(lambda x, rng: np.sign(x), 20_000))
+    named = ct.Model(m=40, p=30, k=3, lam=0.1, covariance=4 / 3, augmentation=ct.Coordinatewise(sp.sign))
+    assert_same(model, named.replace(distribution="uniform"), rel=0.02)
+    assert ct.solve(model).overlap > 1.04 * ct.solve(named).overlap

@@ -166,7 +166,7 @@ def as_augmentation(name: str, value: Any) -> Augmentation:
     return value
 
 
-def in_coordinates(p: int, covariance: Any, distribution: str) -> Channel:
+def in_coordinates(p: int, covariance: Any, distribution: Any) -> Channel:
     """Unaugmented originals, as samplers want them."""
     return Channel.identity(Frame(p), covariance, distribution)
 

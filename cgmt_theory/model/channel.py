@@ -102,14 +102,14 @@ class Channel:
     gain: Array
     common: Array
     fresh: Array
-    distribution: str = "gaussian"
+    distribution: Any = "gaussian"  # as `Model.feature_law` gives it
     gaussian: bool = True  # whether φ maps Gaussian rows to jointly Gaussian rows
     checked: bool = True  # whether to refuse maps that two moments do not decide
     variants: tuple["Channel", ...] = ()
     amplification: float = 1.0  # of a variant that was moved only part of the way
 
     @classmethod
-    def identity(cls, frame: Frame, covariance: Any, distribution: str = "gaussian") -> "Channel":
+    def identity(cls, frame: Frame, covariance: Any, distribution: Any = "gaussian") -> "Channel":
         zero = frame.operator(0)
         return cls(frame, frame.operator(covariance), frame.operator(1), zero, zero, distribution)
 

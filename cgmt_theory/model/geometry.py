@@ -50,7 +50,7 @@ class Geometry:
 
 _FIELDS = (
     "p", "augmentation", "covariance", "test_covariance", "beta", "signal", "keep_original",
-    "row_covariance", "terms", "label_mix", "feature_law", "weights_differ_within_blocks",
+    "row_covariance", "terms", "label_mix", "distribution", "dependence", "data", "weights_differ_within_blocks",
 )  # fmt: skip
 _recent: OrderedDict[Hashable, tuple[Any, Geometry]] = OrderedDict()
 

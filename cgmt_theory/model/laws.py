@@ -25,6 +25,16 @@ DISTRIBUTIONS: dict[str, Callable[[Generator, Shape], Array]] = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class Empirical:
+    """The law of a row drawn from the user's data."""
+
+    rows: Array
+
+    def __repr__(self) -> str:
+        return f"<{len(self.rows)} rows>"
+
+
 class Dependence:
     """Dependence along the sequence of originals. Each coordinate keeps its variance."""
 

@@ -184,7 +184,7 @@ class Surrogate(Augmentation):
     """The Gaussian map with the moments that `original` has on features of the given distribution."""
 
     original: Augmentation
-    distribution: str = "gaussian"
+    distribution: Any = "gaussian"
 
     def split(self, p: Any) -> Split | None:
         return self.original.split(p)

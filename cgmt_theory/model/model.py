@@ -17,7 +17,7 @@ from .augmentation import Augmentation, as_augmentation, describe, substitute
 from .combine import Each, OneOf
 from .functions import Own
 from .inputs import Array, Scalar
-from .laws import DISTRIBUTIONS, Dependence, draw_beta
+from .laws import DISTRIBUTIONS, Dependence, Empirical, draw_beta
 from .linear import Surrogate
 
 MAX_COPIES = 10**12
@@ -212,10 +212,11 @@ class Model(metaclass=_NamesItsArguments):
         return op.add(*(part if np.ndim(part) else np.full(self.p, part) for part in parts))
 
     @property
-    def feature_law(self) -> str:
-        """The distribution of a coordinate; rows of data or of a non-Gaussian series have none by name."""
-        named = self.data is None and (self.dependence is None or self.distribution == "gaussian")
-        return self.distribution if named else "unknown"
+    def feature_law(self) -> Any:
+        """The name of a coordinate's distribution, which a non-Gaussian series lacks, or the data's own law."""
+        if self.data is not None:
+            return Empirical(self.data)
+        return self.distribution if self.dependence is None or self.distribution == "gaussian" else "unknown"
 
     @property
     def link(self) -> sp.Expr:

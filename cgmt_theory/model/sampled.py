@@ -15,7 +15,7 @@ from .channel import Channel, NotInFrame
 from .diagnosis import require_moments_suffice
 from .estimation import BATCHES, Sums, estimated_channel
 from .inputs import Array
-from .laws import DISTRIBUTIONS
+from .laws import DISTRIBUTIONS, Empirical
 from .tex import escape
 
 MAX_SAMPLED = 2000
@@ -83,9 +83,9 @@ def sampled_moments(augmentation: Augmentation, source: Channel, samples: int | 
     p = frame.p
     if not source.untouched:
         raise NotCovered("a sampled map must come before any Surrogate or OneOf that it is composed with")
-    if source.distribution not in DISTRIBUTIONS:
+    if source.distribution == "unknown":
         raise NotCovered(
-            "this map's moments depend on the law of the features, which their covariance does not give; "
+            "this map's moments depend on the law of the features, which a non-Gaussian series does not fix; "
             "use simulate(model), or a model with that covariance and a named distribution"
         )
     if p > MAX_SAMPLED:
@@ -96,7 +96,9 @@ def sampled_moments(augmentation: Augmentation, source: Channel, samples: int | 
     rng, root = np.random.default_rng(seed), op.power(source.covariance, 0.5)
     sampler = augmentation.sampler(source)
 
-    def originals(count: int, distribution: str = "gaussian") -> Array:
+    def originals(count: int, distribution: Any = "gaussian") -> Array:
+        if isinstance(distribution, Empirical):
+            return rng.choice(distribution.rows, count)
         return op.apply(root, DISTRIBUTIONS[distribution](rng, (count, p)))
 
     def augment(rows: Array, generator: Generator = rng) -> Array:

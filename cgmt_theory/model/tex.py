@@ -23,8 +23,8 @@ _GREEK = {chr(code): unicodedata.name(chr(code)).split()[-1].lower() for code in
 _ALIASES = {"eps": "epsilon", "lam": "lambda", "lamda": "lambda"}
 # Letters that the derivation uses. A user's symbol spelt the same way is printed with a tilde.
 RESERVED = frozenset(
-    "k m n p q s t u v w x y z g h c G H J M S V X Q C D A R T P "  # noqa: SIM905
-    r"\lambda \kappa \rho \mu \beta \eta \ell \Psi \Sigma \sigma \nu".split()
+    "k m n p q s t u v w x y z g h b c G H J M S V X Q C D A R T P "  # noqa: SIM905
+    r"\lambda \kappa \rho \mu \beta \eta \ell \Psi \Sigma \sigma \nu \psi \phi \gamma \varrho".split()
 )
 
 

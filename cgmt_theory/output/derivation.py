@@ -78,7 +78,13 @@ class Derivation:
                 "by simulation only."
             )
         )
-        model = as_model(self.problem.source)
+        model, outputs = as_model(self.problem.source), system.outputs
+        shown = {
+            r"\text{overlap}": outputs["overlap"],
+            r"\text{variance}": outputs["variance"],
+            r"\text{loss}": system.explicit(outputs["train_loss"]),
+            r"\text{risk} - \text{loss}": outputs["train_risk"] - outputs["train_loss"],
+        }
         return [
             _joined(
                 "In the limit, the unknowns on the left solve"
@@ -94,12 +100,7 @@ class Derivation:
                 glossary.kinks(system.envelope.args[0]),
                 beyond,
             ),
-            _joined(
-                glossary.OUTPUTS,
-                equation_lines(
-                    (rf"\text{{{name.replace('train_', '')}}}", value) for name, value in self.outputs.items()
-                ),
-            ),
+            _joined(glossary.OUTPUTS, equation_lines(shown.items())),
         ]
 
     def _repr_markdown_(self) -> str:

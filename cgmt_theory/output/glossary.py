@@ -164,12 +164,12 @@ def sector_names(found: Sectors, expressions: Iterable[sp.Expr]) -> str:
     present = [j for j, share in enumerate(found.block.shares) if share != 0]
     lines = []
     if len(present) > 1:
-        lines.append("Eigenspace " + "; ".join(f"{j + 1} holds {found.split.names[j]}" for j in present) + ".")
+        lines.append("Sector " + "; ".join(f"{j + 1} holds {found.split.names[j]}" for j in present) + ".")
     used = sp.Tuple(*expressions).free_symbols
     for j, (symbol, value) in enumerate(found.signals.items()):
         if symbol in used:
             lines.append(
-                rf"${tex(symbol)}$ is the part of $\rho$ on eigenspace {j + 1}, which is ${tex(value)}$ "
+                rf"${tex(symbol)}$ is the part of $\rho$ on sector {j + 1}, which is ${tex(value)}$ "
                 rf"for a constant $\beta^*$."
             )
     return "\n".join(lines)

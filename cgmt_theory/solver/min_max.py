@@ -100,22 +100,49 @@ class _Saddle:
         for left, *middle, right in (form.args for form in self.forms):
             matrix = end(left).T @ (product_value(tuple(middle), values) @ end(right) if middle else end(right))
             matrices.append(matrix + matrix.T)
-        found = [self._local(np.array(matrices), rng) for _ in range(starts)]
-        if not (saddles := [saddle for saddle in found if saddle]):
-            raise NotConverged("no saddle point was found; f must be strongly convex in w and strongly concave in u")
-        return min(saddles, key=lambda saddle: saddle[0])
+        stacked = np.array(matrices)
+        found = [self._local(stacked, rng) for _ in range(starts)]
+        if saddles := [saddle for saddle in found if saddle]:
+            return min(saddles, key=lambda saddle: saddle[0])
+        if self.has_norms:
+            return self._nested(stacked, rng)
+        raise NotConverged("no saddle point was found; f must be strongly convex in w and strongly concave in u")
+
+    def _derivatives(self, matrices: Array, z: Array, rounding: float) -> tuple[float, Array, Array]:
+        slopes = matrices @ z
+        with np.errstate(all="ignore"):
+            value, first, second = (np.array(x, float) for x in self.outer(rounding, *(slopes @ z / 2)))
+        hessian = np.tensordot(first, matrices, 1) + slopes.T @ second @ slopes
+        return float(value), (first @ slopes)[:-1], hessian[:-1, :-1]
+
+    def _nested(self, matrices: Array, rng: np.random.Generator) -> tuple[float, Array]:
+        """The minimum may lie where two maxima over u tie, which is no saddle point. This is slow, but finds it."""
+        from scipy.optimize import minimize
+
+        count, peaks = self.count, list(rng.standard_normal((4, len(self.signs) - self.count)))
+
+        def at(w: Array, u: Array) -> tuple[float, Array]:
+            return self._derivatives(matrices, np.concatenate([w, u, [1]]), 1e-10)[:2]
+
+        def highest(w: Array) -> tuple[float, Array]:
+            def negated(u: Array) -> tuple[float, Array]:
+                value, gradient = at(w, u)
+                return -value, -gradient[count:]
+
+            climbs = [minimize(negated, start, jac=True, method="L-BFGS-B", tol=1e-12) for start in peaks]
+            best = min(climbs, key=lambda climb: climb.fun).x
+            peaks[:2] = best, -best
+            value, gradient = at(w, best)
+            return value, gradient[:count]
+
+        found = minimize(highest, rng.standard_normal(count), jac=True, method="BFGS", options={"maxiter": 60})
+        return float(found.fun), found.x
 
     def _local(self, matrices: Array, rng: np.random.Generator) -> tuple[float, Array] | None:
         """Implicit descent-ascent with growing steps, which ends as Newton's method."""
         z, count = np.append(rng.standard_normal(len(self.signs)), 1), self.count
         for iteration in range(80):
-            slopes = matrices @ z
-            with np.errstate(all="ignore"):
-                value, first, second = (
-                    np.array(x, float) for x in self.outer(max(0.4**iteration, 1e-14), *(slopes @ z / 2))
-                )
-            gradient = (first @ slopes)[:-1]
-            hessian = (np.tensordot(first, matrices, 1) + slopes.T @ second @ slopes)[:-1, :-1]
+            value, gradient, hessian = self._derivatives(matrices, z, max(0.4**iteration, 1e-14))
             if not np.isfinite(hessian).all():
                 return None
             damping = np.abs(hessian.diagonal()).mean() * 0.6**iteration
@@ -126,5 +153,5 @@ class _Saddle:
                 if np.linalg.eigvalsh(inner)[-1] >= 0:
                     return None
                 outer = hessian[:count, :count] - mixed @ np.linalg.solve(inner, mixed.T)
-                return (float(value), z[:count]) if np.linalg.eigvalsh(outer)[0] > 0 else None
+                return (value, z[:count]) if np.linalg.eigvalsh(outer)[0] > 0 else None
         return None

@@ -1,10 +1,10 @@
 """Symbolic moments on a few sectors, for isotropic data: what specialises the equations."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import sympy as sp
 
 from ..errors import NotCovered
@@ -45,7 +45,7 @@ def sectors(source: Model | Augmentation) -> Sectors | None:
     model = as_model(source)
     p = None if model.p == ANY_SIZE else model.p
     numbers: dict[sp.Symbol, Any] = {}
-    augmentation = _with_symbols(model.augmentation or Identity(), p, numbers)
+    augmentation = _with_symbols(model.augmentation or Identity(), p, numbers, {x.name for x in model.free_symbols})
     split = augmentation.split(s.p)
     if split is None or (model.feature_law != "gaussian" and not augmentation.linear):
         return None
@@ -91,7 +91,10 @@ def layout_for_display(source: Model | Augmentation) -> Layout:
     return Layout(kind, (Term("C", "ones", (signal, signal)), Term("D", "identity")), (signal,))
 
 
-def _with_symbols(augmentation: Augmentation, p: int | None, numbers: dict[sp.Symbol, Any]) -> Augmentation:
+def _with_symbols(
+    augmentation: Augmentation, p: int | None, numbers: dict[sp.Symbol, Any], taken: set[str]
+) -> Augmentation:
+    """`taken` holds the names of the user's symbols, which ours must not look like."""
     changes = {}
     for name, letter in augmentation.notation.items():
         value = getattr(augmentation, name)
@@ -99,15 +102,15 @@ def _with_symbols(augmentation: Augmentation, p: int | None, numbers: dict[sp.Sy
             if total := p and augmentation.rounding_total(p):
                 value = inputs.count(value, total) / total
             same = (x for x, known in numbers.items() if known == value and x.name.split("_")[0] == letter)
-            symbol = next(same, None) or next(x for x in _spellings(letter) if x not in numbers)
+            symbol = next(same, None) or next(x for x in _spellings(letter) if x not in numbers and x.name not in taken)
             numbers[symbol], changes[name] = value, symbol
     if changes:
         return augmentation.rebuilt(**changes)
     if any(part is not augmentation for part in augmentation.parts()):
-        return augmentation.map_fields(lambda inner: _with_symbols(inner, p, numbers))
+        return augmentation.map_fields(lambda inner: _with_symbols(inner, p, numbers, taken))
     return augmentation
 
 
 def _spellings(letter: str) -> Iterator[sp.Symbol]:
     yield positive(letter)
-    yield from (positive(named(letter, str(index))) for index in np.arange(2, 1000))
+    yield from (positive(named(letter, str(index))) for index in itertools.count(2))

@@ -71,7 +71,7 @@ def specialise(system: System, found: Sectors) -> System:
         title="Evaluating the traces",
         reason=(
             "Every matrix is a multiple of the identity"
-            + (f" on each of {len(present)} eigenspaces" if len(present) > 1 else "")
+            + (f" on each of {len(present)} subspaces (sectors)" if len(present) > 1 else "")
             + ", so each trace and inner product is explicit."
         ),
     )
