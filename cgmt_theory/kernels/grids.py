@@ -204,11 +204,12 @@ class Planner:
             slack = 0.05 * (abs(upper[i]) + abs(lower[i + 1]))  # for a plan that is used at nearby points
             taper = max(sharpest, min((max(low, -high) - slack) / (WINDOW_EDGE + 4), (high - low) / 8))
             period = high - low + 2 * (slack + WINDOW_EDGE * taper)
-            # Damping at the density's own rate levels it, which keeps its digits far out in a tail.
-            start, end = np.log(self.labels.density(np.array([low, high]), *self.law)[0] + 1e-200)
+            # Damping at the density's own rate, at the top of the window, keeps its digits far out in a tail.
+            ends = np.array([low, high, high + taper])
+            start, end, beyond = np.log(self.labels.density(ends, *self.law)[0] + 1e-200)
             if max(start, end) < -2 * DEPTH - 40:  # behind the step, nothing is left
                 continue
-            damping = min(max(end - start, 0) / (high - low), 100 / period) * self.loss.steep
+            damping = min(max(beyond - end, 0) / taper, 100 / period) * self.loss.steep
             saving = whole.period / sharpest - period / taper  # in terms of the series
             local = Window(edges[i : i + 2], period, (low + high) / 2, damping, taper)
             windows.append(local if saving > -100 else whole._replace(edges=local.edges))

@@ -100,6 +100,7 @@ def _by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Roo
         left_out, outputs = [_moved(equations, state, row) for row in replicates], _moved(equations, state, values)
         scales = equations.scales(outputs)
         sampling = _STANDARD_ERRORS * largest(np.std(left_out, axis=0) * math.sqrt(len(left_out) - 1) / scales)
+        sampling *= 1.5 if equations.kernel.loss.kinked else 1  # a jumping curvature gives heavier tails
         # The Jacobian comes from a coarser rule, so a share of the last step may be wrong.
         unsettled = (0.1 if equations.kernel.loss.smooth else 0.3) * largest((outputs - before) / scales)
         last = level == equations.kernel.levels - 1

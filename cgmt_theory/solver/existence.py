@@ -23,11 +23,25 @@ class Threshold:
     nearest: Array | None  # the unknowns at the last point of the branch below the model's own ratio
 
 
+def always_separable(equations: FixedPoint) -> bool:
+    """Whether the labels are the sign of the latent, and some β gives every copy the latent as its score."""
+    layout, signal = equations.compiled.system.layout, equations.signal
+    if not (equations.exact and layout.signals) or equations.kernel.loss.g[-1] < 0:
+        return False
+    if equations.labels.continuous or equations.labels.error_rate(signal, signal, signal) > 1e-12:
+        return False
+    # With a huge multiplier on the fresh term, μ is the variance of the latent that the copies share exactly.
+    hats = [1e13 if hat.name == "Vhat_D" else 1.0 for hat in equations.compiled.hats]
+    return bool(equations.unknowns(np.array(equations.encode(hats)))["mu"] > (1 - 1e-10) * signal)
+
+
 def follow_branch(equations: FixedPoint, decide: bool) -> Threshold:
     """Follow the unpenalised solution as its steps V grow without bound, with p/m as an unknown.
 
     With `decide`, stop once it is clear on which side of the threshold the model lies.
     """
+    if always_separable(equations):
+        return Threshold(0.0, 0.0, None)
     own = equations.parameters[s.kappa]
     level = 1
     noise = 1e-7 if equations.exact else 2e-3

@@ -6,7 +6,7 @@ import math
 from ..errors import NoMinimiser, NotConverged
 from ..symbolic import symbols as s
 from .accuracy import Root, refined, with_moment_error
-from .existence import follow_branch
+from .existence import always_separable, follow_branch
 from .fixed_point import FixedPoint
 from .newton import State
 from .search import by_continuation, rough_root, starting_state
@@ -29,6 +29,8 @@ def find_root(equations: FixedPoint, tolerance: float | None = None, start: Stat
 
 
 def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | None) -> Root:
+    if equations.unpenalised and always_separable(equations):
+        _below_threshold(equations)  # raises, with the reason
     if start is not None:
         with contextlib.suppress(NotConverged):
             if (root := refined(equations, start, aim)).rel_error <= worst:
@@ -47,6 +49,8 @@ def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | No
             raise NotConverged(f"no solution was found at lam = 0: {error}{tiny}; take lam > 0") from None
     lam = equations.parameters[s.lam]
     try:
+        with contextlib.suppress(NotConverged):
+            return refined(equations, rough_root(equations, relaxations=50), aim)
         with contextlib.suppress(NotConverged):
             return refined(equations, by_continuation(equations, 0), aim)
         return refined(equations, by_continuation(equations, 1), aim)

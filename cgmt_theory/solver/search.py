@@ -71,8 +71,12 @@ def first_guess(equations: FixedPoint) -> Array:
     return x
 
 
-def rough_root(equations: FixedPoint) -> State:
-    state = starting_state(first_guess(equations))
+def rough_root(equations: FixedPoint, relaxations: int = 0) -> State:
+    """`relaxations` are steps of damped fixed-point iteration, which cross plateaus that stop Newton's method."""
+    x = first_guess(equations)
+    for _ in range(relaxations):
+        x = x + np.clip(equations(x, 0).values[:-1] / 3, -1, 1)
+    state = starting_state(x)
     iterate(at_level(equations, 0), state, 5e-3, spacing(equations, 0), budget=45)
     return state
 
