@@ -105,3 +105,13 @@ def test_missing_or_unfit_values_are_named():
         ct.solve(PROBLEM.add(a.T * beta, {a: [1, 2]}))
     with pytest.raises(ct.NotCovered, match="not convex"):
         ct.solve(PROBLEM - beta.T * beta)
+
+
+def test_what_cannot_follow_a_change_refuses_it():
+    plain = ct.lagrangian(MODEL.replace(augmentation=None))
+    changed = plain + v.T * X * beta / sp.sqrt(PROBLEM.p)
+    for question in (ct.threshold, ct.equivalent_samples, ct.enough_copies, ct.simulate):
+        with pytest.raises(ct.InvalidInput, match="Model"):
+            question(changed)
+    with pytest.raises(ct.NotCovered, match="own Lagrangian"):
+        ct.solve(changed, digits=20)

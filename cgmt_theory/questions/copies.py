@@ -6,7 +6,7 @@ from typing import Any
 from ..errors import NoMinimiser, NotCovered
 from ..model import inputs
 from ..model.inputs import Unrounded
-from ..solver.solution import as_problem, solve
+from ..solver.solution import as_plain_model, solve
 from .tuning import tune, unaugmented
 
 
@@ -18,7 +18,7 @@ def equivalent_samples(model: Any, *, tuned: bool = False) -> float:
     """
     from scipy.optimize import brentq
 
-    model = as_problem(model).source
+    model = as_plain_model(model)
     plain = unaugmented(model)
     if plain.weights is not None:
         raise NotCovered("weights belong to particular observations, so m cannot vary; drop them")
@@ -48,8 +48,7 @@ def enough_copies(model: Any, share: float = 0.9) -> int:
     The loss is averaged over the copies, so that more of them do not also weaken the penalty.
     """
     share = inputs.real("share", share, 0, 0.9999)
-    source: Any = as_problem(model).source
-    model = source.replace(average_copies=True)
+    model = as_plain_model(model).replace(average_copies=True)
     start, limit = solve(unaugmented(model)).test_error, solve(model.replace(k=math.inf)).test_error
     if limit >= start - 1e-9:
         raise NotCovered(

@@ -10,7 +10,7 @@ from ..model.inputs import Array, frozen
 from ..solver.estimator import coordinate_moments
 from ..solver.existence import follow_branch
 from ..solver.fixed_point import FixedPoint
-from ..solver.solution import as_problem, equations_of, root_of
+from ..solver.solution import as_plain_model, as_problem, equations_of, root_of
 from ..symbolic.problem import primary
 
 
@@ -19,8 +19,7 @@ def threshold(model: Any) -> float:
 
     It is good to about 1e-6 for exchangeable copies, and to 1e-2 for other blocks.
     """
-    source: Any = as_problem(model).source
-    equations = equations_of(primary(source.replace(lam=0, l1=0, penalty=None)))
+    equations = equations_of(primary(as_plain_model(model).replace(lam=0, l1=0, penalty=None)))
     return follow_branch(equations, decide=False).ratio
 
 

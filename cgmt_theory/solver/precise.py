@@ -17,6 +17,7 @@ from ..kernels.quadrature import TAIL
 from ..model.inputs import Array
 from ..symbolic import symbols as s
 from ..symbolic.nodes import BlockLoss, Entry, Score
+from ..symbolic.problem import primary_objective
 from .accuracy import Root
 from .fixed_point import FixedPoint
 from .solution import Solution
@@ -70,7 +71,8 @@ class _PreciseEquations:
         model, system = floats.model, floats.compiled.system
         if model.augmentation is not None or not floats.exact or model.weights is not None or floats.lasso:
             raise NotCovered("digits= solves unaugmented models with a quadratic penalty and no weights")
-        if floats.compiled.constants or model.k == math.inf or not system.layout.terms:
+        changed = floats.problem.expression != primary_objective(floats.problem.source)
+        if changed or model.k == math.inf or not system.layout.terms:
             raise NotCovered("digits= solves the model's own Lagrangian, at finite k and non-zero covariance")
         self.floats, self.compiled = floats, floats.compiled
         ratio = {s.kappa: mp.mpf(model.p) / model.m}

@@ -114,6 +114,13 @@ def as_problem(subject: Any) -> Problem:
     return problem
 
 
+def as_plain_model(subject: Any) -> Model:
+    """For questions that rebuild the Lagrangian, and so would lose a user's change to it."""
+    if not isinstance(subject, Model):
+        raise InvalidInput(f"this takes a Model, not {type(subject).__name__}")
+    return subject
+
+
 def solve(subject: Any, *, digits: int | None = None, tolerance: float | None = None) -> Solution:
     """Solve the equations of a model, or of a changed Lagrangian or its derivation.
 
