@@ -2,7 +2,7 @@ import campaign
 import pytest
 
 # Besides a plain slice: seeds that stand for kinds of failure at the edges of the range.
-HARD = [56, 86, 267, 319, 376, 428, 571, 770, 786, 941, 1757, 2540, 2916, 3420, 4134, 4560, 5229]
+HARD = [56, 86, 267, 319, 376, 428, 571, 770, 786, 941, 1757, 2540, 2916, 3420, 4134, 4560, 5229, 6392, 6832, 8504]
 
 
 def failures(seeds):

@@ -171,6 +171,7 @@ class Planner:
         gaussian = np.maximum(steps(centre) / np.minimum(width[1:], width[:-1]), lengths / self.spread)
         loss = np.minimum(steps(np.interp(t, smoothing.x, self.loss_needs)), lengths / noise)
         decay = decay_steps(curvature, curvature.max() + 1e-290, self.total_step + self.point.step_fresh)
+        decay = np.minimum(decay, 100 * lengths / noise)  # anything sharper is only where a tail was cut
         return accumulated(
             gaussian / GAUSSIAN_WIDTH,
             self.labels.variation(centre, *self.law),

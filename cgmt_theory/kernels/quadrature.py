@@ -18,6 +18,7 @@ NODES = (6, 13, 17, 24, 34, 48, 64)
 DEPTH = 30.0  # tails are cut where a density has fallen by e^−DEPTH
 TAIL = math.sqrt(2 * DEPTH)
 GAUSSIAN_WIDTH = 6.5  # standard deviations of a Gaussian that one panel resolves
+_GROWTH = 8.0
 LOG_WIDTH = 1.7  # e-folds of distance from a singularity that one panel resolves
 
 
@@ -75,11 +76,22 @@ def panel_edges(points: Array, needed: Array, forced: Sequence[float] = ()) -> A
     """Edges that span `points`, include `forced`, and put at most one unit of `needed` in each panel."""
     ends = [points[0], *sorted(x for x in forced if points[0] < x < points[-1]), points[-1]]
     marks = np.interp(ends, points, needed).tolist()
-    edges = [np.array(ends[:1])]
+    edges = [ends[0]]
     for end, low, high in zip(ends[1:], marks, marks[1:], strict=False):
         count = max(math.ceil(high - low), 1)
-        edges += [np.interp(low + np.arange(1, count) * ((high - low) / count), needed, points), np.array([end])]
-    return np.concatenate(edges)
+        inner = np.interp(low + np.arange(1, count) * ((high - low) / count), needed, points).tolist()
+        edges += _graded(_graded([edges[-1], *inner, end])[::-1])[-2::-1]
+    return np.array(edges)
+
+
+def _graded(edges: list[float]) -> list[float]:
+    """No panel far wider than the one before it, or every node could miss a tail that reaches into it."""
+    graded = edges[:2]
+    for edge in edges[2:]:
+        while 0 < _GROWTH * abs(last := graded[-1] - graded[-2]) < abs(edge - graded[-1]) / 1.5:
+            graded.append(graded[-1] + _GROWTH * last)
+        graded.append(edge)
+    return graded
 
 
 def gauss_rule(points: Array, weights: Array, nodes: int) -> tuple[Array, Array]:

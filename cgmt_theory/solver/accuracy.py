@@ -67,6 +67,7 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
         state.advance(values, step := state.step(values))
         outputs = equations.outputs(state.x, state.values[-1])
         change = max(largest((outputs - before) / equations.scales(outputs)), largest(step), equations.kernel.defect)
+        change *= 1 if level == 1 else 3  # by now it may be noise, of which this is a single sample
         rounding = _rounding(state)
         root = Root(equations, replace(state), outputs, _SAFETY * change + rounding + floor, level + 1)
         if best is not None and best.rel_error / 3 < root.rel_error < 1e-5:

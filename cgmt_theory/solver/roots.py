@@ -12,7 +12,7 @@ from .newton import State
 from .search import by_continuation, rough_root, starting_state
 
 # The accuracy aimed at by default, and the worst that is returned, with its rel_error, rather than raised.
-ONE_ROW, COPIES, KINKED, SOBOL = (1e-9, 1e-3), (1e-8, 1e-3), (1e-7, 1e-3), (1e-3, 5e-2)
+ONE_ROW, COPIES, KINKED, SOBOL = (1e-9, 1e-3), (1e-8, 1e-3), (1e-7, 1e-3), (1e-3, 1e-1)
 
 
 def find_root(equations: FixedPoint, tolerance: float | None = None, start: State | None = None) -> Root:
