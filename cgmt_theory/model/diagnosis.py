@@ -19,7 +19,7 @@ MAX_SHARED = 0.01  # share of the fresh variance that the rows of one call have 
 # the first number plus the second over the effective dimension; that covers local effects of order 1/p.
 MAX_STEERING = {"norm": (0.004, 1.0), "inner product": (0.004, 1.0), "distance": (0.04, 3.0)}
 
-_SURROGATE = "use simulate(model), or solve(model.surrogate()) for the Gaussian model with the same moments"
+SURROGATE_REMEDY = "use simulate(model), or solve(model.surrogate()) for the Gaussian model with the same moments"
 
 
 def require_moments_suffice(augment: Augment, originals: Originals) -> None:
@@ -77,7 +77,7 @@ def _require_centred(first: Array, second: Array) -> None:
     if along.mean() - _CERTAIN * math.sqrt(2 / half) * along.std() > MAX_MEAN * energy:
         raise NotCovered(
             f"the augmented rows have a non-zero mean ({along.mean() / energy:.1%} of their energy), so two moments "
-            f"do not decide the risk; subtract it in the function, {_SURROGATE}, centred"
+            f"do not decide the risk; subtract it in the function, {SURROGATE_REMEDY}, centred"
         )
 
 
@@ -118,7 +118,8 @@ def _require_concentration(first: Array, second: Array) -> None:
         if excess - 3 * error > steering_limit(name, dimension):
             raise NotCovered(
                 f"a few random numbers steer a whole copy (the {name} of copies has an excess relative variance "
-                f"of {excess:.2g}), so two moments do not decide the risk; list the choices in OneOf, {_SURROGATE}"
+                f"of {excess:.2g}), so two moments do not decide the risk; list the choices in OneOf, "
+                f"{SURROGATE_REMEDY}"
             )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..errors import NotCovered
 from ..model import operators as op
+from ..model.diagnosis import SURROGATE_REMEDY
 from ..model.laws import Uncorrelated
 from ..model.model import Model
 from .accuracy import Root
@@ -12,7 +13,6 @@ from .estimator import coordinate_moments
 MAX_CONCENTRATION = 0.02
 MAX_LATENT_CONCENTRATION = 0.1
 MAX_HEAVY_TAILED_CONCENTRATION = 0.01
-_WAYS_ON = "use simulate(model), or solve(model.surrogate()) for the Gaussian model with the same moments"
 
 
 def require_covered(model: Model) -> None:
@@ -50,11 +50,11 @@ def require_spread_signal(root: Root) -> None:
     if (index := concentration(root)) > MAX_CONCENTRATION:
         raise NotCovered(
             f"a few coordinates carry the signal (concentration {index:.2g}, above {MAX_CONCENTRATION}) and the "
-            f"augmentation is not Gaussian on them, so two moments do not decide the risk; {_WAYS_ON}"
+            f"augmentation is not Gaussian on them, so two moments do not decide the risk; {SURROGATE_REMEDY}"
         )
     limit = MAX_HEAVY_TAILED_CONCENTRATION if model.distribution == "t3" else MAX_LATENT_CONCENTRATION
     if model.feature_law != "gaussian" and (index := float(shares @ shares) - 1 / len(shares)) > limit:
         raise NotCovered(
             f"a few coordinates carry the signal (concentration {index:.2g}, above {limit}) and "
-            f"the features are not Gaussian, so neither is the latent; {_WAYS_ON}"
+            f"the features are not Gaussian, so neither is the latent; {SURROGATE_REMEDY}"
         )

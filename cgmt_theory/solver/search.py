@@ -27,9 +27,9 @@ def spacing(equations: FixedPoint, level: int) -> float:
     return 1e-5 if level and equations.exact else 2e-2
 
 
-def starting_state(x: Array, extra: int = 1) -> State:
+def starting_state(x: Array) -> State:
     """With the Jacobian of plain fixed-point iteration."""
-    return State(x, -np.eye(len(x) + extra, len(x)), np.zeros(len(x) + extra))
+    return State(x, -np.eye(len(x) + 1, len(x)), np.zeros(len(x) + 1))
 
 
 def first_guess(equations: FixedPoint) -> Array:
