@@ -1,19 +1,19 @@
 """Derive, render and solve the high-dimensional risk equations of classifiers on augmented or dependent data."""
 
 from . import kernels, montecarlo, paper, symbolic
+from .augmentations.combine import Compose, Cutout, Each, OneOf
+from .augmentations.coordinatewise import Coordinatewise
+from .augmentations.linear import Linear, Mirror, Moments
+from .augmentations.sampled import Sampled
+from .augmentations.standard import Crop, Noise, Permutation, SignFlip
+from .basics.laws import Autoregressive, MovingAverage, Sparse, Uncorrelated
 from .errors import CGMTError, DerivationError, InvalidInput, NoMinimiser, NotConverged, NotCovered, TooLarge
-from .model.combine import Compose, Cutout, Each, OneOf
-from .model.coordinatewise import Coordinatewise
-from .model.laws import Autoregressive, MovingAverage, Sparse, Uncorrelated
-from .model.linear import Linear, Mirror, Moments
 from .model.model import Model
-from .model.sampled import Sampled
-from .model.standard import Crop, Noise, Permutation, SignFlip
 from .montecarlo import simulate
-from .output.curve import curve
-from .output.derivation import derive
-from .output.report import check
 from .questions import coordinate_law, derivative, enough_copies, equivalent_samples, threshold, tune
+from .render.curve import curve
+from .render.derivation import derive
+from .render.report import check
 from .solver.min_max import sample_min_max
 from .solver.solution import solve
 from .symbolic import auxiliary, lagrangian, min_max

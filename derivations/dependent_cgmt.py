@@ -6,8 +6,8 @@ import numpy as np
 import sympy as sp
 
 import cgmt_theory as ct
-from cgmt_theory.output import plots
-from cgmt_theory.output.derivation import as_document
+from cgmt_theory.render import plots
+from cgmt_theory.render.derivation import as_document
 
 P, N = sp.symbols("p n", positive=True, integer=True)
 w, u, y, H = (

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import cgmt_theory as ct
-from cgmt_theory.output import plots
+from cgmt_theory.render import plots
 
 beta = np.repeat(np.tile([-2.0, 1.0, 3.0], 10), 10)
 model = ct.Model(m=300, p=300, k=6, lam=0.3, beta=beta, augmentation=ct.Permutation(30, 0.6))

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import cgmt_theory as ct
-from cgmt_theory.output import plots
+from cgmt_theory.render import plots
 
 
 def methods(share):

@@ -13,7 +13,7 @@ from joblib import Parallel, delayed
 from scipy import special
 
 import cgmt_theory as ct
-from cgmt_theory.output import plots
+from cgmt_theory.render import plots
 
 HERE = Path(__file__).parent
 MARKERS = {"gaussian": "o", "uniform": "s", "gamma": "^", "exponential": "v", "t3": "D"}

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import cgmt_theory as ct
-from cgmt_theory.output import plots
+from cgmt_theory.render import plots
 
 HERE = Path(__file__).parent
 SIMULATED, OUTPUTS = (1, 4, 11, 26, 46), ("train_loss", "test_error")

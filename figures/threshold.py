@@ -7,7 +7,7 @@ from joblib import Parallel, delayed
 from scipy.optimize import linprog
 
 import cgmt_theory as ct
-from cgmt_theory.output import plots
+from cgmt_theory.render import plots
 
 base = ct.Model(m=1, p=120, k=4, signal=5)
 MODELS = {

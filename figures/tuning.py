@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import cgmt_theory as ct
-from cgmt_theory.output import plots
+from cgmt_theory.render import plots
 
 base = ct.Model(m=200, p=500, k=30, lam=0.01, signal=4)
 MODELS = {

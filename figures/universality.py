@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import cgmt_theory as ct
-from cgmt_theory.output import plots
+from cgmt_theory.render import plots
 
 model = ct.Model(m=200, p=200, k=4, lam=0.1, signal=4, augmentation=ct.Crop(0.3))
 LAWS = {name: {"distribution": name} for name in ("gaussian", "uniform", "gamma", "exponential", "t3")}

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 import cgmt_theory as ct
-from cgmt_theory.model import diagnosis
-from cgmt_theory.output import plots
+from cgmt_theory.augmentations import diagnosis
+from cgmt_theory.render import plots
 from cgmt_theory.solver import coverage
 from cgmt_theory.solver.roots import find_root
 from cgmt_theory.solver.solution import as_problem, equations_of

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import cgmt_theory as ct
-from cgmt_theory.output import plots
+from cgmt_theory.render import plots
 
 model = ct.Model(m=200, p=500, lam=0.1, signal=4, augmentation=ct.Permutation(50), average_copies=True)
 

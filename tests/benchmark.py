@@ -58,8 +58,8 @@ def cold(model, **changes):
     """A new model each time, so that nothing but the derivation and its compiled kernels is reused."""
 
     def job():
-        ct.model.geometry._recent.clear()
-        ct.model.operators._last_basis.clear()
+        ct.structure.geometry._recent.clear()
+        ct.basics.operators._last_basis.clear()
         return ct.solve(model.replace(**changes))
 
     return job
@@ -192,7 +192,10 @@ def commands():
     for (name, (_, target)), value in zip(lines.items(), times, strict=True):
         show(name, value / imports, "× importing SymPy and SciPy", target)
     if os.path.exists(status := "/proc/self/status"):  # Linux; getrusage would count this process's peak too
-        code = f"from cgmt_theory.cli import main; main('solve {model}'.split()); print(open('{status}').read())"
+        code = (
+            f"from cgmt_theory.command.cli import main; main('solve {model}'.split())"
+        code += f"; print(open('{status}').read())"
+        )
         printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
         show("cgmt solve, memory", int(printed.split("VmHWM:")[1].split()[0]) / 1024, "MB", 250)
 

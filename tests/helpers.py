@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cgmt_theory as ct
-from cgmt_theory.model.augmentation import in_coordinates
+from cgmt_theory.augmentations.augmentation import in_coordinates
 from cgmt_theory.model.outputs import OUTPUTS
 
 ROOT = Path(__file__).parent.parent

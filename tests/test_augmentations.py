@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from sympy import stats
 
 import cgmt_theory as ct
-from cgmt_theory.model import operators as op
-from cgmt_theory.model.augmentation import in_coordinates
-from cgmt_theory.model.laws import DISTRIBUTIONS
-from cgmt_theory.model.variables import FROM_NORMAL, Variable
+from cgmt_theory.augmentations.augmentation import in_coordinates
+from cgmt_theory.basics import operators as op
+from cgmt_theory.basics.laws import DISTRIBUTIONS
+from cgmt_theory.basics.variables import FROM_NORMAL, Variable
 
 P = 6
 noise, uniform, kept = stats.Normal("e", 0, 1), stats.Uniform("U", 0, 1), stats.Bernoulli("b", sp.Rational(7, 10))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cgmt_theory as ct
-from cgmt_theory.cli import main
+from cgmt_theory.command.cli import main
 
 FLAGS = "-m 100 -p 60 -k 3 --lam 0.1"
 MODEL = ct.Model(m=100, p=60, k=3, lam=0.1)
@@ -118,8 +118,6 @@ def test_bad_input_gets_one_line_and_leaves_files_whole(run, tmp_path, line, mes
 
 
 def test_a_solve_imports_nothing_slow():
-    code = (
-        f"import sys; from cgmt_theory.cli import main; main('solve {FLAGS} -a crop:0.2'.split()); print(*sys.modules)"
-    )
+    code = f"import sys; from cgmt_theory.command.cli import main; main('solve {FLAGS} -a crop:0.2'.split()); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "overlap" in modules and not {"scipy.stats", "matplotlib", "sympy.stats", "joblib"} & set(modules)

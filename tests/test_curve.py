@@ -7,7 +7,7 @@ import sympy as sp
 from helpers import assert_same
 
 import cgmt_theory as ct
-from cgmt_theory.output import files
+from cgmt_theory.render import files
 
 MODEL = ct.Model(m=200, p=300, k=5, lam=0.1, signal=4, augmentation=ct.Crop(0.3), average_copies=True)
 

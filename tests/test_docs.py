@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT
 
 import cgmt_theory as ct
-from cgmt_theory.cli import main
+from cgmt_theory.command.cli import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

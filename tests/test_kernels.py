@@ -34,8 +34,8 @@ def test_the_mpmath_prox_solves_its_equation_to_any_precision():
     st.sampled_from(["logistic", "hinge", "squared_hinge", "squared", "exponential"]),
 )
 def test_the_prox_minimises(x, log_step, loss):
-    step = 10.0**log_step
-    value = sp.lambdify(ct.model.functions.ARGUMENT, ct.model.losses.LOSSES[loss].rewrite(sp.exp), "math")
+    step, softplus = 10.0**log_step, {"Softplus": lambda t: np.logaddexp(0, t)}
+    value = sp.lambdify(ct.basics.functions.ARGUMENT, ct.model.losses.LOSSES[loss], [softplus, "math"])
     u, best = float(kernels.prox(x, step, loss)), kernels.moreau_envelope(x, step, loss)
     assert best == pytest.approx(value(u) + (u - x) ** 2 / (2 * step), rel=1e-8, abs=1e-12)
     assert all(value(u + d) + (u + d - x) ** 2 / (2 * step) >= best for d in (-1e-3, 1e-3))

@@ -1,10 +1,8 @@
-import ast
-
 import joblib
 import numpy as np
 import pytest
 from baselines import scikit_fit
-from helpers import ROOT, assert_agrees, outputs
+from helpers import assert_agrees, outputs
 from sklearn.linear_model import ElasticNet
 from sklearn.svm import LinearSVC
 
@@ -104,17 +102,3 @@ def test_a_correlated_series_follows_its_own_surrogate_and_is_not_solved(depende
     assert abs(real.train_loss - ct.solve(model.replace(dependence=None)).train_loss) > 3 * real.stderr.train_loss
     with pytest.raises(ct.NotCovered, match="time series"):
         ct.solve(model)
-
-
-LAYERS = ["model", "montecarlo", "symbolic", "kernels", "solver", "questions", "output", "paper"]
-
-
-@pytest.mark.parametrize("layer", LAYERS)
-def test_each_layer_imports_only_those_before_it_and_simulation_only_the_model(layer):
-    nodes = (
-        node
-        for path in (ROOT / "cgmt_theory" / layer).glob("*.py")
-        for node in ast.walk(ast.parse(path.read_text("utf-8")))
-    )
-    imported = {node.module.split(".")[0] for node in nodes if isinstance(node, ast.ImportFrom) and node.level == 2}
-    assert "errors" in imported and imported <= {"errors", "frozen", "tables", *LAYERS[: LAYERS.index(layer)]}

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..basics.inputs import Array
 from ..errors import NotConverged
-from ..model.inputs import Array
 from .loss import LossKernel
 
 # Newton cannot see a kink. So each row gets its own prox, with a step of at least this share of V, and the

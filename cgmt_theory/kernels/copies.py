@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ..model.inputs import Array
+from ..basics.gauss import gauss_rule
+from ..basics.inputs import Array
 from ..symbolic.copies import is_quadratic
 from ..symbolic.nodes import Curvature, Mass, Score
 from . import integrands
@@ -15,7 +16,7 @@ from .grids import Plan, Planner, Point, score_edges
 from .integrands import Means
 from .labels import label_kernel
 from .loss import loss_kernel
-from .quadrature import NODES, gauss_rule, on_panels
+from .quadrature import NODES, on_panels
 
 KINK_NOISE = 1e-8
 _TINY = 1e-100

@@ -10,10 +10,10 @@ import scipy.linalg
 import sympy as sp
 from scipy.special import erfcx
 
+from ..basics import operators as op
+from ..basics.functions import to_numpy
+from ..basics.inputs import Array
 from ..errors import NotConverged, NotCovered
-from ..model import operators as op
-from ..model.functions import to_numpy
-from ..model.inputs import Array
 from ..symbolic import symbols as s
 from ..symbolic.equations import entries
 from ..symbolic.nodes import Entry, Inner, Mean, Trace, summands

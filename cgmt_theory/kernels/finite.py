@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from ..basics import operators as op
+from ..basics.inputs import Array
 from ..errors import InvalidInput
-from ..model import operators as op
-from ..model.inputs import Array
 from ..model.losses import convex_loss
 from ..symbolic.nodes import Constant, Form, Inverse, L1Norm, LossSum, Node, Root, summands
 

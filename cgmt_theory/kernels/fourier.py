@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
+from ..basics.inputs import Array
 from ..errors import NotConverged
-from ..model.inputs import Array
 from .grids import WINDOW_EDGE, Point, Window
 from .labels import LabelKernel
 from .quadrature import TAIL

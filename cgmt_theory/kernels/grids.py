@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..basics.inputs import Array
 from ..errors import NotConverged
-from ..model.inputs import Array
 from .labels import LabelKernel
 from .loss import LossKernel, decay_steps
 from .quadrature import DEPTH, GAUSSIAN_WIDTH, LOG_WIDTH, TAIL, accumulated, panel_edges, steps

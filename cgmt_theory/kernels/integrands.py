@@ -7,7 +7,7 @@ from typing import Any
 
 import sympy as sp
 
-from ..model.functions import to_numpy
+from ..basics.functions import to_numpy
 from ..symbolic import symbols as s
 from ..symbolic.copies import factorised, over_t, quadratic_mean, row_sums, without_k
 from ..symbolic.nodes import BlockMean, RowMean, RowSum

@@ -12,11 +12,12 @@ import numpy as np
 import sympy as sp
 from scipy.special import ndtr, owens_t
 
+from ..basics.functions import ARGUMENT, Sigmoid
+from ..basics.gauss import gauss_rule
+from ..basics.inputs import Array
 from ..errors import TooLarge
-from ..model.functions import ARGUMENT, Sigmoid
-from ..model.inputs import Array
 from ..model.losses import probability_link
-from .quadrature import LOG_WIDTH, TAIL, gauss_rule, on_panels, steps
+from .quadrature import LOG_WIDTH, TAIL, on_panels, steps
 
 _COMPONENTS = (5, 16, 24, 36)  # of the logistic link, by level
 _ROOT_2PI = math.sqrt(2 * math.pi)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import sympy as sp
 
+from ..basics.functions import Pieces
+from ..basics.inputs import Array
 from ..errors import NotConverged
-from ..model.functions import Pieces
-from ..model.inputs import Array
 from ..model.losses import convex_loss, margins
 from .quadrature import DEPTH, LOG_WIDTH, steps
 

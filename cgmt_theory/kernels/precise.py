@@ -8,8 +8,8 @@ import mpmath as mp
 import numpy as np
 import sympy as sp
 
+from ..basics.functions import ARGUMENT
 from ..errors import NotConverged, NotCovered
-from ..model.functions import ARGUMENT
 from ..model.losses import convex_loss, probability_link
 from .quadrature import on_panels
 

@@ -7,8 +7,9 @@ import mpmath as mp
 import numpy as np
 import sympy as sp
 
+from ..basics import inputs
 from ..errors import InvalidInput
-from ..model import inputs, losses
+from ..model import losses
 from ..symbolic import symbols as s
 from ..symbolic.nodes import BlockLoss, Curvature, Gradient, Score
 from .copies import CopiesKernel

@@ -1,17 +1,15 @@
 """Gauss rules, and panels placed by how fast an integrand varies."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 import scipy.linalg
 import scipy.special
 
-from ..errors import NotConverged
-from ..model import inputs
-from ..model.inputs import Array, frozen
+from ..basics import inputs
+from ..basics.inputs import Array, frozen
 
 # Nodes a panel at each level of accuracy. Panels are sized so that 6 give about 1e-4, and 13 about 1e-10.
 NODES = (6, 13, 17, 24, 34, 48, 64)
@@ -27,25 +25,6 @@ def gauss_hermite(nodes: int) -> tuple[Array, Array]:
     """Nodes and weights for a standard normal. SciPy's rule holds past 371 nodes, where NumPy's is NaN."""
     points, weights = scipy.special.roots_hermitenorm(inputs.whole("nodes", nodes))
     return frozen(points), frozen(weights / weights.sum())
-
-
-def gaussian_expectation(
-    function: Callable[[Array], Any], mean: float = 0.0, variance: float = 1.0, tolerance: float = 1e-12
-) -> float:
-    """E function(x) for x ~ N(mean, variance), by Gauss–Hermite rules that double until they agree."""
-    mean, deviation = inputs.real("mean", mean), math.sqrt(inputs.real("variance", variance, 0))
-    estimates = []
-    for nodes in (24, 49, 100, 201, 402, 805, 1610):  # odd and even, so that a step at the mean is noticed
-        points, weights = gauss_hermite(nodes)
-        kept = weights > 1e-200
-        values = np.broadcast_to(function(mean + deviation * points[kept]), kept.sum())
-        estimates.append(float(weights[kept] @ values))
-        if len(estimates) > 2 and np.ptp(estimates[-3:]) <= tolerance * (weights[kept] @ np.abs(values)):
-            return estimates[-1]
-    raise NotConverged(
-        "Gauss–Hermite rules do not converge for this function at this scale; it has a kink or varies "
-        "much faster than the Gaussian, so split the integral there"
-    )
 
 
 @cache
@@ -92,18 +71,3 @@ def _graded(edges: list[float]) -> list[float]:
             graded.append(graded[-1] + _GROWTH * last)
         graded.append(edge)
     return graded
-
-
-def gauss_rule(points: Array, weights: Array, nodes: int) -> tuple[Array, Array]:
-    """The Gauss rule of a discrete measure (Lanczos, then Golub–Welsch); the measure itself if smaller."""
-    if len(points) <= nodes:
-        return points, weights
-    basis = np.zeros((nodes, len(points)))
-    basis[0] = np.sqrt(weights / weights.sum())
-    for row in range(1, nodes):
-        vector = points * basis[row - 1]
-        for _ in range(2):
-            vector -= (basis @ vector) @ basis
-        basis[row] = vector / np.linalg.norm(vector)
-    values, vectors = scipy.linalg.eigh((basis * points) @ basis.T)
-    return values, weights.sum() * vectors[0] ** 2

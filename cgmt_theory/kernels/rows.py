@@ -10,9 +10,9 @@ import numpy as np
 import sympy as sp
 from scipy.special import bdtr, ndtri
 
+from ..basics.inputs import Array
 from ..errors import NotConverged, TooLarge
-from ..model.inputs import Array
-from ..model.layout import Layout, Rows
+from ..structure.layout import Layout, Rows
 from ..symbolic import symbols as s
 from ..symbolic.nodes import BlockLoss, Curvature, Gradient, Score, Word
 from .block_prox import Blocks

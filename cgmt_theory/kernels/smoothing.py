@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model.inputs import Array
+from ..basics.inputs import Array
 from .loss import LossKernel
 from .quadrature import DEPTH, GAUSSIAN_WIDTH, accumulated, gauss_hermite, on_panels, panel_edges, steps
 

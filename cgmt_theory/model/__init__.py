@@ -1,1 +1,1 @@
-"""What is studied: data, augmentations, losses and labels. Imports no other layer."""
+"""What is studied: the population, the rows of a block, and the objective."""

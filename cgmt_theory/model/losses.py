@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from ..basics import inputs
+from ..basics.functions import ARGUMENT, Own, Pieces, Sigmoid, Softplus, pieces
+from ..basics.inputs import Array
 from ..errors import InvalidInput
-from . import inputs
-from .functions import ARGUMENT, Own, Pieces, Sigmoid, Softplus, pieces
-from .inputs import Array
 
 _u = ARGUMENT
 LOSSES = {

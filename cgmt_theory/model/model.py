@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from ..augmentations.augmentation import Augmentation, as_augmentation, describe
+from ..augmentations.combine import Each, OneOf
+from ..augmentations.linear import Surrogate
+from ..basics import inputs
+from ..basics import operators as op
+from ..basics.frozen import Frozen
+from ..basics.functions import Own
+from ..basics.inputs import Array, Scalar
+from ..basics.laws import DISTRIBUTIONS, Dependence, Empirical, draw_beta
+from ..basics.substitution import substitute
 from ..errors import InvalidInput, NotCovered, TooLarge
-from ..frozen import Frozen
-from . import inputs, losses
-from . import operators as op
-from .augmentation import Augmentation, as_augmentation, describe, substitute
-from .combine import Each, OneOf
-from .functions import Own
-from .inputs import Array, Scalar
-from .laws import DISTRIBUTIONS, Dependence, Empirical, draw_beta
-from .linear import Surrogate
+from . import losses
 
 MAX_COPIES = 10**12
 

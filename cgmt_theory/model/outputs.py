@@ -1,27 +1,45 @@
-"""The six outputs, which theory and simulation both report."""
+"""The outputs, which theory and simulation both report."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+Value = TypeVar("Value")
+
+OUTPUTS = ("overlap", "variance", "train_loss", "train_risk", "test_error", "excess_error")
+# Tables show these only for a model that treats its two classes differently.
+CLASS_OUTPUTS = ("intercept", "positive_error", "negative_error", "balanced_error")
+ALL_OUTPUTS = OUTPUTS + CLASS_OUTPUTS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Outputs:
-    overlap: Any
-    variance: Any
-    train_loss: Any
-    train_risk: Any
-    test_error: Any
-    excess_error: Any
+class Outputs(Generic[Value]):
+    """A number or an array for each output. docs/conventions.md defines them."""
 
-    def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in OUTPUTS}
+    overlap: Value
+    variance: Value
+    train_loss: Value
+    train_risk: Value
+    test_error: Value
+    excess_error: Value
+    intercept: Value = field(default=0.0, kw_only=True)  # type: ignore[assignment]
+    positive_error: Value = field(default=math.nan, kw_only=True)  # type: ignore[assignment]
+    negative_error: Value = field(default=math.nan, kw_only=True)  # type: ignore[assignment]
+    balanced_error: Value = field(default=math.nan, kw_only=True)  # type: ignore[assignment]
+
+    @property
+    def class_errors(self) -> dict[int, Value]:
+        """The test error on each class, by its label."""
+        return {1: self.positive_error, -1: self.negative_error}
+
+    def to_dict(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in ALL_OUTPUTS}
 
     def __repr__(self) -> str:
-        return f"Outputs({', '.join(f'{name}={value}' for name, value in self.to_dict().items())})"
+        return f"Outputs({', '.join(f'{name}={getattr(self, name)}' for name in ALL_OUTPUTS)})"
 
 
-OUTPUTS = tuple(field.name for field in fields(Outputs))
-
-
-def by_name(values: Any) -> dict[str, Any]:
-    return dict(zip(OUTPUTS, values, strict=True))
+def by_name(values: Iterable[Value]) -> dict[str, Value]:
+    """Values in the order of `ALL_OUTPUTS`, as the arguments of `Outputs`."""
+    return dict(zip(ALL_OUTPUTS, values, strict=False))

@@ -6,9 +6,9 @@ from typing import Any
 
 import sympy as sp
 
+from ..augmentations.augmentation import Augmentation
+from ..basics import inputs
 from ..errors import InvalidInput
-from . import inputs
-from .augmentation import Augmentation
 from .model import Model
 
 

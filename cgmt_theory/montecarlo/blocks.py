@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from ..model.functions import Pieces
-from ..model.inputs import Array
+from ..basics.functions import Pieces
+from ..basics.inputs import Array
 from .fit import Rounded, widths
 
 

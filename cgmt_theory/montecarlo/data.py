@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from ..augmentations.augmentation import Identity, in_coordinates
+from ..basics import inputs
+from ..basics import operators as op
+from ..basics.inputs import Array
+from ..basics.laws import DISTRIBUTIONS
 from ..errors import InvalidInput, NotCovered, TooLarge
-from ..model import inputs
-from ..model import operators as op
-from ..model.augmentation import Identity, in_coordinates
-from ..model.inputs import Array
-from ..model.laws import DISTRIBUTIONS
 from ..model.losses import probability_link
 from ..model.model import Model
 

@@ -6,10 +6,10 @@ import numpy as np
 import scipy.linalg
 from scipy.special import expit
 
+from ..basics import operators as op
+from ..basics.functions import ARGUMENT, Pieces
+from ..basics.inputs import MAX_DENSE, Array
 from ..errors import NoMinimiser, NotConverged, TooLarge
-from ..model import operators as op
-from ..model.functions import ARGUMENT, Pieces
-from ..model.inputs import MAX_DENSE, Array
 from ..model.losses import convex_loss
 from ..model.model import Model
 from .data import Dataset

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
+from ..augmentations.sampled import Sampled
+from ..basics import inputs
+from ..basics import operators as op
+from ..basics.inputs import Array, frozen
+from ..basics.laws import Sparse
+from ..basics.tables import Table, Tabular
 from ..errors import TooLarge
-from ..model import inputs
-from ..model import operators as op
-from ..model.inputs import Array, frozen
-from ..model.laws import Sparse
 from ..model.losses import convex_loss, probability_link
 from ..model.model import Model
 from ..model.outputs import OUTPUTS, Outputs, by_name
-from ..model.sampled import Sampled
-from ..tables import Table, Tabular
 from .data import MAX_ENTRIES, Source
 from .fit import fit
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import sympy as sp
 
+from ..augmentations.augmentation import Augmentation, Identity, as_augmentation, in_coordinates
+from ..augmentations.channel import Channel, Frame
+from ..basics import operators as op
+from ..basics.tables import Table, Tabular
 from ..errors import NotCovered
-from ..model import operators as op
-from ..model.augmentation import Augmentation, Identity, as_augmentation, in_coordinates
-from ..model.channel import Channel, Frame
 from ..model.model import Model
 from ..symbolic import symbols as s
 from ..symbolic.sectors import as_model, sectors
-from ..tables import Table, Tabular
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,8 +4,8 @@ from functools import cache
 
 import sympy as sp
 
-from ..model.functions import Own
-from ..model.tex import spelled
+from ..basics.functions import Own
+from ..basics.tex import spelled
 from ..symbolic.nodes import positive
 from . import ten
 from .ten import Equations, alpha, theta

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from ..basics import inputs
+from ..basics.functions import to_numpy
+from ..basics.inputs import Array
 from ..errors import NotConverged, NotCovered
 from ..kernels import block_expectation
-from ..model import inputs
-from ..model.functions import to_numpy
-from ..model.geometry import geometry
-from ..model.inputs import Array
 from ..model.losses import LINKS, LOSSES
 from ..model.model import Model
 from ..solver.solution import Solution, solve
+from ..structure.geometry import geometry
 from . import ten
 from .assumption import assumption_11
 

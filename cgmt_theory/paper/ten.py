@@ -10,11 +10,11 @@ from typing import Any
 
 import sympy as sp
 
-from ..model import inputs
-from ..model.functions import Own
-from ..model.standard import CONTRAST_SHARE as gamma
-from ..model.tex import spelled
-from ..output.derivation import as_document, as_markdown, ragged
+from ..augmentations.standard import CONTRAST_SHARE as gamma
+from ..basics import inputs
+from ..basics.functions import Own
+from ..basics.tex import spelled
+from ..render.derivation import as_document, as_markdown, ragged
 from ..symbolic.nodes import Expectation, positive
 from ..symbolic.notation import equation_lines, tex
 from ..symbolic.symbols import k, kappa, label_slope, lam

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..basics.inputs import NotInFrame, Unrounded
 from ..errors import InvalidInput
-from ..model.geometry import geometry
-from ..model.inputs import NotInFrame, Unrounded
 from ..solver.sweep import parameter_of, varied
+from ..structure.geometry import geometry
 from ..symbolic.problem import Problem
 
 _SHARES = ("fraction", "on", "label_noise")

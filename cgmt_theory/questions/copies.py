@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
+from ..basics import inputs
+from ..basics.inputs import Unrounded
 from ..errors import NoMinimiser, NotCovered
-from ..model import inputs
-from ..model.inputs import Unrounded
 from ..solver.solution import as_plain_model, solve
 from .tuning import tune, unaugmented
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..basics.inputs import Array, frozen
 from ..errors import NotCovered
-from ..model.inputs import Array, frozen
 from ..solver.estimator import coordinate_moments
 from ..solver.existence import follow_branch
 from ..solver.fixed_point import FixedPoint

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ..basics import inputs
+from ..basics.frozen import Frozen
+from ..basics.inputs import Array
+from ..basics.tables import Table, Tabular
 from ..errors import InvalidInput, NoMinimiser, NotConverged
-from ..frozen import Frozen
-from ..model import inputs
-from ..model.inputs import Array
 from ..solver.solution import Solution, as_problem, root_of, solution_of
 from ..solver.sweep import Sweep, varied
 from ..symbolic.problem import Problem
-from ..tables import Table, Tabular
 from .continuous import Continuous, continuous
 
 _RANGES = {"lam": (1e-4, 1e4), "l1": (1e-3, 1e1), "scale": (0.0, 5.0)}

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..basics.inputs import Array
 from ..errors import NotConverged
 from ..kernels.copies import KINK_NOISE
-from ..model.inputs import Array
 from .fixed_point import FixedPoint
 from .newton import State, iterate, largest
 from .search import at_level, spacing

@@ -7,7 +7,7 @@ from typing import Any
 import sympy as sp
 
 from ..kernels.features import scalar_function
-from ..model.layout import Term
+from ..structure.layout import Term
 from ..symbolic import symbols as s
 from ..symbolic.equations import System
 from ..symbolic.nodes import BlockLoss, BlockMean, Constant, Word, coefficients

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ..augmentations.diagnosis import SURROGATE_REMEDY
+from ..basics import operators as op
+from ..basics.laws import Uncorrelated
 from ..errors import NotCovered
-from ..model import operators as op
-from ..model.diagnosis import SURROGATE_REMEDY
-from ..model.laws import Uncorrelated
 from ..model.model import Model
 from .accuracy import Root
 from .estimator import coordinate_moments

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..basics import operators as op
+from ..basics.inputs import Array
 from ..kernels.features import SOFT, scalar_function
-from ..model import operators as op
-from ..model.inputs import Array
 from ..symbolic import symbols as s
 from ..symbolic.nodes import SoftSquare, summands
 from .fixed_point import FixedPoint

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..basics.inputs import Array
 from ..errors import NotConverged
-from ..model.inputs import Array
 from ..symbolic import symbols as s
 from .accuracy import refined
 from .fixed_point import FixedPoint

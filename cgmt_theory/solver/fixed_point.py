@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
+from ..basics import operators as op
+from ..basics.functions import ARGUMENT, Own
+from ..basics.inputs import Array
 from ..errors import InvalidInput, NoMinimiser, NotConverged, NotCovered
 from ..kernels.copies import CopiesKernel
 from ..kernels.features import LASSO_NEEDS_DIAGONAL, Features, scalar_function
@@ -13,11 +16,8 @@ from ..kernels.finite import matrix_value
 from ..kernels.grids import Point
 from ..kernels.labels import label_kernel
 from ..kernels.rows import RowsKernel
-from ..model import operators as op
-from ..model.functions import ARGUMENT, Own
-from ..model.geometry import Geometry, geometry
-from ..model.inputs import Array
 from ..model.model import Model
+from ..structure.geometry import Geometry, geometry
 from ..symbolic import symbols as s
 from ..symbolic.nodes import BlockLoss, Constant, L1Norm
 from ..symbolic.pipeline import system_of

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import sympy as sp
 
+from ..basics.inputs import Array
 from ..kernels.copies import CopiesKernel
-from ..model.inputs import Array
 from ..montecarlo.blocks import sample_blocks
 from ..symbolic import symbols as s
 from ..symbolic.nodes import BlockLoss, Curvature, Gradient

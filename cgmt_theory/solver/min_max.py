@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from ..basics import inputs
+from ..basics import operators as op
+from ..basics.functions import to_numpy
+from ..basics.inputs import Array, frozen
+from ..basics.substitution import substitute
 from ..errors import InvalidInput, NotConverged, TooLarge
 from ..kernels.finite import matrix_value, product_value
-from ..model import inputs
-from ..model import operators as op
-from ..model.augmentation import substitute
-from ..model.functions import to_numpy
-from ..model.inputs import Array, frozen
 from ..symbolic.cgmt import auxiliary
 from ..symbolic.nodes import Form, Node, Root
 from ..symbolic.problem import Problem

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dgesv
 
+from ..basics.inputs import Array
 from ..errors import NotConverged
-from ..model.inputs import Array
 
 # Gives the residual, followed by any extra values whose derivatives the Jacobian should track too.
 Residual = Callable[[Array], Array]

@@ -7,14 +7,14 @@ import mpmath as mp
 import numpy as np
 import sympy as sp
 
+from ..basics.frozen import Frozen
+from ..basics.inputs import Array
 from ..errors import NotConverged, NotCovered, TooLarge
-from ..frozen import Frozen
 from ..kernels.features import flattened
 from ..kernels.grids import Point, score_edges
 from ..kernels.integrands import single_row_expressions
 from ..kernels.precise import PreciseLabels, exact, legendre, polished_prox, rational, smooth_loss, to_mpmath
 from ..kernels.quadrature import TAIL
-from ..model.inputs import Array
 from ..symbolic import symbols as s
 from ..symbolic.nodes import BlockLoss, Entry, Score
 from ..symbolic.problem import primary_objective

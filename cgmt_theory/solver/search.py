@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..basics.inputs import Array
 from ..errors import NotConverged
-from ..model.inputs import Array
 from ..symbolic import symbols as s
 from ..symbolic.nodes import Curvature, Gradient, Score
 from .fixed_point import FixedPoint

@@ -1,30 +1,25 @@
 """`solve`, and what it returns."""
 
-import inspect
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import mpmath as mp
-import numpy as np
-import sympy as sp
 
+from ..basics import inputs
+from ..basics.frozen import Frozen
+from ..basics.standing import Standing
+from ..basics.tables import Table, Tabular
 from ..errors import InvalidInput
-from ..frozen import Frozen
 from ..kernels.grids import Point, score_edges
 from ..kernels.labels import label_kernel
 from ..kernels.loss import loss_kernel
 from ..kernels.quadrature import on_panels
-from ..model import inputs
-from ..model.augmentation import substitute
-from ..model.functions import Own, stabilise, to_numpy
-from ..model.integration import normal_means
+from ..kernels.risk import expected_loss
 from ..model.losses import LOSSES
 from ..model.model import Model
 from ..model.outputs import OUTPUTS, Outputs, by_name
 from ..symbolic.problem import Problem, primary
-from ..tables import Table, Tabular
 from .accuracy import Root
 from .coverage import require_covered, require_spread_signal
 from .fixed_point import FixedPoint
@@ -41,6 +36,7 @@ class Solution(Tabular, Outputs):
     test_signal: Any
     parameters: Mapping[str, Any]
     model: Model
+    standing: Standing = Standing.CGMT_APPLIES
     caveat: str = ""
     digits: int | None = None  # if solved in mpmath, when the outputs are mpmath numbers
 
@@ -57,31 +53,8 @@ class Solution(Tabular, Outputs):
 
         `loss` is a function of two SymPy symbols, or an expression in symbols named score and latent.
         """
-        score, latent = Own("score", real=True), Own("latent", real=True)
-        if not isinstance(loss, sp.Basic):
-            try:
-                inspect.signature(loss).bind(score, latent)
-                loss = sp.sympify(loss(score, latent), strict=True)
-            except (TypeError, AttributeError, sp.SympifyError) as error:
-                raise InvalidInput(f"loss must be a SymPy function of (score, latent): {error}") from None
-        loss = substitute(loss, {**self.model.values, "score": score, "latent": latent})
-        if unknown := loss.free_symbols - {score, latent}:
-            raise InvalidInput(f"loss may hold the symbols score and latent, but also has {unknown.pop()}")
-        function = to_numpy([score, latent], stabilise(loss))
-        deviation = math.sqrt(self.test_signal)
-        along = float(self.overlap) / deviation if deviation else 0.0
-        across = math.sqrt(max(float(self.variance) - along**2, 0))
-        edges = np.linspace(-9.1, 9.2, 8)
-
-        def given_latent(_: Any, z: Any) -> Any:
-            def at(i: Any, other: Any) -> Any:
-                return np.broadcast_to(
-                    function(along * z.flat[i] + across * other, deviation * z.flat[i]), other.shape
-                )[None]
-
-            return normal_means(at, z.size, 1e-11, edges)[0].reshape(1, *z.shape)
-
-        return float(normal_means(given_latent, 1, 1e-9, edges)[0, 0, 0])
+        law = float(self.overlap), float(self.variance), float(self.test_signal)
+        return expected_loss(loss, self.model.values, *law, float(self.intercept))
 
     def to_dict(self) -> dict[str, Any]:
         """Numbers that a float cannot hold are given as text."""
@@ -90,7 +63,7 @@ class Solution(Tabular, Outputs):
             return {name: mp.nstr(x, self.digits) if self.digits else x for name, x in values.items()}
 
         found = plain({**super().to_dict(), "signal": self.signal})
-        extra = {"rel_error": self.rel_error, "parameters": plain(self.parameters)}
+        extra = {"rel_error": self.rel_error, "standing": self.standing.value, "parameters": plain(self.parameters)}
         return found | extra | ({"caveat": self.caveat} if self.caveat else {})
 
     def _table(self) -> Table:
@@ -163,5 +136,6 @@ def solution_of(root: Root) -> Solution:
         test_signal=equations.test_signal,
         parameters=Frozen(equations.unknowns(root.state.x)),
         model=equations.problem.source,
+        standing=Standing.CGMT_APPLIES if equations.compiled.system.layout.within_theorem else Standing.OUTSIDE,
         caveat=" ".join(text for text, applies in caveats.items() if applies),
     )

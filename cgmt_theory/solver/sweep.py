@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ..model.functions import Own
+from ..basics.functions import Own
 from ..model.model import Model
 from ..model.parameters import Parameter, parameter
 from ..symbolic.problem import Problem

@@ -7,9 +7,9 @@ from dataclasses import replace
 import sympy as sp
 from sympy.utilities.iterables import multiset_partitions
 
+from ..basics.frozen import Frozen
+from ..basics.functions import ARGUMENT
 from ..errors import DerivationError
-from ..frozen import Frozen
-from ..model.functions import ARGUMENT
 from . import symbols as s
 from .equations import System
 from .nodes import BlockLoss, BlockMean, Curvature, Expectation, Gradient, Mass, Node, RowMean, RowSum, coefficients

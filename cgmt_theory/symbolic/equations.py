@@ -6,10 +6,10 @@ from typing import Any
 
 import sympy as sp
 
+from ..basics.frozen import Frozen
 from ..errors import DerivationError
-from ..frozen import Frozen
-from ..model.layout import Layout
 from ..model.model import Model
+from ..structure.layout import Layout
 from . import symbols as s
 from .nodes import (
     BlockLoss,

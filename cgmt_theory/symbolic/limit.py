@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import sympy as sp
 
 from ..errors import DerivationError
-from ..model.layout import Layout
+from ..structure.layout import Layout
 from . import symbols as s
 from .nodes import (
     Entry,

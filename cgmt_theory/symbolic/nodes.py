@@ -9,8 +9,8 @@ from typing import Any
 
 import sympy as sp
 
+from ..basics.functions import Own
 from ..errors import DerivationError
-from ..model.functions import Own
 
 
 class Vector(sp.MatrixSymbol):

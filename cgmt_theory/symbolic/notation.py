@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
+from ..basics.functions import ARGUMENT, Own
+from ..basics.tex import RESERVED, Printer, spelled
 from ..errors import DerivationError
-from ..model.functions import ARGUMENT, Own
-from ..model.tex import RESERVED, Printer, spelled
 from . import nodes
 from . import symbols as s
 

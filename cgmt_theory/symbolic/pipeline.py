@@ -5,8 +5,8 @@ from functools import lru_cache
 import sympy as sp
 
 from ..errors import DerivationError, NotCovered
-from ..model.layout import Layout
 from ..model.model import Model
+from ..structure.layout import Layout
 from .cgmt import auxiliary, split_labels
 from .copies import closed_form, infinite_copies, is_quadratic, reduce_copies
 from .equations import System, stationarity

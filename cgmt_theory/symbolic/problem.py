@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import sympy as sp
 
+from ..augmentations.augmentation import Augmentation, as_augmentation
+from ..basics import inputs
+from ..basics.frozen import Frozen
 from ..errors import DerivationError, InvalidInput
-from ..frozen import Frozen
-from ..model import inputs
-from ..model.augmentation import Augmentation, as_augmentation
-from ..model.layout import Layout
 from ..model.model import Model, Values
+from ..structure.layout import Layout
 from . import symbols as s
 from .nodes import Form, L1Norm, LossSum, as_scalar
 from .sectors import layout_for_display

@@ -4,8 +4,8 @@ from typing import Any
 
 import sympy as sp
 
+from ..basics.functions import ARGUMENT, Own
 from ..errors import DerivationError
-from ..model.functions import ARGUMENT, Own
 from . import symbols as s
 from .nodes import (
     Constant,

@@ -7,15 +7,15 @@ from typing import Any
 
 import sympy as sp
 
+from ..augmentations.augmentation import Augmentation, Identity
+from ..augmentations.channel import Channel, Frame, NotInFrame, Split
+from ..augmentations.standard import CONTRAST_SHARE
+from ..basics import inputs
 from ..errors import NotCovered
-from ..model import inputs
-from ..model.augmentation import Augmentation, Identity
-from ..model.blocks import Block
-from ..model.channel import Channel, Frame, NotInFrame, Split
-from ..model.geometry import block_of, geometry, options_of
-from ..model.layout import Kind, Layout, Signal, Term
 from ..model.model import Model
-from ..model.standard import CONTRAST_SHARE
+from ..structure.blocks import Block
+from ..structure.geometry import block_of, geometry, options_of
+from ..structure.layout import Kind, Layout, Signal, Term
 from . import symbols as s
 from .nodes import named, positive
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import sympy as sp
 
-from ..frozen import Frozen
-from ..model.functions import Own
+from ..basics.frozen import Frozen
+from ..basics.functions import Own
 from . import symbols as s
 from .equations import System, entries
 from .nodes import Entry, Mean, Node, named

@@ -4,8 +4,8 @@ from functools import cache
 
 import sympy as sp
 
-from ..model.functions import Own
-from ..model.layout import Layout, Signal, Term
+from ..basics.functions import Own
+from ..structure.layout import Layout, Signal, Term
 from .nodes import Rectangular, Symmetric, Vector, named, positive
 
 p, n, k = (Own(name, positive=True, integer=True) for name in "pnk")

@@ -8,18 +8,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .errors import CGMTError, InvalidInput
+from ..basics import inputs
+from ..errors import CGMTError, InvalidInput
+from ..model.model import Model
+from ..model.outputs import OUTPUTS
+from ..montecarlo import simulate
+from ..render.curve import curve
+from ..render.derivation import derive
+from ..render.files import typeset, writable, write_csv, write_text
+from ..render.report import check
+from ..solver.solution import as_problem, solve
+from ..solver.sweep import varied
 from .flags import add_model_flags, number_list, subject_from
-from .model import inputs
-from .model.model import Model
-from .model.outputs import OUTPUTS
-from .montecarlo import simulate
-from .output.curve import curve
-from .output.derivation import derive
-from .output.files import typeset, writable, write_csv, write_text
-from .output.report import check
-from .solver.solution import as_problem, solve
-from .solver.sweep import varied
 
 _FORMATS = {
     "derive": (".tex", ".pdf", ".json"),
@@ -142,7 +142,7 @@ def _curve(options: argparse.Namespace) -> int:
         raise found.errors[0] or CGMTError()
 
     def draw(path: str) -> None:
-        from .output import plots
+        from ..render import plots
 
         figure, (ax,) = plots.panels()
         found.plot(ax, output, label="theory")

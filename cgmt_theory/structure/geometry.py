@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..augmentations.augmentation import Augmentation, Identity
+from ..augmentations.channel import Channel, Frame, NotInFrame
+from ..basics import operators as op
+from ..basics.inputs import Array
+from ..model.model import Model
 from . import blocks
-from . import operators as op
-from .augmentation import Augmentation, Identity
 from .blocks import Block
-from .channel import Channel, Frame, NotInFrame
-from .inputs import Array
-from .model import Model
 
 Constants = Mapping[Any, Array]
 

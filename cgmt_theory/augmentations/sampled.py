@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from ..basics import inputs
+from ..basics import operators as op
+from ..basics.inputs import Array
+from ..basics.laws import DISTRIBUTIONS, Empirical
+from ..basics.tex import escape
 from ..errors import InvalidInput, NotCovered, TooLarge
-from . import inputs
-from . import operators as op
 from .augmentation import Augmentation, Sampler
 from .channel import Channel, NotInFrame
 from .diagnosis import require_moments_suffice
 from .estimation import BATCHES, Sums, estimated_channel
-from .inputs import Array
-from .laws import DISTRIBUTIONS, Empirical
-from .tex import escape
 
 MAX_SAMPLED = 2000
 _ENTRIES_A_CALL = 500_000

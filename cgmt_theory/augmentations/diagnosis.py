@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..basics.inputs import Array
 from ..errors import NotCovered
-from .inputs import Array
 
 Augment = Callable[..., Array]  # (rows, optionally a generator) → rows
 Originals = Callable[[int], Array]

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..basics import inputs
+from ..basics.inputs import Array, frozen
+from ..basics.tables import Table, Tabular
 from ..errors import CGMTError, InvalidInput
-from ..model import inputs
-from ..model.inputs import Array, frozen
 from ..model.outputs import OUTPUTS, Outputs
 from ..solver.solution import Solution, as_problem, solution_of
 from ..solver.sweep import Sweep, varied
-from ..tables import Table, Tabular
 from .files import PathLike, write_csv
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import sympy as sp
 
-from ..model.tex import escape
+from ..basics.tex import escape
 from ..symbolic.equations import System
 from ..symbolic.nodes import Constant
 from ..symbolic.notation import equation_lines

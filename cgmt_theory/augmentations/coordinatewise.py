@@ -8,17 +8,19 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
+from ..basics import inputs
+from ..basics import operators as op
+from ..basics.functions import Own
+from ..basics.inputs import Array
+from ..basics.substitution import substitute
+from ..basics.tex import latex, user_name
+from ..basics.variables import Variable
 from ..errors import InvalidInput, NotCovered
-from . import inputs, maps
-from . import operators as op
-from .augmentation import Augmentation, Piece, Sampler, substitute
+from . import maps
+from .augmentation import Augmentation, Piece, Sampler
 from .channel import WHOLE, Channel, Frame, NotInFrame, Split, first_share
-from .functions import Own
-from .inputs import Array
 from .maps import Map, X
 from .sampled import sampled_moments
-from .tex import latex, user_name
-from .variables import Variable
 
 _HERMITE_TERMS = 40
 

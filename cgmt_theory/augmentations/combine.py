@@ -10,17 +10,17 @@ import numpy as np
 from numpy.random import Generator
 from scipy.linalg import block_diag
 
+from ..basics import inputs
+from ..basics import operators as op
+from ..basics.inputs import Array
+from ..basics.tex import latex
 from ..errors import InvalidInput, NotCovered, TooLarge
-from . import inputs
-from . import operators as op
 from .augmentation import Augmentation, Sampler, as_augmentation
 from .channel import WHOLE, Channel, Split
 from .coordinatewise import chained, through_pieces
-from .inputs import Array
 from .linear import Band, Linear
 from .sampled import Sampled, sampled_moments
 from .standard import Permutation
-from .tex import latex
 
 MAX_BANDS = 1000
 

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from .errors import CGMTError, InvalidInput
-from .model import inputs
-from .model.augmentation import Augmentation
-from .model.combine import Compose, Cutout, OneOf
-from .model.laws import DISTRIBUTIONS
-from .model.linear import Mirror
-from .model.losses import LINKS, LOSSES
-from .model.model import Model
-from .model.standard import Crop, Noise, Permutation, SignFlip
-from .symbolic.problem import Problem
-from .symbolic.sectors import ANY_SIZE, layout_for_display
+from ..augmentations.augmentation import Augmentation
+from ..augmentations.combine import Compose, Cutout, OneOf
+from ..augmentations.linear import Mirror
+from ..augmentations.standard import Crop, Noise, Permutation, SignFlip
+from ..basics import inputs
+from ..basics.laws import DISTRIBUTIONS
+from ..errors import CGMTError, InvalidInput
+from ..model.losses import LINKS, LOSSES
+from ..model.model import Model
+from ..symbolic.problem import Problem
+from ..symbolic.sectors import ANY_SIZE, layout_for_display
 
 _MAX_POINTS = 100_000
 _AUGMENTATIONS: dict[str, tuple[Callable[..., Any], str]] = {

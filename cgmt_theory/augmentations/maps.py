@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from ..basics.functions import Own, to_numpy
+from ..basics.inputs import Array
+from ..basics.integration import normal_means
+from ..basics.variables import FEATURES, FROM_NORMAL, Variable
 from ..errors import InvalidInput, NotConverged, NotCovered
-from .functions import Own, to_numpy
-from .inputs import Array
-from .integration import normal_means
-from .variables import FEATURES, FROM_NORMAL, Variable
 
 X = Own("x", real=True)
 DEVIATION = Own("sigma", positive=True)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from ..augmentations.channel import Channel
+from ..augmentations.combine import require_one_nonlinear
+from ..basics import operators as op
+from ..basics.inputs import Array
 from ..errors import NotCovered, TooLarge
-from . import operators as op
-from .channel import Channel
-from .combine import require_one_nonlinear
-from .inputs import Array
 from .layout import Kind, Layout, Rows, Signal, Term
 
 MAX_SECTORS = 17  # Cutout of one of 4×4 patches, and the rest of the image

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import operators as op
+from ..basics import operators as op
+from ..basics.inputs import Array
 from .channel import Channel
-from .inputs import Array
 
 BATCHES = 8
 _SIGNIFICANT = 5.5  # standard errors

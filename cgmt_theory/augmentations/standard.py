@@ -8,16 +8,16 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
+from ..basics import inputs
+from ..basics import operators as op
+from ..basics.functions import Own
+from ..basics.inputs import Array, Scalar
+from ..basics.tex import latex
+from ..basics.variables import Variable
 from ..errors import InvalidInput
-from . import inputs
-from . import operators as op
 from .augmentation import Augmentation, Piece, Sampler, pieces_by_level
 from .channel import WHOLE, Channel, Frame, NotInFrame, Split, first_share
-from .functions import Own
-from .inputs import Array, Scalar
 from .maps import Map, X
-from .tex import latex
-from .variables import Variable
 
 CONTRAST_SHARE = Own("gamma", positive=True)
 

@@ -9,10 +9,11 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
+from ..basics.functions import Own
+from ..basics.inputs import Array
+from ..basics.substitution import substitute
 from ..errors import InvalidInput
 from .channel import WHOLE, Channel, Frame, Split
-from .functions import Own
-from .inputs import Array
 from .maps import Map
 
 # Takes copies of shape (originals, k, p), which it may overwrite, and returns them augmented.
@@ -169,15 +170,6 @@ def as_augmentation(name: str, value: Any) -> Augmentation:
 def in_coordinates(p: int, covariance: Any, distribution: Any) -> Channel:
     """Unaugmented originals, as samplers want them."""
     return Channel.identity(Frame(p), covariance, distribution)
-
-
-def substitute(value: Any, values: Mapping[str, Any]) -> Any:
-    if not isinstance(value, sp.Basic):
-        return value
-    if isinstance(value, sp.Symbol) and not isinstance(value, Own):
-        return values.get(value.name, value)
-    symbols = (s for s in value.free_symbols if not isinstance(s, Own) and s.name in values)
-    return value.xreplace({symbol: sp.sympify(values[symbol.name]) for symbol in symbols})
 
 
 def describe(value: Any) -> str:

@@ -5,12 +5,12 @@ from typing import Any
 
 import sympy as sp
 
-from ..model.augmentation import Augmentation, Identity
-from ..model.functions import ARGUMENT, Own
-from ..model.geometry import options_of
-from ..model.layout import Layout, Term
+from ..augmentations.augmentation import Augmentation, Identity
+from ..augmentations.standard import CONTRAST_SHARE
+from ..basics.functions import ARGUMENT, Own
 from ..model.model import Model
-from ..model.standard import CONTRAST_SHARE
+from ..structure.geometry import options_of
+from ..structure.layout import Layout, Term
 from ..symbolic import nodes
 from ..symbolic import symbols as s
 from ..symbolic.copies import shared_and_fresh

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..basics import inputs
+from ..basics.frozen import Frozen
+from ..basics.tables import Table, Tabular
 from ..errors import InvalidInput
-from ..frozen import Frozen
-from ..model import inputs
 from ..model.model import Model
 from ..model.outputs import OUTPUTS, Outputs
 from ..montecarlo import Trials, simulate
 from ..solver.kernel_check import kernel_gaps
 from ..solver.solution import Solution, as_problem, root_of, solution_of
-from ..tables import Table, Tabular
 
 JUDGED = ("overlap", "variance", "train_loss")  # error rates near ½ agree with anything
 STANDARD_ERRORS = 4.0

@@ -8,7 +8,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .inputs import Array
+from ..basics.inputs import Array
 
 Kind = Literal["copies", "weighted_copies", "sectors", "pairs", "own_labels"]
 

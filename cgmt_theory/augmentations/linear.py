@@ -7,14 +7,14 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
+from ..basics import inputs
+from ..basics import operators as op
+from ..basics.inputs import Array
+from ..basics.tex import latex
 from ..errors import InvalidInput
-from . import inputs
-from . import operators as op
 from .augmentation import Augmentation, Piece, Sampler, pieces_by_level
 from .channel import WHOLE, Channel, Frame, Split
-from .inputs import Array
 from .maps import Map, X
-from .tex import latex
 
 
 @dataclass(frozen=True, repr=False, eq=False)

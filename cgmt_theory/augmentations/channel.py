@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from . import operators as op
-from .inputs import Array, NotInFrame, Scalar, count, require_vectors
-from .variables import FEATURES
+from ..basics import operators as op
+from ..basics.inputs import Array, NotInFrame, Scalar, count, require_vectors
+from ..basics.variables import FEATURES
 
 
 @dataclass(frozen=True)

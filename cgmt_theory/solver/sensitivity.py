@@ -1,0 +1,36 @@
+"""Derivatives of the outputs, by the implicit function theorem on the derived equations."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..basics.inputs import Array
+from ..errors import NotConverged
+from ..symbolic.problem import Problem
+from .solution import equations_of, root_of
+
+
+def implicit_slope(at: Callable[[float], Problem], value: float, spacing: float) -> Array:
+    """dx/dθ = −J⁻¹·∂F/∂θ, with each partial derivative by central differences of the equations F."""
+    root = root_of(at(value))
+    equations, x = root.equations, root.state.x
+    level, step = min(root.level + 2, equations.kernel.levels - 1), 1e-4
+    if not equations.exact:
+        level, step, spacing = min(root.level, 2), 2e-2, min(10 * spacing, abs(value) / 2)
+
+    def both(system: Any, point: Array) -> Array:
+        if system.compiled is not equations.compiled:
+            raise NotConverged("the equations change form at this value; differentiate beside it")
+        system.scale_like(equations)
+        values = system(point, level).values
+        return np.concatenate([values[:-1], system.outputs(point, values[-1])])
+
+    by_x = np.array([both(equations, x + d) - both(equations, x - d) for d in step * np.eye(len(x))])
+    by_x = by_x.reshape(len(x), len(x) + len(root.outputs)).T / (2 * step)
+    near, far = (
+        (both(equations_of(at(value + d)), x) - both(equations_of(at(value - d)), x)) / (2 * d)
+        for d in (spacing / 2, spacing)
+    )
+    by_value = (4 * near - far) / 3
+    return by_value[len(x) :] - by_x[len(x) :] @ np.linalg.solve(by_x[: len(x)], by_value[: len(x)])

@@ -1,0 +1,1 @@
+"""A model's block of dependent rows, as Kronecker terms."""
