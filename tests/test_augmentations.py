@@ -74,7 +74,7 @@ def test_shares_are_the_ceiling_of_the_exact_product(p, percent):
         stats.StudentT("v", 30),
     ],
 )
-def test_each_law_has_consistent_moments_quantiles_and_draws(variable):
+def test_each_law_has_consistent_moments_quantiles_rules_and_draws(variable):
     law = Variable.of(variable)
     numbers, z = [float(x) for x in law.parameters], np.linspace(-12, 12, 48001)
     weights, draws = (
@@ -84,6 +84,8 @@ def test_each_law_has_consistent_moments_quantiles_and_draws(variable):
     for order in (1, 2, 4):
         moment = float(law.moment(order))
         assert weights @ FROM_NORMAL[law.family](z, *numbers) ** order == pytest.approx(moment, rel=1e-6, abs=1e-9)
+        points, chances = law.rule(numbers, 24)
+        assert chances @ points**order == pytest.approx(moment, rel=1e-9, abs=1e-12)
         assert abs((draws**order).mean() - moment) < 5 * (draws**order).std() / np.sqrt(len(draws))
     density = sp.lambdify([x := sp.Symbol("x")], stats.density(variable)(x), "scipy")
     low, middle, high = FROM_NORMAL[law.family](np.array([0.4999, 0.5, 0.5001]), *numbers)

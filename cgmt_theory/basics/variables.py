@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ import sympy as sp
 from scipy import special
 
 from ..errors import InvalidInput
-from .inputs import Array
+from .gauss import beta_rule, gamma_rule, normal_rule
+from .inputs import Array, frozen
 
 
 def _two_sided(lower: Callable[[Array], Array], upper: Callable[[Array], Array], z: Array) -> Array:
@@ -127,6 +129,14 @@ class Variable:
                 f"{self.family} law with a finite variance"
             )
 
+    def rule(self, numbers: Sequence[float], nodes: int) -> tuple[Array, Array]:
+        """Read-only points and weights, of sum 1, that average a smooth function of the variable.
+
+        `numbers` are the values of its parameters. A finite variable gives its outcomes, whatever `nodes` is.
+        """
+        points, weights = _rule(self.family, tuple(map(float, numbers)), nodes)
+        return frozen(points), frozen(weights)
+
     def draw(self, numbers: Sequence[float], shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         if self.family == "Finite":
             half = len(numbers) // 2
@@ -135,3 +145,26 @@ class Variable:
         if self.family in quick:
             return quick[self.family](*numbers, shape)  # type: ignore[operator]
         return FROM_NORMAL[self.family](rng.standard_normal(shape), *numbers)
+
+
+@lru_cache(maxsize=256)
+def _rule(family: str, numbers: tuple[float, ...], nodes: int) -> tuple[Array, Array]:
+    first, second = (*numbers, 1.0)[:2]
+    match family:
+        case "Finite":
+            points, weights = np.reshape(numbers, (2, -1))
+            return points, weights
+        case "Beta":
+            return beta_rule(first, second, nodes)
+        case "Uniform":
+            points, weights = beta_rule(1, 1, nodes)
+            return first + (second - first) * points, weights
+        case "Gamma" | "Exponential":
+            shape, scale = (first, second) if family == "Gamma" else (1, 1 / first)
+            points, weights = gamma_rule(shape, nodes)
+            return scale * points, weights
+        case "Laplace":  # each side by itself, since the density has a kink
+            points, weights = gamma_rule(1, math.ceil(nodes / 2))
+            return first + second * np.append(-points[::-1], points), np.append(weights[::-1], weights) / 2
+    points, weights = normal_rule(nodes)
+    return FROM_NORMAL[family](points, *numbers), weights
