@@ -192,10 +192,8 @@ def commands():
     for (name, (_, target)), value in zip(lines.items(), times, strict=True):
         show(name, value / imports, "× importing SymPy and SciPy", target)
     if os.path.exists(status := "/proc/self/status"):  # Linux; getrusage would count this process's peak too
-        code = (
-            f"from cgmt_theory.command.cli import main; main('solve {model}'.split())"
+        code = f"from cgmt_theory.command.cli import main; main('solve {model}'.split())"
         code += f"; print(open('{status}').read())"
-        )
         printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
         show("cgmt solve, memory", int(printed.split("VmHWM:")[1].split()[0]) / 1024, "MB", 250)
 
