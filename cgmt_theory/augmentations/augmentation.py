@@ -1,20 +1,29 @@
 """What every augmentation provides: its action on data, its moments and its definition."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
-from ..basics.functions import Own
-from ..basics.inputs import Array
-from ..basics.substitution import substitute
-from ..errors import InvalidInput
+from ..basics import operators as op
+from ..basics.frozen import Record
+from ..basics.frozen import describe as describe
+from ..basics.inputs import Array, Scalar
+from ..basics.laws import Empirical
+from ..basics.variables import Variable
+from ..errors import InvalidInput, NotCovered, TooLarge
+from . import strength
 from .channel import WHOLE, Channel, Frame, Split
 from .maps import Map
+from .strength import Expansion, FreshPart
+
+MAX_OPTIONS = 2000
+
+Size = Any  # p: a whole number, or a symbol in a derivation
 
 # Takes copies of shape (originals, k, p), which it may overwrite, and returns them augmented.
 Sampler = Callable[[Array, Generator], Array]
@@ -25,14 +34,24 @@ class Piece(NamedTuple):
 
     where: Array
     function: Map
-    values: Mapping[Any, float]
+    values: Mapping[sp.Symbol, float]
 
 
-@dataclass(frozen=True, eq=False)
-class Augmentation:
+class Branches(NamedTuple):
+    """Plain augmentations, and a row of their probabilities for each copy in turn."""
+
+    options: list["Augmentation"]
+    chances: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Augmentation(Record):
+    """A random map of one row. A new one defines `moments`, `sampler` and `definition`."""
+
     notation: ClassVar[Mapping[str, str]] = {}  # the symbol that stands for each numeric field
+    shares_noise: ClassVar[bool] = False  # whether its sampler draws anything once for all copies of an original
 
-    def split(self, p: Any) -> Split | None:
+    def split(self, p: Size) -> Split | None:
         """The sectors on which the moments are constant for isotropic data; None if there are not few."""
         return WHOLE
 
@@ -65,9 +84,52 @@ class Augmentation:
         """One sentence of LaTeX that says exactly what is done to a copy x."""
         raise NotImplementedError
 
-    def branches(self, p: Any) -> tuple[list["Augmentation"], Array]:
-        """The plain augmentations that it chooses among, and their probabilities for each copy in turn."""
-        return [self], np.ones((1, 1))
+    def branches(self, p: Size) -> Branches:
+        """The plain augmentations that it chooses among, without repeats, and their probabilities."""
+        return Branches([self], np.ones((1, 1)))
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """The strengths that it draws for each copy."""
+        found = (x.variables if isinstance(x, Augmentation) else strength.variables(x) for x in self._leaves())
+        return tuple(dict.fromkeys(variable for variables in found for variable in variables))
+
+    @property
+    def steps(self) -> tuple["Augmentation", ...]:
+        """What it applies in turn."""
+        return (self,)
+
+    def expansion(self, source: Channel) -> Expansion:
+        """The moments of one of `branches`' options, given the strengths that it draws."""
+        if not self.variables:
+            return Expansion.of(self.after(source))
+        steps = self.steps
+        first = next(index for index, step in enumerate(steps) if step.variables)
+        return Expansion.through(self.before(first).after(source), [step.expanded for step in steps[first:]])
+
+    def before(self, step: int) -> "Augmentation":
+        """The first so many of its `steps`."""
+        return self if step else Identity()
+
+    def expanded(self, entering: Expansion) -> Expansion:
+        """`entering`, followed by this map, whose fresh noise is affine in the second moments of its input."""
+        channel = entering.channel
+        zero = channel.frame.operator(0)
+        silent = replace(channel, gain=zero, common=zero, fresh=zero)
+        added = self.moments(silent) if self.linear else None
+        if added is None or (entering.gain != 1 and not strength.vanishes(added.common)):
+            raise NotCovered(
+                f"{self!r} is not linear and follows a drawn strength, so its moments are no polynomial in "
+                "that strength; apply it first, draw from a few values with OneOf, or use simulate"
+            )
+
+        def caused(by: Channel) -> Array:
+            return strength.difference(by.fresh, added.fresh)
+
+        result = self.moments(channel)
+        parts = [FreshPart(x.factor, caused(self.moments(replace(silent, fresh=x.matrix)))) for x in entering.fresh]
+        parts += [FreshPart(entering.gain**2, caused(result)), FreshPart(sp.S.One, added.fresh)]
+        return replace(entering, channel=replace(result, fresh=zero), fresh=tuple(parts))
 
     def after(self, channel: Channel) -> Channel:
         """`moments`, carried through the channel's variants too."""
@@ -83,52 +145,84 @@ class Augmentation:
             if isinstance(value, Augmentation):
                 yield from value.parts()
 
-    @property
-    def free_symbols(self) -> set[sp.Symbol]:
-        found = (value.free_symbols for value in self._leaves() if isinstance(value, sp.Basic | Augmentation))
-        return {symbol for symbols in found for symbol in symbols if not isinstance(symbol, Own)}
-
-    def bind(self, values: Mapping[str, Any]) -> Self:
-        """With the user's symbols replaced by their values, by name."""
-        if not self.free_symbols:
-            return self
-        return self.map_fields(lambda value: value.bind(values), lambda value: substitute(value, values))
-
-    def map_fields(self, inner: Callable[[Any], Any], other: Callable[[Any], Any] = lambda x: x) -> Self:
-        """Rebuilt with `inner` applied to the augmentations directly inside, and `other` to the rest."""
-
-        def mapped(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return tuple(map(mapped, value))
-            return inner(value) if isinstance(value, Augmentation) else other(value)
-
-        return self.rebuilt(**{f.name: mapped(getattr(self, f.name)) for f in fields(self) if f.init})
-
-    def rebuilt(self, **changes: Any) -> Self:
-        return replace(self, **changes)
-
-    def _leaves(self) -> Iterator[Any]:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            yield from value if isinstance(value, tuple) else (value,)
-
-    def _set(self, **values: Any) -> None:
-        for name, value in values.items():
-            object.__setattr__(self, name, value)
-
-    def __repr__(self) -> str:
-        shown = [
-            f"{f.name}={describe(getattr(self, f.name))}"
-            for f in fields(self)
-            if f.repr and not (f.default in (None, ()) and getattr(self, f.name) is f.default)
-        ]
-        return f"{type(self).__name__}({', '.join(shown)})"
-
     def _repr_latex_(self) -> str:
         return self.definition()
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
+class Scalable(Augmentation):
+    """An augmentation with one strength, which may be drawn anew for each copy."""
+
+    strength_name: ClassVar[str]
+
+    @property
+    def strength(self) -> Scalar:
+        return getattr(self, self.strength_name)
+
+    def at(self, value: Scalar) -> "Scalable":
+        """With another strength."""
+        return self.rebuilt(**{self.strength_name: value})
+
+    def branches(self, p: Size) -> Branches:
+        if not self.variables:
+            return super().branches(p)
+        outcomes = strength.finite_outcomes(self.strength, require_few)
+        return weighted((chance, self.at(value)._continuous_branches(p)) for value, chance in outcomes)
+
+    def _continuous_branches(self, p: Size) -> Branches:
+        """A continuous strength stays in its option."""
+        return super().branches(p)
+
+    def _averaged_over_branches(self, channel: Channel) -> Channel:
+        options, chances = self.branches(channel.frame.p)
+        return averaged(channel, options, chances[0])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OnWholeCoordinates(Scalable):
+    """Its strength is a share, which is rounded up to whole coordinates."""
+
+    def _totals(self, p: int) -> Iterable[int]:
+        """The numbers of coordinates that its share is a share of."""
+        return [self.rounding_total(p) or 1]
+
+    def _levels(self, p: int) -> Array:
+        """The shares that need no rounding."""
+        return np.unique(np.concatenate([np.arange(total + 1) / total for total in self._totals(p)]))
+
+    def _continuous_branches(self, p: Size) -> Branches:
+        """One option for each whole number of coordinates."""
+        if not self.variables:
+            return super()._continuous_branches(p)
+        if isinstance(p, sp.Basic) or self.strength.free_symbols - {x.symbol for x in self.variables}:
+            raise NotCovered(
+                f"{self!r} has one option for each number of coordinates, so it needs a Model, "
+                "with p and with values for its symbols"
+            )
+        low, high = strength.extent(self.strength)
+        require_few(int(max(self._totals(p)) * (high - low)))
+        levels = self._levels(p)
+        levels = levels[levels.searchsorted(low) : levels.searchsorted(high) + 1]
+        require_few(len(levels) - 1)
+        chances = np.diff(strength.distribution_function(self.strength, levels), prepend=0)
+        possible = chances > 1e-14
+        options: list[Augmentation] = [self.at(level) for level in levels[possible]]
+        return Branches(options, chances[None, possible] / chances[possible].sum())
+
+    def _drawn_sampler(self, source: Channel) -> Sampler:
+        levels, draw = self._levels(source.frame.p), strength.sampler(self.strength)
+
+        def by_count(copies: Array, rng: Generator) -> Array:
+            choices = levels.searchsorted(draw(copies.shape[:2], rng) * (1 - 1e-14))
+            for choice in np.unique(choices):
+                chosen = choices == choice
+                copies[chosen] = self.at(levels[choice]).sampler(source)(copies[chosen][:, None], rng)[:, 0]
+            return copies
+
+        return by_count
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Identity(Augmentation):
     """What `None` stands for inside `Compose`, `OneOf` and `Each`."""
 
@@ -148,17 +242,66 @@ class Identity(Augmentation):
         return "None"
 
 
+def require_few(options: int) -> None:
+    if options > MAX_OPTIONS:
+        raise TooLarge(
+            f"the augmentation chooses among at least {options} maps, and the theory stops at {MAX_OPTIONS}; "
+            "offer fewer choices, or use simulate"
+        )
+
+
+def merged(options: Sequence[Augmentation], chances: Array) -> Branches:
+    """With the probabilities of equal options added."""
+    columns: dict[Augmentation, Array] = {}
+    for option, column in zip(options, chances.T, strict=True):
+        columns[option] = columns[option] + column if option in columns else column
+    return Branches(list(columns), np.stack(list(columns.values()), axis=1))
+
+
+def weighted(choices: Iterable[tuple[Scalar, Branches]]) -> Branches:
+    """The branches of a random choice among several."""
+    options: list[Augmentation] = []
+    tables = []
+    for chance, branches in choices:
+        options += branches.options
+        tables.append(chance * branches.chances)
+        require_few(len(options))
+    return merged(options, np.hstack(tables))
+
+
+def averaged(channel: Channel, options: Sequence[Augmentation], chances: Iterable[Scalar]) -> Channel:
+    """The moments of a random choice. They are its Gaussian surrogate; `solve` conditions on the choice instead."""
+    results = [(chance, option.after(channel)) for chance, option in zip(chances, options, strict=True)]
+    require_one_nonlinear([result for _, result in results])
+    gain = op.add(*(chance * result.gain for chance, result in results))
+    common = op.add(*(chance**2 * result.common for chance, result in results))
+    fresh = channel.frame.operator(0)
+    for chance, result in results:
+        spread = op.sandwich(op.add(result.gain, -gain), channel.covariance)
+        fresh = op.add(fresh, chance * op.add(result.fresh, (1 - chance) * result.common, spread))
+    return replace(channel, gain=gain, common=common, fresh=fresh, gaussian=False)
+
+
+def require_one_nonlinear(options: Sequence[Channel]) -> None:
+    if sum(bool(option.common.any()) for option in options) > 1:
+        raise NotCovered(
+            "at most one of the choices may have a non-linear mean E[φ(x) | x], since the covariance "
+            "between two such maps is not among their moments; use simulate"
+        )
+
+
 def pieces_by_level(levels: Array, make: Callable[[sp.Expr], Map]) -> list[Piece]:
     """One piece for each value in `levels`, which is the parameter of its map."""
     return [Piece(levels == level, _map_at(make, level), {}) for level in dict.fromkeys(levels.tolist())]
 
 
 @lru_cache(maxsize=256)
-def _map_at(make: Callable[[sp.Expr], Map], level: Any) -> Map:
+def _map_at(make: Callable[[sp.Expr], Map], level: Scalar) -> Map:
     return make(sp.sympify(level))
 
 
-def as_augmentation(name: str, value: Any) -> Augmentation:
+def as_augmentation(name: str, value: object) -> Augmentation:
+    """The user's argument, with None as the identity."""
     if value is None:
         return Identity()
     if not isinstance(value, Augmentation):
@@ -167,14 +310,6 @@ def as_augmentation(name: str, value: Any) -> Augmentation:
     return value
 
 
-def in_coordinates(p: int, covariance: Any, distribution: Any) -> Channel:
+def in_coordinates(p: int, covariance: Array | float, distribution: str | Empirical) -> Channel:
     """Unaugmented originals, as samplers want them."""
     return Channel.identity(Frame(p), covariance, distribution)
-
-
-def describe(value: Any) -> str:
-    if isinstance(value, np.ndarray):
-        return f"<{'×'.join(map(str, value.shape))} array>"
-    if isinstance(value, tuple):
-        return f"[{', '.join(map(describe, value))}]" if len(value) <= 8 else f"<{len(value)} values>"
-    return f"{value:.12g}" if isinstance(value, float) else str(value)

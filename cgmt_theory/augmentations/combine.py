@@ -2,8 +2,10 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -11,14 +13,26 @@ from numpy.random import Generator
 from scipy.linalg import block_diag
 
 from ..basics import inputs
-from ..basics import operators as op
 from ..basics.inputs import Array
 from ..basics.tex import latex
 from ..errors import InvalidInput, NotCovered, TooLarge
-from .augmentation import Augmentation, Sampler, as_augmentation
+from .augmentation import (
+    Augmentation,
+    Branches,
+    Identity,
+    Sampler,
+    Size,
+    as_augmentation,
+    averaged,
+    merged,
+    require_few,
+    weighted,
+)
+from .augmentation import require_one_nonlinear as require_one_nonlinear
 from .channel import WHOLE, Channel, Split
 from .coordinatewise import chained, through_pieces
 from .linear import Band, Linear
+from .mixup import Mixup
 from .sampled import Sampled, sampled_moments
 from .standard import Permutation
 
@@ -31,13 +45,15 @@ class _Combination(Augmentation):
 
     def __post_init__(self) -> None:
         name = type(self).__name__
-        if not isinstance(self.members, Sequence) or not self.members:
+        if not inputs.is_list(self.members) or not len(self.members):
             raise InvalidInput(f"{name} needs a list of at least one augmentation")
         self._set(members=tuple(as_augmentation(f"each member of {name}", a) for a in self.members))
+        if any(isinstance(member, Mixup) for member in self.members):
+            raise NotCovered(f"Mixup cannot be inside {name}: it must be the model's whole augmentation")
 
-    def split(self, p: Any) -> Split | None:
-        splits = {member.split(p) for member in self.members} - {WHOLE}
-        return None if len(splits) > 1 else next(iter(splits), WHOLE)
+    def split(self, p: Size) -> Split | None:
+        splits = [split for member in self.members if (split := member.split(p)) != WHOLE] or [WHOLE]
+        return splits[0] if splits.count(splits[0]) == len(splits) else None
 
     def blocks(self, p: int) -> tuple[range, ...]:
         return next(filter(None, (member.blocks(p) for member in self.members)), ())
@@ -48,17 +64,48 @@ class _Combination(Augmentation):
 
 
 @dataclass(frozen=True, repr=False, eq=False, init=False)
-class Compose(_Combination):
-    """The given augmentations, applied left to right."""
+class _Listing(_Combination):
+    """Takes its members one by one, or as a list."""
 
-    def __init__(self, *members: Any) -> None:
-        listed = members[0] if len(members) == 1 and isinstance(members[0], list | tuple) else members
-        flat = [inner for a in listed for inner in (a.members if isinstance(a, Compose) else [a])]
-        self._set(members=flat)
+    def __init__(self, *members: Augmentation | None | Sequence[Augmentation | None]) -> None:
+        self._set(members=members[0] if len(members) == 1 and inputs.is_list(members[0]) else members)
         self.__post_init__()
 
     def rebuilt(self, **changes: Any) -> Self:
-        return type(self)(*changes["members"])
+        return type(self)(changes.get("members", self.members))
+
+
+@dataclass(frozen=True, repr=False, eq=False, init=False)
+class Compose(_Listing):
+    """The given augmentations, applied left to right.
+
+    Parameters
+    ----------
+    *members : augmentations, or one list of them. None leaves a copy unchanged.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> ct.Compose(ct.Crop(0.2), ct.Noise(0.5))
+    Compose(Crop(fraction=0.2), Noise(scale=0.5))
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(members=tuple(step for member in self.members for step in member.steps))
+        uses = Counter(name for member in self.members for name in {x.name for x in member.variables})
+        if repeated := [name for name, count in uses.items() if count > 1]:
+            raise InvalidInput(
+                f"the variable {repeated[0]} is the strength of two members of Compose; each member draws its own, "
+                "so give each a variable with a name of its own"
+            )
+
+    @property
+    def steps(self) -> tuple[Augmentation, ...]:
+        return self.members
+
+    def before(self, step: int) -> Augmentation:
+        return _in_turn(self.members[:step])
 
     def moments(self, channel: Channel) -> Channel:
         """A non-linear map needs the law of its input, so all up to the last one is treated as a whole."""
@@ -81,16 +128,8 @@ class Compose(_Combination):
 
         return in_sequence
 
-    def branches(self, p: Any) -> tuple[list[Augmentation], Array]:
-        options, tables = zip(*(member.branches(p) for member in self.members), strict=True)
-        if all(len(listed) == 1 for listed in options):
-            return super().branches(p)
-        cycle = math.lcm(*map(len, tables))
-        table = [
-            [math.prod(chances) for chances in itertools.product(*(t[copy % len(t)] for t in tables))]
-            for copy in range(cycle)
-        ]
-        return [Compose(*path) for path in itertools.product(*options)], np.array(table)
+    def branches(self, p: Size) -> Branches:
+        return reduce(_followed_by, (member.branches(p) for member in self.members))
 
     def definition(self) -> str:
         return "Apply in turn: " + self._listed([str(j + 1) for j in range(len(self.members))])
@@ -101,7 +140,19 @@ class Compose(_Combination):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class OneOf(_Combination):
-    """One of the listed augmentations, drawn for each copy; equally likely by default."""
+    """One of the listed augmentations, drawn for each copy.
+
+    Parameters
+    ----------
+    members : a list of augmentations. None leaves a copy unchanged.
+    probabilities : numbers or SymPy expressions that sum to 1; equal by default.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> ct.OneOf([ct.Noise(2), None], probabilities=[0.25, 0.75])
+    OneOf(members=[Noise(scale=2), None], probabilities=[0.25, 0.75])
+    """
 
     probabilities: Any = None
 
@@ -116,43 +167,36 @@ class OneOf(_Combination):
             raise InvalidInput("Each cannot be inside OneOf; put OneOf inside Each")
 
     def moments(self, channel: Channel) -> Channel:
-        """Averaged over the choice. That is the Gaussian surrogate; `solve` conditions on it instead."""
-        options = [(chance, a.after(channel)) for chance, a in zip(self.probabilities, self.members, strict=True)]
-        require_one_nonlinear([option for _, option in options])
-        gain = op.add(*(chance * option.gain for chance, option in options))
-        common = op.add(*(chance**2 * option.common for chance, option in options))
-        fresh = op.add(
-            *(
-                chance * part
-                for chance, option in options
-                for part in (
-                    option.fresh,
-                    (1 - chance) * option.common,
-                    op.sandwich(op.add(option.gain, -gain), channel.covariance),
-                )
-            )
-        )
-        return replace(channel, gain=gain, common=common, fresh=fresh, gaussian=False)
+        return averaged(channel, self.members, self.probabilities)
 
     def sampler(self, source: Channel) -> Sampler:
-        samplers = [member.sampler(source) for member in self.members]
-        return lambda copies, rng: _by_choice(
-            samplers, rng.choice(len(samplers), copies.shape[:2], p=self.probabilities), copies, rng
+        choose = _Chooser(self.members, source)
+        return lambda copies, rng: choose(
+            rng.choice(len(self.members), copies.shape[:2], p=self.probabilities), copies, rng
         )
 
-    def branches(self, p: Any) -> tuple[list[Augmentation], Array]:
-        options, tables = zip(*(member.branches(p) for member in self.members), strict=True)
-        weighted = [chance * table for chance, table in zip(self.probabilities, tables, strict=True)]
-        return [option for listed in options for option in listed], np.hstack(weighted)
+    def branches(self, p: Size) -> Branches:
+        return weighted(zip(self.probabilities, (member.branches(p) for member in self.members), strict=True))
 
     def definition(self) -> str:
         chances = [f"with probability ${latex(chance)}$" for chance in self.probabilities]
         return "For each copy, draw one of: " + self._listed(chances)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Each(_Combination):
-    """Every listed augmentation, applied to every original: copy j gets member j, cyclically."""
+@dataclass(frozen=True, repr=False, eq=False, init=False)
+class Each(_Listing):
+    """Every listed augmentation, applied to every original: copy j gets member j, cyclically.
+
+    Parameters
+    ----------
+    *members : augmentations, or one list of them. The model's k defaults to their number.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> ct.Model(m=100, p=50, augmentation=ct.Each(None, ct.Mirror())).k
+    2
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -165,16 +209,35 @@ class Each(_Combination):
         return self.members[0].after(channel)
 
     def sampler(self, source: Channel) -> Sampler:
-        samplers = [member.sampler(source) for member in self.members]
-        return lambda copies, rng: _by_choice(samplers, np.indices(copies.shape[:2])[1] % len(samplers), copies, rng)
+        choose = _Chooser(self.members, source)
+        return lambda copies, rng: choose(np.indices(copies.shape[:2])[1] % len(self.members), copies, rng)
 
-    def branches(self, p: Any) -> tuple[list[Augmentation], Array]:
+    def branches(self, p: Size) -> Branches:
         options, tables = zip(*(member.branches(p) for member in self.members), strict=True)
-
-        return [option for listed in options for option in listed], block_diag(*tables)
+        require_few(sum(map(len, options)))
+        return merged([option for listed in options for option in listed], block_diag(*tables))
 
     def definition(self) -> str:
         return "Give each original these copies: " + self._listed([str(j + 1) for j in range(len(self.members))])
+
+
+def cycle(augmentation: Augmentation) -> int:
+    """After how many copies the members of every `Each` in it repeat."""
+    return math.lcm(*(len(part.members) for part in augmentation.parts() if isinstance(part, Each)))
+
+
+def _in_turn(steps: Sequence[Augmentation]) -> Augmentation:
+    """Their composition in its shortest form, so that equal ones compare equal."""
+    steps = [step for step in steps if not isinstance(step, Identity)] or [Identity()]
+    return steps[0] if len(steps) == 1 else Compose(steps)
+
+
+def _followed_by(first: Branches, second: Branches) -> Branches:
+    require_few(len(first.options) * len(second.options))
+    copies = math.lcm(len(first.chances), len(second.chances))
+    before, after = (np.tile(x.chances, (copies // len(x.chances), 1)) for x in (first, second))
+    options = [_in_turn(pair) for pair in itertools.product(first.options, second.options)]
+    return merged(options, (before[:, :, None] * after[:, None, :]).reshape(copies, -1))
 
 
 def _through_non_linear(members: list[Augmentation], channel: Channel) -> tuple[Channel, list[Augmentation]]:
@@ -196,8 +259,23 @@ def _through_non_linear(members: list[Augmentation], channel: Channel) -> tuple[
 
 
 def Cutout(patches: Any) -> OneOf:
-    """Zero one patch, drawn for each copy: one of so many equal bands, or of the given Boolean masks."""
-    if not np.ndim(patches):
+    """Zero one patch, drawn for each copy.
+
+    Parameters
+    ----------
+    patches : the number of equal bands of consecutive coordinates, at most 1000, or a list of Boolean masks.
+
+    Returns
+    -------
+    The `OneOf` over the patches, which are equally likely.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> ct.Cutout(4).probabilities
+    (0.25, 0.25, 0.25, 0.25)
+    """
+    if not inputs.is_list(patches):
         if (bands := inputs.whole("patches", patches)) > MAX_BANDS:
             raise TooLarge(f"Cutout stops at {MAX_BANDS} bands")
         return OneOf([Band(index, bands) for index in range(bands)])
@@ -207,19 +285,19 @@ def Cutout(patches: Any) -> OneOf:
     return OneOf([Linear(1 - mask.ravel()) for mask in masks])
 
 
-def require_one_nonlinear(options: Sequence[Channel]) -> None:
-    if sum(bool(option.common.any()) for option in options) > 1:
-        raise NotCovered(
-            "at most one of the choices may have a non-linear mean E[φ(x) | x], since the covariance "
-            "between two such maps is not among their moments; use simulate"
-        )
+class _Chooser:
+    """Gives each copy the member chosen for it."""
 
+    def __init__(self, members: Sequence[Augmentation], source: Channel) -> None:
+        self.samplers = [member.sampler(source) for member in members]
+        self.needs_blocks = [any(part.shares_noise for part in member.parts()) for member in members]
 
-def _by_choice(samplers: Sequence[Sampler], choices: Array, copies: Array, rng: Generator) -> Array:
-    # Each sampler sees whole blocks, since some share a draw among an original's copies.
-    result = np.empty_like(copies)
-    for index, sampler in enumerate(samplers):
-        chosen = choices == index
-        if chosen.any():
-            result[chosen] = sampler(copies.copy(), rng)[chosen]
-    return result
+    def __call__(self, choices: Array, copies: Array, rng: Generator) -> Array:
+        result = np.empty_like(copies)
+        for index in np.unique(choices):
+            chosen, sampler = choices == index, self.samplers[index]
+            if self.needs_blocks[index]:
+                result[chosen] = sampler(copies.copy(), rng)[chosen]
+            else:
+                result[chosen] = sampler(copies[chosen][:, None], rng)[:, 0]
+        return result

@@ -1,7 +1,8 @@
 """Fixed linear maps, and augmentations known only by their moments."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, ClassVar
 
 import numpy as np
 import sympy as sp
@@ -10,27 +11,24 @@ from numpy.random import Generator
 from ..basics import inputs
 from ..basics import operators as op
 from ..basics.inputs import Array
+from ..basics.laws import Empirical
 from ..basics.tex import latex
+from ..basics.variables import Variable
 from ..errors import InvalidInput
-from .augmentation import Augmentation, Piece, Sampler, pieces_by_level
-from .channel import WHOLE, Channel, Frame, Split
+from . import strength
+from .augmentation import Augmentation, Piece, Sampler, Scalable, Size, pieces_by_level
+from .channel import WHOLE, Channel, Frame, NotInFrame, Split
 from .maps import Map, X
+from .shapes import checked_shape, numbered, sides_latex
+from .strength import Expansion
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Linear(Augmentation):
-    """x ↦ matrix·x, the same for every copy: a blur, a projection, or as a vector, a mask."""
-
-    matrix: Any
-
-    def __post_init__(self) -> None:
-        self._set(matrix=inputs.operator("matrix", self.matrix))
-
-    def split(self, p: Any) -> Split | None:
-        return None if isinstance(self.matrix, np.ndarray) else WHOLE
+class FixedMap(Augmentation):
+    """x ↦ gain·x, the same for every copy."""
 
     def _gain(self, frame: Frame) -> Array:
-        return _in_frame("matrix", self.matrix, frame)
+        raise NotImplementedError
 
     def moments(self, channel: Channel) -> Channel:
         return channel.then(self._gain(channel.frame))
@@ -43,52 +41,134 @@ class Linear(Augmentation):
         gain = self._gain(source.frame)
         return lambda copies, rng: op.apply(gain, copies)
 
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Linear(FixedMap, Scalable):
+    """x ↦ matrix·x: a blur, a projection, a mask or a rescaling.
+
+    Parameters
+    ----------
+    matrix : a p×p matrix, a vector (its diagonal), or a factor: a number, a SymPy expression, or a
+        `sympy.stats` variable, which is drawn once for each copy.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> ct.Linear([1, 0, 1])
+    Linear(matrix=<3 array>)
+    """
+
+    matrix: Any
+    strength_name: ClassVar = "matrix"
+
+    def __post_init__(self) -> None:
+        is_factor = isinstance(self.matrix, sp.Expr) and not self.matrix.is_Matrix
+        self._set(matrix=(strength.checked if is_factor else inputs.operator)("matrix", self.matrix))
+
+    def split(self, p: Size) -> Split | None:
+        return None if isinstance(self.matrix, np.ndarray) else WHOLE
+
+    def _gain(self, frame: Frame) -> Array:
+        return _in_frame("matrix", self.matrix, frame)
+
+    def moments(self, channel: Channel) -> Channel:
+        return self.expansion(channel).averaged() if self.variables else super().moments(channel)
+
+    def expanded(self, entering: Expansion) -> Expansion:
+        return entering.scaled(self.variables, self.matrix) if self.variables else super().expanded(entering)
+
+    def pieces(self, frame: Frame) -> list[Piece] | None:
+        return None if self.variables else super().pieces(frame)
+
+    def sampler(self, source: Channel) -> Sampler:
+        if not self.variables:
+            return super().sampler(source)
+        factors = strength.sampler(self.matrix)
+        return lambda copies, rng: copies * factors((*copies.shape[:2], 1), rng)
+
     def definition(self) -> str:
         if not isinstance(self.matrix, np.ndarray):
-            return f"Multiply $x$ by ${latex(self.matrix)}$."
+            return f"Multiply $x$ by ${latex(self.matrix)}$.{strength.definition(self.matrix)}"
         return f"Multiply $x$ by a given {'diagonal ' * (self.matrix.ndim == 1)}matrix."
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Mirror(Linear):
-    """Reverse each image row of `width` coordinates; by default the whole vector."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Rearrangement(Augmentation):
+    """A fixed map that moves coordinates. Indexing gives its moments at no matrix product."""
 
-    matrix: Any = field(default=None, init=False, repr=False)
-    width: int | None = None
+    def _sources(self, p: int) -> Array:
+        """Where each coordinate comes from; −1 for one that becomes 0."""
+        raise NotImplementedError
 
-    def __post_init__(self) -> None:
-        self._set(width=None if self.width is None else inputs.whole("width", self.width))
-
-    def split(self, p: Any) -> None:
+    def split(self, p: Size) -> None:
         return None
 
-    def _gain(self, frame: Frame) -> Array:
-        width = self.width or frame.p
-        if frame.p % width:
-            raise InvalidInput(f"width = {width} does not divide p = {frame.p}")
-        op.require_dense(frame.p)
-        return frame.operator(np.eye(frame.p)[np.arange(frame.p).reshape(-1, width)[:, ::-1].ravel()])
+    def moments(self, channel: Channel) -> Channel:
+        if channel.frame.split or channel.frame.blocks:
+            raise NotInFrame
+        sources = self._sources(channel.frame.p)
+        kept = sources >= 0
+
+        def moved(noise: Array) -> Array:
+            return noise[sources] * kept if noise.ndim == 1 else noise[np.ix_(sources, sources)] * np.outer(kept, kept)
+
+        gain = op.dense(channel.gain)[sources] * kept[:, None]
+        return replace(channel, gain=gain, common=moved(channel.common), fresh=moved(channel.fresh), variants=())
+
+    def sampler(self, source: Channel) -> Sampler:
+        sources = self._sources(source.frame.p)
+        return lambda copies, rng: copies.take(sources, axis=-1) * (sources >= 0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mirror(Rearrangement):
+    """Reverse each image from left to right. For a random mirror, write `OneOf([Mirror(...), None])`.
+
+    Parameters
+    ----------
+    width : reverse each run of so many coordinates; by default the whole row.
+    shape : in place of `width`: (length,), (height, width) or (height, width, channels).
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> ct.Mirror(shape=(16, 16))
+    Mirror(shape=[16, 16])
+    """
+
+    width: int | None = None
+    shape: Any = None
+
+    def __post_init__(self) -> None:
+        if self.width is not None and self.shape is not None:
+            raise InvalidInput("give Mirror a width or a shape, not both")
+        if self.width is not None:
+            self._set(width=inputs.whole("width", self.width))
+        if self.shape is not None:
+            self._set(shape=checked_shape(self.shape))
+
+    def _sources(self, p: int) -> Array:
+        width = self.width or p
+        if p % width:
+            raise InvalidInput(f"width = {width} does not divide p = {p}")
+        image = numbered(self.shape or (p // width, width), p)
+        return np.flip(image, min(image.ndim - 1, 1)).ravel()
 
     def definition(self) -> str:
+        if self.shape:
+            return f"Reverse the {sides_latex(self.shape)} array from left to right."
         return "Reverse the order of the coordinates" + (f" in each run of {self.width}." if self.width else ".")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Band(Linear):
+class Band(FixedMap):
     """Zero band number `index` out of `bands` consecutive bands of coordinates."""
 
-    matrix: Any = field(default=None, init=False, repr=False)
-    index: int = 0
-    bands: int = 1
+    index: int
+    bands: int
 
-    def __post_init__(self) -> None:
-        pass
-
-    def split(self, p: Any) -> Split:
-        edges = [p * sp.Rational(j, self.bands) if isinstance(p, sp.Basic) else p * j // self.bands
-                 for j in range(self.bands + 1)]  # fmt: skip
-        shares = tuple((b - a) / p for a, b in zip(edges, edges[1:], strict=False))
-        return Split(tuple(f"band {j + 1}" for j in range(self.bands)), shares, shares)
+    def split(self, p: Size) -> Split:
+        return _into_bands(p, self.bands)
 
     def _gain(self, frame: Frame) -> Array:
         if frame.split:
@@ -101,18 +181,37 @@ class Band(Linear):
         return f"Set to zero band {self.index + 1} of {self.bands} equal bands of consecutive coordinates."
 
 
+@lru_cache(maxsize=16)
+def _into_bands(p: Size, bands: int) -> Split:
+    """Kept, since each of a Cutout's many bands asks for it."""
+    edges = [p * sp.Rational(j, bands) if isinstance(p, sp.Basic) else p * j // bands for j in range(bands + 1)]
+    shares = tuple((b - a) / p for a, b in zip(edges, edges[1:], strict=False))
+    return Split(tuple(f"band {j + 1}" for j in range(bands)), shares, shares)
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Moments(Augmentation):
-    """An augmentation with C = `shared`, D = `fresh` and A = `cross`, for the model's covariance.
+    """Any augmentation with the given second moments, on the model's covariance. It is simulated as Gaussian.
 
-    Each is a number or symbol (a multiple of I), a vector or a matrix. With `shares`, the coordinates
-    fall into consecutive sectors of those relative sizes, and each moment may list a value per sector.
+    Parameters
+    ----------
+    shared, fresh, cross : C = Cov[φ₁(x), φ₂(x)], D = Var φ(x) − C and A = Cov[φ(x), x]. Each is a number or a
+        symbol (a multiple of I), a vector (a diagonal) or a matrix.
+    shares : the relative sizes of consecutive sectors of the coordinates. Each moment may then list a value for
+        each sector.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> ct.Moments(shared=0.64, fresh=0.16, cross=0.8)  # those of Crop(0.2)
+    Moments(shared=0.64, fresh=0.16, cross=0.8)
     """
 
     shared: Any
     fresh: Any
     cross: Any
     shares: Any = None
+    shares_noise: ClassVar = True
 
     def __post_init__(self) -> None:
         if self.shares is None:
@@ -125,12 +224,12 @@ class Moments(Augmentation):
         self._set(shares=inputs.proportions("shares", self.shares))
         for name, low in (("shared", 0), ("fresh", 0), ("cross", -np.inf)):
             given = getattr(self, name)
-            values = tuple(given) if np.ndim(given) else (given,) * len(self.shares)
+            values = tuple(given) if inputs.is_list(given) else (given,) * len(self.shares)
             if len(values) != len(self.shares):
                 raise InvalidInput(f"{name} must have one value for each of the {len(self.shares)} shares")
             self._set(**{name: tuple(inputs.scalar(name, value, low) for value in values)})
 
-    def split(self, p: Any) -> Split | None:
+    def split(self, p: Size) -> Split | None:
         if self.shares:
             return Split(tuple(f"sector {j + 1}" for j in range(len(self.shares))), self.shares, self.shares)
         return None if any(isinstance(value, np.ndarray) for value in self._leaves()) else WHOLE
@@ -168,7 +267,7 @@ class Moments(Augmentation):
         return gaussian_sampler(self.moments(source))
 
     def definition(self) -> str:
-        def shown(letter: str, value: Any) -> str:
+        def shown(letter: str, value: object) -> str:
             if isinstance(value, np.ndarray):
                 return f"a given ${letter}$"
             if isinstance(value, tuple):
@@ -184,9 +283,14 @@ class Surrogate(Augmentation):
     """The Gaussian map with the moments that `original` has on features of the given distribution."""
 
     original: Augmentation
-    distribution: Any = "gaussian"
+    distribution: str | Empirical = "gaussian"
+    shares_noise: ClassVar = True
 
-    def split(self, p: Any) -> Split | None:
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return ()
+
+    def split(self, p: Size) -> Split | None:
         return self.original.split(p)
 
     def blocks(self, p: int) -> tuple[range, ...]:
@@ -204,6 +308,7 @@ class Surrogate(Augmentation):
 
 
 def gaussian_sampler(channel: Channel) -> Sampler:
+    """Draws Gaussian copies with the channel's moments."""
     gain, common, fresh = channel.gain, op.power(channel.common, 0.5), op.power(channel.fresh, 0.5)
 
     def draw(copies: Array, rng: Generator) -> Array:
@@ -221,7 +326,7 @@ def _scaling(factor: sp.Expr) -> Map:
     return Map(factor * X)
 
 
-def _in_frame(name: str, value: Any, frame: Frame) -> Array:
+def _in_frame(name: str, value: Array | inputs.Scalar, frame: Frame) -> Array:
     if isinstance(value, np.ndarray) and len(value) != frame.p:
         raise InvalidInput(f"{name} has size {len(value)}, but the model has p = {frame.p}")
     return frame.operator(value)

@@ -1,7 +1,7 @@
 """The paper's augmentations: noise, cropping, sign flipping and permutations."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,51 +15,79 @@ from ..basics.inputs import Array, Scalar
 from ..basics.tex import latex
 from ..basics.variables import Variable
 from ..errors import InvalidInput
-from .augmentation import Augmentation, Piece, Sampler, pieces_by_level
+from . import strength
+from .augmentation import Augmentation, Branches, OnWholeCoordinates, Piece, Sampler, Scalable, Size, pieces_by_level
 from .channel import WHOLE, Channel, Frame, NotInFrame, Split, first_share
 from .maps import Map, X
+from .strength import Expansion, FreshPart
 
 CONTRAST_SHARE = Own("gamma", positive=True)
 
 
-@dataclass(frozen=True, repr=False)
-class Noise(Augmentation):
-    """x + scale·ε, with ε standard normal."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Noise(Scalable):
+    """x + scale·ε, with ε standard normal.
+
+    Parameters
+    ----------
+    scale : the standard deviation. A number, a SymPy expression, or a `sympy.stats` variable, which is
+        drawn once for each copy.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> from sympy import stats
+    >>> ct.Noise(stats.Uniform("s", 0, 1))
+    Noise(scale=(s ~ Uniform(0, 1)))
+    """
 
     scale: Scalar
     notation: ClassVar = {"scale": "tau"}
+    strength_name: ClassVar = "scale"
 
     def __post_init__(self) -> None:
-        self._set(scale=inputs.scalar("scale", self.scale, 0))
+        self._set(scale=strength.checked("scale", self.scale, 0))
 
     def moments(self, channel: Channel) -> Channel:
-        return channel.then(channel.frame.operator(1), channel.frame.operator(self.scale**2))
+        one, variance = channel.frame.operator(1), channel.frame.operator(strength.mean(self.scale**2))
+        return channel.then(one, variance, gaussian=not self.variables)
 
-    def pieces(self, frame: Frame) -> list[Piece]:
-        return pieces_by_level(frame.operator(self.scale), _noise_map)
+    def expanded(self, entering: Expansion) -> Expansion:
+        if not self.variables:
+            return super().expanded(entering)
+        return entering.scaled(self.variables, sp.S.One, [FreshPart(self.scale**2, entering.channel.frame.operator(1))])
+
+    def pieces(self, frame: Frame) -> list[Piece] | None:
+        return None if self.variables else pieces_by_level(frame.operator(self.scale), _noise_map)
 
     def sampler(self, source: Channel) -> Sampler:
+        scales = strength.sampler(self.scale)
+
         def add_noise(copies: Array, rng: Generator) -> Array:
-            copies += rng.normal(0, self.scale, copies.shape)
+            copies += scales((*copies.shape[:2], 1), rng) * rng.standard_normal(copies.shape)
             return copies
 
         return add_noise
 
     def definition(self) -> str:
-        return rf"Add independent Gaussian noise of standard deviation ${latex(self.scale)}$ to each coordinate."
+        return (
+            f"Add independent Gaussian noise of standard deviation ${latex(self.scale)}$ to each coordinate."
+            + strength.definition(self.scale)
+        )
 
 
-@dataclass(frozen=True, repr=False)
-class _OnShare(Augmentation):
+@dataclass(frozen=True, eq=False, repr=False)
+class _OnShare(OnWholeCoordinates):
     """Acts on the coordinates in `always`, and on a `fraction` of the rest."""
 
     fraction: Scalar
     always: Any = ()
     notation: ClassVar = {"fraction": "r"}
+    strength_name: ClassVar = "fraction"
 
     def __post_init__(self) -> None:
-        always = inputs.indices("always", self.always) or ()
-        self._set(fraction=inputs.scalar("fraction", self.fraction, 0, 1), always=always)
+        always = () if self.always is None else inputs.indices("always", self.always) or ()
+        self._set(fraction=strength.checked("fraction", self.fraction, 0, 1), always=always)
 
     def _rest(self, p: int) -> tuple[Array, Array, int]:
         """The mask of `always`, the other coordinates, and how many of those it acts on."""
@@ -68,7 +96,7 @@ class _OnShare(Augmentation):
         return always, rest, inputs.count(self.fraction, len(rest))
 
     def rounding_total(self, p: int) -> int:
-        return max(p - len(self.always), 1)
+        return max(p - int(inputs.mask("always", self.always, p).sum()), 1) if self.always else p
 
     def _how_many(self) -> str:
         total = f"(p - {len(self.always)})" if self.always else "p"
@@ -81,15 +109,30 @@ class _OnShare(Augmentation):
         return channel.then(mean, fresh, gaussian=not variance.any())
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Crop(_OnShare):
     """Zero ⌈fraction·p⌉ coordinates, drawn anew for each copy, without rescaling.
 
-    With `always`, zero those coordinates in every copy, and a `fraction` of the rest.
+    Parameters
+    ----------
+    fraction : a number between 0 and 1, a SymPy expression, or a `sympy.stats` variable, which is drawn once
+        for each copy.
+    always : coordinates to zero in every copy, by number or as a Boolean mask. `fraction` is then a share of
+        the rest.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> ct.Crop(0.2, always=[0, 1])
+    Crop(fraction=0.2, always=[0, 1])
     """
 
-    def split(self, p: Any) -> Split | None:
+    def split(self, p: Size) -> Split | None:
         return None if self.always else WHOLE
+
+    def _continuous_branches(self, p: Size) -> Branches:
+        """The moments are polynomials in the share, so it is left unrounded."""
+        return Augmentation.branches(self, p)
 
     def zeroed(self, frame: Frame) -> Array:
         """The probability that each coordinate is zeroed."""
@@ -99,13 +142,27 @@ class Crop(_OnShare):
         return frame.operator(np.where(always, 1.0, count / max(len(rest), 1)))
 
     def moments(self, channel: Channel) -> Channel:
+        if self.variables:
+            return self.expansion(channel).averaged()
         zeroed = self.zeroed(channel.frame)
         return self._multiplied(channel, 1 - zeroed, zeroed * (1 - zeroed))
 
-    def pieces(self, frame: Frame) -> list[Piece]:
-        return pieces_by_level(self.zeroed(frame), _crop_map)
+    def expanded(self, entering: Expansion) -> Expansion:
+        if not self.variables:
+            return super().expanded(entering)
+        masked = self.at(0).expanded(entering) if self.always else entering
+        total = [FreshPart(masked.gain**2, masked.channel.shared), *masked.fresh]
+        share = self.fraction
+        added = [FreshPart(share * (1 - share) * part.factor, op.diagonal(part.matrix)) for part in total]
+        masked = replace(masked, channel=replace(masked.channel, gaussian=False))
+        return masked.scaled(self.variables, 1 - share, added)
+
+    def pieces(self, frame: Frame) -> list[Piece] | None:
+        return None if self.variables else pieces_by_level(self.zeroed(frame), _crop_map)
 
     def sampler(self, source: Channel) -> Sampler:
+        if self.variables:
+            return self._drawn_sampler(source)
         always, rest, count = self._rest(source.frame.p)
 
         def crop(copies: Array, rng: Generator) -> Array:
@@ -121,19 +178,30 @@ class Crop(_OnShare):
         given = f"{len(self.always)} given coordinates, and " if self.always else ""
         return (
             f"Set to zero {given}{self._how_many()} coordinates chosen uniformly at random for each copy, "
-            "without rescaling."
+            f"without rescaling.{strength.definition(self.fraction)}"
         )
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SignFlip(_OnShare):
     """Give the first ⌈fraction·p⌉ coordinates independent random signs.
 
-    With `always`, do so to those coordinates, and to the first `fraction` of the rest.
+    Parameters
+    ----------
+    fraction : a number between 0 and 1, a SymPy expression, or a `sympy.stats` variable, which is drawn once
+        for each copy.
+    always : further coordinates to treat so, by number or as a Boolean mask. `fraction` is then a share of
+        the rest.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> ct.SignFlip(0.2)
+    SignFlip(fraction=0.2)
     """
 
-    def split(self, p: Any) -> Split | None:
-        return None if self.always else first_share(self.fraction, p)
+    def split(self, p: Size) -> Split | None:
+        return None if self.always or self.variables else first_share(self.fraction, p)
 
     def flipped(self, frame: Frame) -> Array:
         """1 on the flipped coordinates, and 0 elsewhere."""
@@ -144,14 +212,20 @@ class SignFlip(_OnShare):
         return frame.operator(flipped.astype(float))
 
     def moments(self, channel: Channel) -> Channel:
+        if self.variables:
+            return self._averaged_over_branches(channel)
         flipped = self.flipped(channel.frame)
         return self._multiplied(channel, 1 - flipped, flipped)
 
-    def pieces(self, frame: Frame) -> list[Piece]:
+    def pieces(self, frame: Frame) -> list[Piece] | None:
+        if self.variables:
+            return None
         flipped = self.flipped(frame) != 0
         return [Piece(flipped, _FLIP, {}), Piece(~flipped, Map(), {})]
 
     def sampler(self, source: Channel) -> Sampler:
+        if self.variables:
+            return self._drawn_sampler(source)
         flipped = self.flipped(source.frame).astype(bool)
 
         def flip(copies: Array, rng: Generator) -> Array:
@@ -164,29 +238,43 @@ class SignFlip(_OnShare):
         given = f"{len(self.always)} given coordinates, and " if self.always else ""
         return (
             f"Multiply {given}the first {self._how_many()} {'other ' * bool(self.always)}coordinates "
-            "by independent, uniformly random signs."
+            f"by independent, uniformly random signs.{strength.definition(self.fraction)}"
         )
 
 
-@dataclass(frozen=True, repr=False)
-class Permutation(Augmentation):
+@dataclass(frozen=True, eq=False, repr=False)
+class Permutation(OnWholeCoordinates):
     """Permute the first ⌈fraction·g⌉ coordinates in each group of g consecutive ones.
 
-    `groups` is the number of equal groups, or a list of their sizes.
+    Parameters
+    ----------
+    groups : the number of equal groups, or a list of their sizes.
+    fraction : a number between 0 and 1, a SymPy expression, or a `sympy.stats` variable, which is drawn once
+        for each copy and serves all its groups.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> ct.Permutation(groups=50, fraction=0.8)
+    Permutation(groups=50, fraction=0.8)
     """
 
     groups: Any
     fraction: Scalar = 1.0
+    strength_name: ClassVar = "fraction"
 
     def __post_init__(self) -> None:
-        groups = self.groups
-        if np.ndim(groups):
-            groups = tuple(inputs.whole("groups", size) for size in groups)
-        elif not inputs.is_symbolic(groups):
-            groups = inputs.whole("groups", groups)
-        self._set(groups=groups, fraction=inputs.scalar("fraction", self.fraction, 0, 1))
+        if inputs.is_list(self.groups):
+            self._set(groups=tuple(inputs.whole("groups", size) for size in self.groups))
+        else:
+            clean = inputs.scalar if inputs.is_symbolic(self.groups) else inputs.whole
+            self._set(groups=clean("groups", self.groups))
+        self._set(fraction=strength.checked("fraction", self.fraction, 0, 1))
 
-    def _sizes(self, p: Any) -> list[tuple[Any, Any]]:
+    def _totals(self, p: int) -> Iterable[int]:
+        return {size for size, _ in self._sizes(p)}
+
+    def _sizes(self, p: Size) -> list[tuple[Size, Size]]:
         """Each group size, with the number of consecutive groups that have it."""
         symbolic = isinstance(p, sp.Basic)
         if isinstance(self.groups, tuple):
@@ -197,25 +285,31 @@ class Permutation(Augmentation):
             raise InvalidInput(f"groups = {self.groups} does not divide p = {p}; list the groups' sizes")
         return [(p / self.groups if symbolic else p // self.groups, self.groups)]
 
-    def split(self, p: Any) -> Split:
+    def split(self, p: Size) -> Split | None:
+        if self.variables:
+            return None
         names = ("the contrasts among the permuted coordinates", "the group means and unpermuted coordinates")
         if isinstance(p, sp.Basic):
-            share: Any = CONTRAST_SHARE
+            share: Scalar = CONTRAST_SHARE
         else:
             sizes = self._sizes(p)
             share = sum(times * max(inputs.count(self.fraction, g) - 1, 0) for g, times in sizes) / p
         return Split(names, (share, 1 - share), (0, 1), rotated=True, owner=(self.groups, self.fraction))
 
     def rounding_total(self, p: int) -> int:
-        return int(max(size for size, _ in self._sizes(p)))
+        return max(self._totals(p))
 
     def blocks(self, p: int) -> tuple[range, ...]:
+        if self.variables:
+            return ()
         sizes = [size for size, times in self._sizes(p) for _ in range(times)]
         starts = np.cumsum([0, *sizes[:-1]]).tolist()
         runs = (range(a, a + inputs.whole_count(self.fraction, g)) for a, g in zip(starts, sizes, strict=True))
         return tuple(run for run in runs if len(run) > 1)
 
     def moments(self, channel: Channel) -> Channel:
+        if self.variables:
+            return self._averaged_over_branches(channel)
         frame, total = channel.frame, channel.total
         if frame.split:
             contrasts = frame.by_sector([1, 0])
@@ -241,6 +335,8 @@ class Permutation(Augmentation):
         return mean, fresh
 
     def sampler(self, source: Channel) -> Sampler:
+        if self.variables:
+            return self._drawn_sampler(source)
         blocks = self.blocks(source.frame.p)
 
         def permute(copies: Array, rng: Generator) -> Array:
@@ -256,7 +352,7 @@ class Permutation(Augmentation):
         return (
             rf"Split the coordinates into {groups} groups, and in each group of size $d$ permute the first "
             rf"$\lceil {latex(sp.UnevaluatedExpr(self.fraction))} \, d \rceil$ uniformly at random."
-        )
+        ) + strength.definition(self.fraction)
 
 
 def _with_variable(variable: Variable, combine: Callable[[sp.Expr], sp.Expr]) -> Map:

@@ -3,7 +3,6 @@
 import difflib
 import math
 import numbers
-import weakref
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -19,9 +18,6 @@ Scalar = Any  # a float, or a SymPy expression in the user's symbols
 MAX_DENSE = 5000
 MAX_COORDINATES = 10**7
 
-# A sweep rebuilds its model at every point, and must not factorise the same matrix each time.
-_known_semidefinite: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
-
 
 class NotInFrame(Exception):
     """The moments cannot be written in the basis tried; the caller tries a more general one."""
@@ -29,6 +25,12 @@ class NotInFrame(Exception):
 
 class Unrounded(float):
     """A share, or a number of originals, that is treated as continuous so that it can be differentiated."""
+
+
+class Mask(tuple[int, ...]):
+    """The coordinates that a Boolean mask marks. It remembers its length, which must be the model's p."""
+
+    length: int
 
 
 def is_symbolic(value: Any) -> bool:
@@ -54,7 +56,18 @@ def real(name: str, value: Any, low: float = -math.inf, high: float = math.inf) 
 
 def scalar(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Scalar:
     """A number in range, or an expression that is checked once its symbols have values."""
-    return value if is_symbolic(value) and not value.is_Matrix else real(name, value, low, high)
+    if not (is_symbolic(value) and isinstance(value, sp.Expr)) or value.is_Matrix:
+        return real(name, value, low, high)
+    if any(hasattr(symbol, "pspace") for symbol in value.free_symbols):
+        raise InvalidInput(f"{name} cannot be random; only the strength of a built-in augmentation can be drawn")
+    return value
+
+
+def positive(name: str, value: Any) -> Scalar:
+    """A `scalar` above 0."""
+    if (clean := scalar(name, value, 0)) == 0:
+        raise InvalidInput(f"{name} must be above 0")
+    return clean
 
 
 def whole(name: str, value: Any, low: int = 1) -> int:
@@ -146,8 +159,6 @@ def operator(name: str, value: Any, size: int | None = None) -> Any:
 
 def semidefinite(name: str, value: Any, size: int | None = None) -> Any:
     """An `operator` that is symmetric and positive semi-definite."""
-    if _known_semidefinite.get(id(value)) is value and value is not None and size in (None, len(value)):
-        return value
     clean = operator(name, value, size)
     if not isinstance(clean, np.ndarray):
         return scalar(name, clean, 0)
@@ -159,18 +170,23 @@ def semidefinite(name: str, value: Any, size: int | None = None) -> Any:
     rounding = 1e-6 if getattr(value, "dtype", None) == np.float32 else 1e-10
     if np.abs(clean - clean.T).max() > rounding * largest:
         raise InvalidInput(f"{name} must be symmetric")
-    clean = frozen((clean + clean.T) / 2)
+    if (clean != clean.T).any():
+        clean = frozen((clean + clean.T) / 2)
     try:
         np.linalg.cholesky(clean + rounding * np.trace(np.abs(clean)) * np.eye(len(clean)))
     except np.linalg.LinAlgError:
         lowest = np.linalg.eigvalsh(clean)[0]
         raise InvalidInput(f"{name} must be positive semi-definite, but has the eigenvalue {lowest:.3g}") from None
-    _known_semidefinite[id(clean)] = clean
     return clean
 
 
+def is_list(value: Any) -> bool:
+    """Whether it lists values, which may differ in shape."""
+    return isinstance(value, list | tuple | range) or bool(getattr(value, "ndim", 0))
+
+
 def proportions(name: str, values: Any) -> tuple[Scalar, ...]:
-    if np.ndim(values) != 1:
+    if not is_list(values):
         raise InvalidInput(f"{name} must be a list of numbers that sum to 1")
     clean = tuple(scalar(name, value, 0, 1) for value in values)
     total = sum(clean)
@@ -181,18 +197,31 @@ def proportions(name: str, values: Any) -> tuple[Scalar, ...]:
 
 def indices(name: str, value: Any) -> tuple[int, ...]:
     """Coordinates, given by number or as a Boolean mask."""
-    raw = np.atleast_1d(np.asarray(sorted(value) if isinstance(value, set | frozenset) else value))
+    if isinstance(value, Mask):
+        return value
+    try:
+        raw = np.atleast_1d(np.asarray(sorted(value) if isinstance(value, set | frozenset) else value))
+    except (TypeError, ValueError):
+        raw = np.array([None])
     if raw.dtype == bool:
-        raw = np.flatnonzero(raw)
-    if raw.ndim != 1 or (raw.size and (raw.dtype.kind not in "iuf" or (raw != np.round(raw)).any())):
+        marked = Mask(np.flatnonzero(raw).tolist())
+        marked.length = raw.size
+        return marked
+    if raw.ndim != 1 or (
+        raw.size and (raw.dtype.kind not in "iuf" or not (np.isfinite(raw) & (raw == raw.round())).all())
+    ):
         raise InvalidInput(f"{name} must list coordinates by number, or be a Boolean mask")
-    if len(raw) > 2 and set(raw.tolist()) == {0, 1}:
-        raise InvalidInput(f"{name} looks like a 0/1 mask; pass it as Booleans, or list the coordinates")
-    return tuple(np.unique(raw).astype(int).tolist())
+    distinct = np.unique(raw)
+    if len(distinct) < len(raw) and np.abs(distinct).max() <= 1:
+        raise InvalidInput(f"{name} looks like a 0/1 mask; pass it as Booleans, or list each coordinate once")
+    return tuple(map(int, distinct))
 
 
 def mask(name: str, coordinates: tuple[int, ...], p: int) -> Array:
-    if coordinates and not -p <= coordinates[0] <= coordinates[-1] < p:
+    """Those coordinates, as p Booleans."""
+    if isinstance(coordinates, Mask) and coordinates.length != p:
+        raise InvalidInput(f"{name} is a mask of length {coordinates.length}, but the model has p = {p}")
+    if coordinates and not -p <= min(coordinates) <= max(coordinates) < p:
         raise InvalidInput(f"{name} names a coordinate outside the p = {p} features")
     chosen = np.zeros(p, dtype=bool)
     chosen[list(coordinates)] = True

@@ -1,7 +1,7 @@
 """The model: sizes, data, augmentation, loss and penalty."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -9,58 +9,79 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ..augmentations.augmentation import Augmentation, as_augmentation, describe
-from ..augmentations.combine import Each, OneOf
+from ..augmentations.augmentation import Augmentation, Identity
+from ..augmentations.combine import Each, OneOf, cycle
 from ..augmentations.linear import Surrogate
+from ..augmentations.mixup import Mixup
 from ..basics import inputs
 from ..basics import operators as op
-from ..basics.frozen import Frozen
-from ..basics.functions import Own
+from ..basics.frozen import describe, mapped, symbols_in
 from ..basics.inputs import Array, Scalar
-from ..basics.laws import DISTRIBUTIONS, Dependence, Empirical, draw_beta
+from ..basics.laws import Dependence, Empirical, draw_beta
 from ..basics.substitution import substitute
-from ..errors import InvalidInput, NotCovered, TooLarge
+from ..errors import InvalidInput, NotCovered
 from . import losses
+from .arguments import Values as Values
+from .arguments import checked, names_its_arguments, require_known
+from .fitted import fitted_arguments
+from .labels import latent_means
+from .mixture import Cluster, Mixture, operator_sum
 
-MAX_COPIES = 10**12
-
-
-class Values(Frozen):
-    """Read-only values of the user's symbols, by name."""
-
-    def __init__(self, given: Mapping[Any, Any]) -> None:
-        if not isinstance(given, Mapping):
-            raise InvalidInput("values must be a dictionary from symbols to numbers")
-        named = {str(getattr(symbol, "name", symbol)): value for symbol, value in given.items()}
-        super().__init__(
-            {x: (inputs.array if np.ndim(v) else inputs.real)(f"values[{x}]", v) for x, v in named.items()}
-        )
-
-    def __getitem__(self, symbol: Any) -> Any:
-        return super().__getitem__(getattr(symbol, "name", symbol))
-
-    def __repr__(self) -> str:
-        return "{" + ", ".join(f"{name}: {describe(value)}" for name, value in self.items()) + "}"
+_MAY_BE_SYMBOLIC = (
+    "lam", "signal", "l1", "label_noise", "offset", "loss", "labels", "augmentation", "test_augmentation",
+    "covariance", "test_covariance", "penalty", "terms", "mixture", "class_weights",
+)  # fmt: skip
+_NO_DATA = {"data": None, "data_labels": None, "classes": None}
 
 
-class _NamesItsArguments(type):
-    def __call__(cls, *positional: Any, **given: Any) -> Any:
-        if positional:
-            raise InvalidInput("Model takes its arguments by name: Model(m=200, p=500, ...)")
-        _require_fields(cls, given)
-        if missing := [name for name in ("m", "p") if name not in given]:
-            raise InvalidInput(f"Model needs {' and '.join(missing)}")
-        return super().__call__(**given)
-
-
-def _require_fields(cls: Any, given: Mapping[str, Any]) -> None:
-    for name in given.keys() - cls.__dataclass_fields__.keys():
-        raise InvalidInput(f"Model has no argument {name!r}; {inputs.suggestion(name, cls.__dataclass_fields__)}")
-
-
+@names_its_arguments
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Model(metaclass=_NamesItsArguments):
-    """m blocks of k rows in p dimensions, and the classifier fitted to them. See docs/reference.md."""
+class Model:
+    """m blocks of k rows in p dimensions, and the linear classifier that is fitted to them.
+
+    The classifier minimises Σ ω·loss(y·(rowᵀβ/√p + intercept)) + (lam/2)·‖β‖² + l1·‖β‖₁ + ½·βᵀ·penalty·β.
+    A model is immutable. Any real parameter may be a SymPy expression, whose symbols get numbers from `values`.
+    A covariance is a number (a multiple of I), a vector (a diagonal) or a matrix.
+
+    Parameters
+    ----------
+    m, p : the numbers of originals and of features.
+    k : the copies of each original: a number, `math.inf` with `average_copies`, or a dictionary by label.
+    lam, l1, penalty : the ridge, the lasso, and the matrix of a further quadratic penalty.
+    signal : the variance of the latent xᵀβ*/√p; 1 by default.
+    beta : β* as a vector, or a law such as `Sparse`; by default it is constant.
+    augmentation : what makes each copy, such as `Crop(0.2)`.
+    covariance, test_covariance : of a training row and of a test row; I by default. With a mixture,
+        `test_covariance` replaces that of every cluster.
+    average_copies : average the loss over an original's copies, in place of summing it.
+    keep_original : train on the original too, beside its k copies.
+    row_covariance : the k×k covariance between the rows of a block, each of which then has its own label.
+    terms : the same as a sum of pairs (row covariance, feature covariance).
+    label_mix : the matrix, or the one row, that takes the latents of those rows to the latents of their labels.
+    weights : ω, for each row of a block, each block, or each observation.
+    loss : "logistic", "hinge", "squared_hinge", "squared", "exponential", or a SymPy function of the margin.
+    labels : P(y = +1) as a function of latent + offset: "logistic", "probit", "sign", or a SymPy function.
+    label_noise : the probability that a label is flipped.
+    offset : added to the latent, which makes the classes unequal.
+    intercept : fit an unpenalised intercept.
+    mixture : a `Mixture`, in place of labels from a latent.
+    class_weights : a dictionary by label, or "balanced" for 1/(2·P(label)).
+    test_augmentation, test_copies : average the test score over so many augmented copies of the test row.
+    distribution : of the features in simulation: "gaussian", "uniform", "gamma", "exponential" or "t3".
+    dependence : between successive originals: `Uncorrelated`, `MovingAverage` or `Autoregressive`.
+    values : a dictionary from your symbols, or their names, to numbers.
+
+    Attributes
+    ----------
+    data, data_labels, classes : set by `from_data`: the rows, their labels as ±1, and your names for −1 and +1.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> model = ct.Model(m=200, p=500, k=30, lam=0.01, augmentation=ct.Crop(0.2))
+    >>> model.replace(k={1: 8, -1: 1}, offset=-1.5)
+    Model(m=200, p=500, k={1: 8, -1: 1}, lam=0.01, augmentation=Crop(fraction=0.2), offset=-1.5)
+    """
 
     m: int
     p: int
@@ -80,124 +101,185 @@ class Model(metaclass=_NamesItsArguments):
     loss: Any = "logistic"
     labels: Any = "logistic"
     label_noise: Scalar = 0.0
+    offset: Scalar = 0.0
+    intercept: bool = False
+    mixture: Mixture | None = None
+    class_weights: Any = None
+    test_augmentation: Augmentation | None = None
+    test_copies: int = 1
     l1: Scalar = 0.0
     penalty: Any = None
     distribution: str = "gaussian"
     dependence: Dependence | None = None
-    data: Any = None
-    values: Mapping[Any, Any] = field(default_factory=dict)
+    values: Mapping[Any, Any] = Values({})
+    data: Array | None = field(default=None, init=False)
+    data_labels: Array | None = field(default=None, init=False)
+    classes: tuple[Hashable, Hashable] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
-        m = self.m if isinstance(self.m, inputs.Unrounded) else inputs.whole("m", self.m)
-        self._set(m=m, p=inputs.whole("p", self.p), values=Values(self.values))
-        self._clean_objective()
-        self._clean_features()
-        self._clean_block()
+        self._fill(_NO_DATA | vars(self), _ARGUMENTS)
+
+    def _fill(self, arguments: Mapping[str, object], changed: Mapping[str, object]) -> "Model":
+        vars(self).update(checked(arguments, changed))
         if self.weights is not None:
-            self._set(weights=inputs.array("weights", self.weights))
             _ = self.row_weights
+        return self
 
-    def _set(self, **values: Any) -> None:
-        for name, value in values.items():
-            object.__setattr__(self, name, value)
+    @classmethod
+    def from_data(cls, data: Any, labels: Any = None, **arguments: Any) -> "Model":
+        """The model with the moments of your own rows. `simulate` draws from them, and tests on those left over.
 
-    def _clean_objective(self) -> None:
-        self._set(
-            lam=inputs.scalar("lam", self.lam, 0),
-            l1=inputs.scalar("l1", self.l1, 0),
-            label_noise=inputs.scalar("label_noise", self.label_noise, 0, 1),
-            loss=losses.function_of_one_variable("loss", self.loss, losses.LOSSES, self.values),
-            labels=losses.function_of_one_variable("labels", self.labels, losses.LINKS, self.values),
-        )
-        if self.loss not in losses.LOSSES.values() and not losses.has_parameters(self.loss):
-            losses.convex_loss(self.loss)
-        if self.labels not in losses.LINKS.values() and not losses.has_parameters(self.labels):
-            losses.probability_link(self.labels)
+        Parameters
+        ----------
+        data : an array, a list or a DataFrame with one row, or one image, for each observation.
+        labels : one of two values for each row; the larger, or the later in the alphabet, counts as +1. Each
+            class becomes a cluster of a `Mixture`, and `k` and `class_weights` may use your values as keys.
+            Without them the labels come from a latent, whose link this argument may name.
+        **arguments : the other arguments of `Model`. `m` is the number of rows by default.
 
-    def _clean_features(self) -> None:
-        for name in ("covariance", "test_covariance", "penalty"):
-            if getattr(self, name) is not None:
-                self._set(**{name: inputs.semidefinite(name, getattr(self, name), self.p)})
-        self._set(distribution=inputs.choice("distribution", self.distribution, DISTRIBUTIONS))
-        if not isinstance(self.dependence, Dependence | None):
-            raise InvalidInput("dependence must be Uncorrelated(...), MovingAverage(...) or Autoregressive(...)")
-        if self.signal is not None:
-            self._set(signal=inputs.scalar("signal", self.signal, 0))
-        if self.beta is not None and not callable(self.beta):
-            if self.signal is not None:
-                raise InvalidInput("give signal or a vector beta, not both: beta already fixes the signal")
-            self._set(beta=inputs.vector("beta", self.beta, self.p))
-        if self.data is not None:
-            self._set(data=inputs.array("data", self.data))
-            if self.data.ndim != 2 or self.data.shape[1] != self.p:
-                raise InvalidInput(f"data must have p = {self.p} columns, not the shape {self.data.shape}")
-            if self.dependence or self.distribution != "gaussian" or self.terms or self.row_covariance is not None:
-                raise InvalidInput("data fixes the rows, so distribution, dependence and row_covariance do not apply")
+        Returns
+        -------
+        The model. Its rows are centred, unless they have labels and no intercept is fitted.
 
-    def _clean_block(self) -> None:
-        infinite = isinstance(self.k, float | np.floating | sp.Number) and self.k == math.inf
-        self._set(
-            k=math.inf if infinite else inputs.whole("k", self.k),
-            average_copies=inputs.flag("average_copies", self.average_copies),
-            keep_original=inputs.flag("keep_original", self.keep_original),
-        )
-        if infinite and not self.average_copies:
-            raise InvalidInput("k = inf needs average_copies=True, or the summed loss swamps any penalty")
-        if not infinite and self.k > MAX_COPIES:
-            raise TooLarge(f"k stops at {MAX_COPIES:.0e}; use k=math.inf with average_copies=True")
-        if self.augmentation is not None:
-            augmentation = as_augmentation("augmentation", self.augmentation)
-            cycle = math.lcm(*(len(a.members) for a in augmentation.parts() if isinstance(a, Each)))
-            self._set(k=cycle if self.k == 1 else self.k)
-            if not infinite and self.k % cycle:
-                raise InvalidInput(f"k = {self.k} must be a multiple of the {cycle} members of Each")
-        if self.row_covariance is not None or self.terms is not None:
-            self._clean_own_labels()
-        elif self.label_mix is not None:
-            raise InvalidInput("label_mix needs row_covariance or terms: copies keep their original's label")
+        Examples
+        --------
+        >>> import cgmt_theory as ct
+        >>> rows = [[1, 2], [2, 0], [5, 1], [4, 3], [0, 0]]
+        >>> model = ct.Model.from_data(rows, ["no", "no", "yes", "yes", "no"], lam=1, intercept=True)
+        >>> model.positive_share
+        0.4
+        """
+        if fixed := sorted({"p", "covariance", "mixture"} & set(arguments)):
+            raise InvalidInput(f"from_data takes {' and '.join(fixed)} from the data")
+        require_known(arguments, _ARGUMENTS)
+        if isinstance(labels, str | sp.Expr) or callable(labels):
+            arguments["labels"], labels = labels, None
+        fitted = fitted_arguments(data, labels, inputs.flag("intercept", arguments.get("intercept", False)))
+        given = _ARGUMENTS | _NO_DATA | {"m": len(data)} | arguments | fitted
+        return object.__new__(cls)._fill(given, _ARGUMENTS)
 
-    def _clean_own_labels(self) -> None:
-        if self.augmentation is not None or self.keep_original or self.k == math.inf:
-            raise NotCovered(
-                "rows with their own labels (row_covariance, terms) cannot be augmented too; "
-                "describe the whole block with terms and label_mix"
-            )
-        if self.terms is None:
-            self._set(row_covariance=self._row_matrix("row_covariance", self.row_covariance))
-        elif self.row_covariance is not None or self.covariance is not None:
-            raise InvalidInput("terms replaces row_covariance and covariance; give one or the other")
-        elif not self.terms or not all(isinstance(t, tuple | list) and len(t) == 2 for t in self.terms):
-            raise InvalidInput("terms must be a list of pairs (row covariance, feature covariance)")
-        else:
-            self._set(terms=tuple(
-                (self._row_matrix(f"terms[{j}][0]", rows), inputs.semidefinite(f"terms[{j}][1]", features, self.p))
-                for j, (rows, features) in enumerate(self.terms)
-            ))  # fmt: skip
-        if self.label_mix is not None:
-            mix = np.atleast_2d(inputs.array("label_mix", self.label_mix))
-            if mix.shape not in ((1, self.k), (self.k, self.k)):
-                raise InvalidInput(f"label_mix must have length k = {self.k} or be k×k, not {mix.shape}")
-            self._set(label_mix=mix)
+    def replace(self, **changes: Any) -> "Model":
+        """A copy with the given arguments changed. `data=None` forgets the rows and keeps their moments.
 
-    def _row_matrix(self, name: str, value: Any) -> Array:
-        if self.k == 1 and np.ndim(value):
-            self._set(k=len(value))
-        clean = inputs.semidefinite(name, value, self.k)
-        if inputs.is_symbolic(clean):
-            raise InvalidInput(f"{name} must hold numbers, not symbols")
-        return inputs.frozen(op.dense(clean if np.ndim(clean) else np.full(self.k, clean)))
+        Examples
+        --------
+        >>> import cgmt_theory as ct
+        >>> ct.Model(m=200, p=500).replace(lam=0.1)
+        Model(m=200, p=500, lam=0.1)
+        """
+        current = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        if "data" in changes and changes["data"] is None:
+            current |= _NO_DATA
+            del changes["data"]
+        require_known(changes, _ARGUMENTS)
+        changes = {name: value for name, value in changes.items() if value is not current[name]}
+        if current["data"] is not None:
+            fixed = ["p", "covariance", "mixture"] + ["intercept"] * (self.data_labels is not None)
+            if stale := [
+                name for name in fixed if name in changes and not np.array_equal(changes[name], current[name])
+            ]:
+                raise InvalidInput(
+                    f"the rows of this model were fitted for its {stale[0]}; call from_data again, "
+                    "or pass data=None to keep only their moments"
+                )
+        return object.__new__(type(self))._fill(current | changes, changes)
+
+    __replace__ = replace
 
     @property
     def kappa(self) -> float:
+        """p/m."""
         return self.p / self.m
 
     @property
-    def rows(self) -> Any:
-        """The number of rows in a block."""
-        return self.k + self.keep_original
+    def asymmetric(self) -> bool:
+        """Whether anything treats the two classes differently, or may."""
+        by_class = self.mixture is not None or self.class_weights is not None or isinstance(self.k, Mapping)
+        return bool(self.intercept or self.offset != 0 or by_class)
+
+    @cached_property
+    def clusters(self) -> tuple[Cluster, ...]:
+        """The mixture's clusters, followed by their mislabelled parts; none for labels from a latent."""
+        clean = self.mixture.clusters if self.mixture else ()
+        if not self.label_noise:
+            return clean
+        parts = ((1, 1 - self.label_noise), (-1, self.label_noise))
+        return tuple(
+            replace(cluster, label=sign * cluster.label, probability=chance * cluster.probability)
+            for sign, chance in parts
+            for cluster in clean
+        )
+
+    @cached_property
+    def positive_share(self) -> float:
+        """P(y = +1) in the population."""
+        model = self.bound
+        if model.mixture:
+            return sum(cluster.probability for cluster in model.clusters if cluster.label == 1)
+        if not model.offset and model.labels in losses.LINKS.values():
+            return 0.5
+        variances, counts = np.unique(model._latent_variances(), return_counts=True)
+        shares = [latent_means(lambda z, chance: chance[None], model.link, model.offset, x)[0] for x in variances**0.5]
+        return float(np.average(shares, weights=counts))
+
+    def _latent_variances(self) -> Array:
+        """Of the latent behind each label of a block."""
+        direction = self.beta_direction()
+
+        def along(covariance: Array | float) -> float:
+            if direction is None:
+                return float(np.sum(covariance)) / len(np.atleast_1d(covariance))
+            return float(direction @ op.apply(np.atleast_1d(covariance), direction)) / self.p
+
+        terms = self.own_labels or [(np.ones((1, 1)), self.feature_covariance)]
+        latents = op.add(*(rows * along(features) for rows, features in terms))
+        if self.label_mix is not None:
+            latents = self.label_mix @ latents @ self.label_mix.T
+        return np.maximum(latents.diagonal(), 0) * self.beta_scale(along(self.feature_covariance)) ** 2
+
+    @cached_property
+    def reference_error(self) -> float:
+        """For a mixture, what `excess_error` is measured from: its `reference_error` on the test rows."""
+        model = self.bound
+        if (mixture := model.mixture) is None:
+            raise InvalidInput("reference_error needs a mixture; with a latent, the reference is the rule of β*")
+        if model.test_covariance is not None:
+            covariances = (model.test_covariance,) * len(mixture.labels)
+            mixture = Mixture(mixture.means, mixture.labels, mixture.probabilities, covariances)
+        return mixture.reference_error(model.p, model.label_noise)
+
+    def copies(self, label: int) -> Any:
+        """The k of an original with the label 1 or −1."""
+        return self.k[label] if isinstance(self.k, Mapping) else self.k
 
     @property
-    def own_labels(self) -> list[tuple[Array, Any]]:
+    def mean_copies(self) -> Any:
+        """The mean of k in the population: a whole number or infinity, unless k is by class."""
+        if not isinstance(self.k, Mapping):
+            return self.k
+        return self.positive_share * self.k[1] + (1 - self.positive_share) * self.k[-1]
+
+    @property
+    def rows(self) -> Any:
+        """The mean number of rows in a block."""
+        return self.mean_copies + self.keep_original
+
+    def class_weight(self, label: int) -> Scalar:
+        """The factor on the loss of a row with the label 1 or −1."""
+        weight = 1.0
+        if isinstance(self.class_weights, Mapping):
+            weight = self.class_weights[label]
+        elif self.class_weights:
+            share = self.positive_share if label == 1 else 1 - self.positive_share
+            if share < 1e-12:
+                raise InvalidInput(f"the label {label} all but never occurs, so no class_weights can balance it")
+            weight = 1 / (2 * share)
+        if self.average_copies and isinstance(self.k, Mapping):
+            weight *= self.mean_copies / self.copies(label)
+        return weight
+
+    @property
+    def own_labels(self) -> list[tuple[Array, Array | Scalar]]:
         """The (row covariance, feature covariance) terms, if each row has its own label."""
         if self.row_covariance is not None:
             return [(self.row_covariance, self.feature_covariance)]
@@ -205,16 +287,15 @@ class Model(metaclass=_NamesItsArguments):
 
     @property
     def feature_covariance(self) -> Any:
-        """Σ_o; for `terms`, the covariance of an average row."""
+        """Σ_o; for `terms` or a mixture, the covariance of an average row or cluster."""
+        if self.mixture:
+            return self.mixture.pooled_covariance
         if self.terms is None:
             return 1.0 if self.covariance is None else self.covariance
-        parts = [features * rows.diagonal().mean() for rows, features in self.terms]
-        if not any(isinstance(part, np.ndarray) for part in parts):
-            return sum(parts)
-        return op.add(*(part if np.ndim(part) else np.full(self.p, part) for part in parts))
+        return operator_sum([features * rows.diagonal().mean() for rows, features in self.terms])
 
     @property
-    def feature_law(self) -> Any:
+    def feature_law(self) -> str | Empirical:
         """The name of a coordinate's distribution, which a non-Gaussian series lacks, or the data's own law."""
         if self.data is not None:
             return Empirical(self.data)
@@ -222,16 +303,16 @@ class Model(metaclass=_NamesItsArguments):
 
     @property
     def link(self) -> sp.Expr:
-        """P(y = +1 | latent), with the label noise."""
+        """P(y = +1) as a function of latent + offset, with the label noise."""
         if not self.label_noise:
             return self.labels
-        noise = self.label_noise if inputs.is_symbolic(self.label_noise) else sp.Rational(repr(self.label_noise))
+        noise = self.label_noise if inputs.is_symbolic(self.label_noise) else sp.Rational(repr(float(self.label_noise)))
         return noise + (1 - 2 * noise) * self.labels
 
     @property
     def penalty_scale(self) -> float:
         """What multiplies every penalty: averaging the loss over copies is the same as this."""
-        return self.k if self.average_copies else 1
+        return self.mean_copies if self.average_copies else 1
 
     @cached_property
     def row_weights(self) -> Array:
@@ -255,6 +336,7 @@ class Model(metaclass=_NamesItsArguments):
 
     @property
     def weights_differ_within_blocks(self) -> bool:
+        """Whether `weights` tells the rows of a block apart."""
         return self.weights is not None and self.row_weights.shape[1] > 1
 
     def beta_direction(self) -> Array | None:
@@ -272,63 +354,61 @@ class Model(metaclass=_NamesItsArguments):
 
     @property
     def free_symbols(self) -> set[sp.Symbol]:
-        parts = (getattr(self, name) for name in _MAY_BE_SYMBOLIC)
-        found = (part.free_symbols for part in parts if isinstance(part, sp.Basic | Augmentation))
-        return {symbol for symbols in found for symbol in symbols if not isinstance(symbol, Own)}
+        """The user's symbols in it, with or without values."""
+        return set().union(*self._symbols.values())
 
     @cached_property
+    def _symbols(self) -> dict[str, set[sp.Symbol]]:
+        """By the arguments that hold any."""
+        return {name: found for name in _MAY_BE_SYMBOLIC if (found := symbols_in(getattr(self, name)))}
+
+    @property
     def bound(self) -> "Model":
         """The model with numbers in place of all its symbols."""
-        symbols = self.free_symbols
-        if not symbols:
-            return self
-        if missing := sorted({symbol.name for symbol in symbols} - set(self.values)):
+        return self._with_values if self._symbols else self
+
+    @cached_property
+    def _with_values(self) -> "Model":
+        values = self.values
+        if missing := sorted({symbol.name for symbol in self.free_symbols} - set(values)):
             raise InvalidInput(f"no value for {', '.join(missing)}; pass values={{{missing[0]}: ...}} to Model")
-        changes = {name: substitute(getattr(self, name), self.values) for name in _MAY_BE_SYMBOLIC}
-        if self.augmentation is not None:
-            changes["augmentation"] = self.augmentation.bind(self.values)
-        return replace(self, **changes)
-
-    @classmethod
-    def from_data(cls, data: Any, **arguments: Any) -> "Model":
-        """With the covariance of the rows of `data`, centred. `simulate` then draws its m originals from them."""
-        rows = np.asarray(data)
-        if rows.ndim < 2 or len(rows) < 2:
-            raise InvalidInput(
-                f"data must have one row for each of at least 2 observations, not the shape {rows.shape}"
-            )
-        if fixed := sorted({"p", "covariance", "data"} & set(arguments)):
-            raise InvalidInput(f"from_data takes {' and '.join(fixed)} from the data")
-        rows = inputs.array("data", rows.reshape(len(rows), -1))
-        op.require_dense(rows.shape[1])
-        rows = inputs.frozen(rows - rows.mean(0))
-        return cls(**{"m": len(rows), **arguments}, p=rows.shape[1], covariance=rows.T @ rows / len(rows), data=rows)
-
-    def replace(self, **changes: Any) -> "Model":
-        """A copy with the given arguments changed."""
-        _require_fields(Model, changes)
-        return replace(self, **changes)
+        return self.replace(**{
+            name: mapped(getattr(self, name), lambda inner: inner.bind(values), lambda x: substitute(x, values))
+            for name in self._symbols
+        })  # fmt: skip
 
     def surrogate(self) -> "Model":
-        """The Gaussian model with the same second moments."""
+        """The Gaussian model with the same second moments. Mixup, which has none, stays as it is.
 
-        matched = self.augmentation
-        if matched is not None and not isinstance(matched, Surrogate):
-            if any(isinstance(part, Each) for part in matched.parts()):
-                options, draws = matched.branches(self.p)
-                slots = ([(a, x) for a, x in zip(options, row, strict=True) if x != 0] for row in draws)
-                matched = Each(
-                    [Surrogate(OneOf(*map(list, zip(*slot, strict=True))), self.feature_law) for slot in slots]
-                )
-            else:
-                matched = Surrogate(matched, self.feature_law)
-        return replace(
-            self,
-            augmentation=matched,
+        Examples
+        --------
+        >>> import cgmt_theory as ct
+        >>> ct.Model(m=200, p=500, distribution="t3").surrogate()
+        Model(m=200, p=500)
+        """
+        return self.replace(
+            augmentation=self.augmentation and self._matched(self.augmentation),
+            test_augmentation=self.test_augmentation and self._matched(self.test_augmentation),
             distribution="gaussian",
             dependence=self.dependence and self.dependence.gaussian(),
             data=None,
         )
+
+    def _matched(self, augmentation: Augmentation) -> Augmentation:
+        """The Gaussian map with its moments, copy by copy."""
+        if isinstance(augmentation, Surrogate | Mixup | Identity):
+            return augmentation
+        if augmentation.linear:
+            law: str | Empirical = "gaussian"
+        elif self.data_labels is None:
+            law = self.feature_law
+        else:
+            raise NotCovered("a non-linear map has other moments on each class of your rows; pass data=None first")
+        if cycle(augmentation) == 1:
+            return Surrogate(augmentation, law)
+        options, draws = augmentation.branches(self.p)
+        slots = ([(a, x) for a, x in zip(options, row, strict=True) if x != 0] for row in draws)
+        return Each([Surrogate(OneOf(*zip(*slot, strict=True)), law) for slot in slots])
 
     def __repr__(self) -> str:
         names = {"loss": losses.LOSSES, "labels": losses.LINKS}
@@ -336,12 +416,9 @@ class Model(metaclass=_NamesItsArguments):
         for item in fields(self):
             value = getattr(self, item.name)
             value = next((name for name, known in names.get(item.name, {}).items() if known == value), value)
-            if isinstance(value, np.ndarray) or (value != item.default and (item.name != "values" or value)):
+            if isinstance(value, np.ndarray) or (bool(value) if item.name == "values" else value != item.default):
                 shown.append(f"{item.name}={repr(value) if isinstance(value, str) else describe(value)}")
         return f"Model({', '.join(shown)})"
 
 
-_MAY_BE_SYMBOLIC = (
-    "lam", "signal", "l1", "label_noise", "loss", "labels", "augmentation", "covariance", "test_covariance",
-    "penalty",
-)  # fmt: skip
+_ARGUMENTS = {item.name: item.default for item in fields(Model) if item.init}
