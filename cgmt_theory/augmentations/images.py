@@ -73,8 +73,8 @@ class Box(FixedMap):
         return frame.operator(kept.ravel())
 
     def definition(self) -> str:
-        corner = ", ".join(map(str, self.corner))
-        return f"In the {sides_latex(self.shape)} array, set to zero the {sides_latex(self.size)} box that starts at $({corner})$."
+        corner, size = ", ".join(map(str, self.corner)), sides_latex(self.size)
+        return f"In the {sides_latex(self.shape)} array, set to zero the {size} box that starts at $({corner})$."
 
 
 class _AtRandomPlace(Augmentation):
