@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 import shutil
 import subprocess
@@ -103,6 +105,14 @@ def test_a_disagreement_sets_the_status(run):
         ("solve -m 10 -p 100", "no minimiser exists"),
         ("solve absent.py:model", "existing file"),
         ("solve broken.py:model", "line 1: ZeroDivisionError"),
+        ("solve -m 200 -p 20 --set lam=5", "use --lam"),
+        (f"solve {FLAGS} -a crop:r --set r=0.1 --set rr=0.2", "no effect"),
+        (f"solve {FLAGS} --digits 20 --tolerance 1e-3", "not allowed"),
+        (f"curve {FLAGS} --sweep r=0,1", "no parameter 'r'"),
+        (f"curve {FLAGS} --set r=1 --sweep r=0,1", "no effect"),
+        (f"curve {FLAGS} --sweep k=1:2 --sweep k=3:4", "twice"),
+        (f"curve {FLAGS} --sweep k=1:2 --seed 1", "needs --trials"),
+        (f"curve {FLAGS} --sweep k=1:2 --output overlap", "picture"),
         (f"curve {FLAGS} --sweep k=5:1", "number of points"),
         (f"curve {FLAGS} --sweep kk=1:5", "did you mean 'k'"),
         (f"curve {FLAGS} --sweep k=1:5 -o absent/c.csv", "does not exist"),
@@ -118,6 +128,31 @@ def test_bad_input_gets_one_line_and_leaves_files_whole(run, tmp_path, line, mes
 
 
 def test_a_solve_imports_nothing_slow():
-    code = f"import sys; from cgmt_theory.command.cli import main; main('solve {FLAGS} -a crop:0.2'.split()); print(*sys.modules)"
+    solve = f"main('solve {FLAGS} -a crop:0.2'.split())"
+    code = f"import sys; from cgmt_theory.command.cli import main; {solve}; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "overlap" in modules and not {"scipy.stats", "matplotlib", "sympy.stats", "joblib"} & set(modules)
+
+
+def test_several_sweeps_make_a_grid(run, tmp_path):
+    run("curve -p 60 -a noise:t --lam 0.1 --sweep kappa=0.5,2 --sweep t=0:1:3 --kind map -o grid.csv -o grid.pdf")
+    rows = list(csv.DictReader((tmp_path / "grid.csv").read_text().splitlines()))
+    expected = ct.solve(ct.Model(m=30, p=60, lam=0.1, augmentation=ct.Noise(0.5)))
+    assert len(rows) == 6 and (float(rows[4]["kappa"]), float(rows[4]["t"])) == (2, 0.5)
+    assert float(rows[4]["variance"]) == pytest.approx(expected.variance) and rows[4]["standing"] == expected.standing
+    assert b"/Type3" not in (tmp_path / "grid.pdf").read_bytes()
+
+
+def test_the_standing_is_in_every_form(run, tmp_path):
+    standing = ct.solve(MODEL).standing
+    assert standing in run(f"curve {FLAGS} --sweep m=20:200:4:log -o c.json")
+    run(f"solve {FLAGS} -o s.csv -o s.json")
+    assert all(standing in (tmp_path / name).read_text() for name in ("c.json", "s.csv", "s.json"))
+
+
+@pytest.mark.parametrize(("line", "status"), [("derive -a noise:τ", 0), ("solve -m 9 -p 3 -a noise:τ", 2)])
+def test_a_terminal_without_greek_letters(monkeypatch, line, status):
+    stream = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", stream)
+    monkeypatch.setattr(sys, "stderr", stream)
+    assert main(line.split()) == status and rb"\u03c4" in stream.buffer.getvalue()

@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 import sympy as sp
 from helpers import correlated, outputs, script
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import cgmt_theory as ct
 
 CROP = ct.Model(m=200, p=500, k=10, lam=0.1, signal=4, augmentation=ct.Crop(0.2))
 PERMUTATION = CROP.replace(augmentation=ct.Permutation(50, 0.5))
+BASE = ct.Model(m=200, p=500, k=4, lam=0.1, signal=4)
+t = sp.Symbol("t")
 
 
 def test_the_best_ridge_beats_a_fine_grid():
@@ -126,3 +130,123 @@ def test_a_share_of_unlike_coordinates_is_tuned_and_differentiated_in_whole_coor
     assert ct.tune(model, "fraction").values["fraction"] == pytest.approx(0.4, abs=0.011)
     fewer, more = ct.curve(model, fraction=[0.19, 0.21]).test_error
     assert ct.derivative(model, "fraction").test_error == pytest.approx((more - fewer) / 0.02, rel=1e-5)
+
+
+def slope_of_curve(model, name, value, step):
+    low, high = ct.curve(model, {name: [value - step, value + step]}).solutions
+    return (outputs(high) - outputs(low)) / (2 * step)
+
+
+PLACES = {
+    "crop": lambda x: {"augmentation": ct.Crop(x)},
+    "flip": lambda x: {"augmentation": ct.SignFlip(x)},
+    "permutation": lambda x: {"augmentation": ct.Permutation(10, x)},
+    "noise after crop": lambda x: {"augmentation": ct.Compose(ct.Crop(x / 2), ct.Noise(x))},
+    "crop and ridge": lambda x: {"augmentation": ct.Crop(x), "lam": x},
+    "ridge": lambda x: {"lam": x},
+    "lasso": lambda x: {"l1": x / 10},
+    "signal": lambda x: {"signal": 5 * x},
+    "label noise": lambda x: {"label_noise": x / 2},
+    "covariance": lambda x: {"covariance": 1 + x},
+}
+SHARES = [t, 1 - t, t**2, sp.exp(-3 * t), 10 ** (-t / 2), 1 / (2 + t), (1 + t) / 4]
+
+
+@settings(max_examples=20)
+@given(st.sampled_from(list(PLACES)), st.sampled_from(SHARES), st.floats(0.15, 0.85))
+def test_a_derivative_is_the_slope_of_its_curve(place, expression, value):
+    model = BASE.replace(m=4 * 10**11, p=10**12, values={t: value}, **PLACES[place](expression))
+    expected = slope_of_curve(model, t, value, 1e-3)
+    assert outputs(ct.derivative(model, t)) == pytest.approx(expected, rel=2e-4, abs=1e-5)
+
+
+def test_a_share_inside_an_expression_is_not_rounded():
+    model = BASE.replace(p=123, augmentation=ct.Crop(1 - t), values={t: 0.8})
+    assert ct.derivative(model, "t").test_error == pytest.approx(-0.0122, abs=1e-4)
+    direct = model.replace(augmentation=ct.Crop(0.2))
+    assert outputs(ct.derivative(model, t)) == pytest.approx(-outputs(ct.derivative(direct, "fraction")), rel=1e-6)
+    best = ct.tune(model.replace(lam=0.01), t)
+    assert best.best == pytest.approx(
+        ct.curve(direct.replace(lam=0.01), fraction=np.arange(123) / 123).test_error.min()
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "value"),
+    [({"lam": sp.exp(t)}, 0), ({"lam": t - 1000}, 1000.1), ({"augmentation": ct.Noise(10 ** (-t / 20))}, -3)],
+)
+def test_the_step_of_a_derivative_suits_the_expression(changes, value):
+    model = BASE.replace(values={t: value}, **changes)
+    assert outputs(ct.derivative(model, t)) == pytest.approx(slope_of_curve(model, t, value, 1e-4), rel=1e-4)
+
+
+def test_a_derivative_by_a_probability():
+    model = BASE.replace(m=100, p=120, augmentation=ct.OneOf([ct.Noise(2), None], [t, 1 - t]), values={t: 0.1})
+    low, high = ct.curve(model.bound, probabilities=[0.05, 0.15]).variance
+    assert ct.derivative(model, t).variance == pytest.approx((high - low) / 0.1, rel=0.15)
+
+
+def test_the_number_of_groups_stays_as_p_grows():
+    model = BASE.replace(k=30, lam=1, average_copies=True, augmentation=ct.Permutation(50))
+    assert ct.derivative(model, "p").test_error == pytest.approx(3.1e-5, abs=1e-6)
+    large = model.replace(m=200_000, p=500_000, augmentation=ct.Permutation(50_000))
+    errors = ct.curve(large, p=500_000 + 50_000 * np.arange(-3, 4)).test_error
+    assert ct.derivative(large, "p").test_error == pytest.approx(errors @ [-1, 9, -45, 0, 45, -9, 1] / 3e6, rel=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "values"),
+    [(BASE, "k", [4, 5]), (BASE.replace(augmentation=ct.Permutation(t), values={t: 20}), t, [20, 25])],
+)
+def test_the_derivative_by_a_count_is_the_slope_to_its_next_value(model, name, values):
+    found = ct.curve(model, {name: values})
+    assert ct.derivative(model, name).variance == pytest.approx(np.diff(found.variance)[0] / np.diff(values)[0])
+
+
+def test_kappa_is_differentiated_as_a_real_number():
+    assert outputs(ct.derivative(CROP, "kappa")) == pytest.approx(slope_of_curve(CROP, "kappa", 2.5, 1e-3), rel=1e-5)
+
+
+@pytest.mark.parametrize(("lam", "bounds"), [(t, {t: (1e-4, 1e4)}), (t, None), (sp.exp(t), None), (1 / t, None)])
+def test_the_baseline_retunes_a_penalty_however_it_is_written(lam, bounds):
+    model = BASE.replace(p=200, lam=lam, augmentation=ct.Noise(0.5))
+    assert ct.tune(model, t, bounds=bounds).gain == pytest.approx(-0.0038, abs=1e-4)
+
+
+def test_the_baseline_retunes_a_term_of_the_lagrangian_and_no_part_of_the_augmentation():
+    problem = ct.lagrangian(BASE.replace(p=200, lam=0, augmentation=ct.Noise(0.5)))
+    best = ct.tune(problem + t * problem.beta.T * problem.beta / 2, t, "scale", bounds={t: (1e-2, 1e3)})
+    assert list(best.baseline.values) == ["t"]
+    assert best.baseline.best == pytest.approx(ct.tune(BASE.replace(p=200)).best, rel=1e-6)
+
+
+def test_a_count_is_tuned_in_whole_numbers():
+    model = BASE.replace(p=100, lam=10, augmentation=ct.Noise(0.3))
+    best = ct.tune(model, "k", bounds=(1, 30), output="test_log_loss")
+    losses = [solution.test_log_loss for solution in ct.curve(model, k=range(1, 31)).solutions]
+    assert best.values["k"] == np.argmin(losses) + 1 and not best.baseline.values
+
+
+def test_tune_takes_a_list_and_a_bare_pair_and_shows_the_standing():
+    best = ct.tune(CROP, ["lam"], bounds=(0.1, 1))
+    assert best.values == ct.tune(CROP, "lam", bounds={"lam": [0.1, 1]}).values == {"lam": 1}
+    assert best.solution.standing in repr(best) and best.to_dict()["standing"] == best.solution.standing
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda model: ct.derivative(model, "t"), "nothing uses it"),
+        (lambda model: ct.derivative(model, "loss"), "not a single number"),
+        (lambda model: ct.derivative(model, 3), "by its name"),
+        (lambda model: ct.tune(model, t), "nothing uses it"),
+        (lambda model: ct.tune(model, "lam", "lam"), "each once"),
+        (lambda model: ct.tune(model, "lam", "fraction", bounds=(0, 1)), "must name"),
+        (lambda model: ct.tune(model, "fraction", bounds=(0, 2)), "between 0 and 1"),
+        (lambda model: ct.tune(model, "signal"), "give the range"),
+        (lambda model: ct.tune(model, "loss"), "not a single number"),
+    ],
+)
+def test_bad_questions(ask, message):
+    with pytest.raises(ct.InvalidInput, match=message):
+        ask(CROP.replace(values={t: 1}))

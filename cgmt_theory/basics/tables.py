@@ -2,9 +2,8 @@
 
 import html
 from collections.abc import Sequence
-from typing import Any
 
-Table = tuple[str, Sequence[Sequence[Any]]]  # a caption, and rows of which the first is the header
+Table = tuple[str, Sequence[Sequence[object]]]  # a caption, and rows of which the first is the header
 
 
 class Tabular:
@@ -29,5 +28,5 @@ class Tabular:
         return f'<table class="tex2jax_ignore"><caption>{html.escape(caption)}</caption>{body}</table>'
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     return f"{value:.7g}" if isinstance(value, float) else str(value)

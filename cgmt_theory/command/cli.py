@@ -4,29 +4,40 @@ import argparse
 import json
 import math
 import sys
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn, TextIO
 
 from ..basics import inputs
 from ..errors import CGMTError, InvalidInput
 from ..model.model import Model
-from ..model.outputs import OUTPUTS
-from ..montecarlo import simulate
-from ..render.curve import curve
+from ..model.outputs import ALL_OUTPUTS, CLASS_OUTPUTS, OUTPUTS
+from ..montecarlo import Trials, simulate
+from ..render import plots
+from ..render.curve import Curve, curve
 from ..render.derivation import derive
 from ..render.files import typeset, writable, write_csv, write_text
 from ..render.report import check
-from ..solver.solution import as_problem, solve
-from ..solver.sweep import varied
-from .flags import add_model_flags, number_list, subject_from
+from ..solver.solution import solve
+from .flags import add_model_flags, subject_from
+from .values import assignments, number_list
 
+_PICTURES = (".png", ".pdf", ".svg")
 _FORMATS = {
-    "derive": (".tex", ".pdf", ".json"),
+    "derive": (".tex", ".pdf", ".py", ".json"),
     "solve": (".json", ".csv"),
-    "curve": (".csv", ".png", ".pdf", ".svg", ".json"),
+    "curve": (".csv", *_PICTURES, ".json"),
     "check": (".json",),
 }
+_SUMMARIES = {
+    "derive": "derive the equations, and write their LaTeX or a script that solves them",
+    "solve": "solve one model",
+    "curve": "solve along one parameter, or over a grid",
+    "check": "set theory beside simulation; the status is 1 if they disagree",
+}
+_SIMULATED_POINTS = 8
+_INTERRUPTED = 130
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,39 +47,40 @@ class _Parser(argparse.ArgumentParser):
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="cgmt", description="Risk equations and theory curves for classifiers on augmented data.")
-    commands = parser.add_subparsers(dest="command", required=True)
-    summaries = {
-        "derive": "derive the equations, and write their LaTeX",
-        "solve": "solve one model",
-        "curve": "solve along one parameter",
-        "check": "set theory beside simulation; the status is 1 if they disagree",
-    }
-    for name, summary in summaries.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    subparsers = parser.add_subparsers(dest="command", required=True)
+    commands = {}
+    for name, summary in _SUMMARIES.items():
+        commands[name] = command = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         add_model_flags(command)
         formats = ", ".join(_FORMATS[name])
         command.add_argument(
             "-o", "--out", action="append", default=[], metavar="FILE", help=f"write {formats}; repeatable"
         )
-        command.add_argument("--json", action="store_true", help="print JSON instead of a table")
+        printed = command.add_mutually_exclusive_group()
+        printed.add_argument("--json", action="store_true", help="print JSON instead of a table")
         if name == "derive":
-            command.add_argument("--latex", action="store_true", help="print LaTeX to paste")
-        if name == "solve":
-            command.add_argument("--digits", type=int, help="solve an unaugmented model in mpmath")
-        if name in ("solve", "curve"):
-            command.add_argument("--tolerance", type=float, help="the relative error to reach")
-        if name == "curve":
-            sweep = "NAME=1,2,5 or NAME=1:46 (whole numbers), NAME=0:1:21 (evenly spaced) or NAME=1e-3:10:21:log"
-            command.add_argument("--sweep", required=True, metavar="NAME=VALUES", help=sweep)
-            command.add_argument("--output", default="test_error", help=f"what to draw: {', '.join(OUTPUTS)}")
-        if name in ("curve", "check"):
-            purpose = "trials" if name == "check" else "draw simulated points, from this many trials each"
-            command.add_argument("--trials", type=int, default=50 if name == "check" else None, help=purpose)
-            command.add_argument("--seed", type=int, default=0)
+            printed.add_argument("--latex", action="store_true", help="print LaTeX to paste")
+
+    accuracy = commands["solve"].add_mutually_exclusive_group()
+    accuracy.add_argument("--digits", type=int, help="solve in mpmath, to so many digits")
+    accuracy.add_argument("--tolerance", type=float, help="the relative error to reach")
+
+    add = commands["curve"].add_argument
+    sweep = "NAME=1,2,5 or NAME=1:46 (whole numbers), NAME=0:1:21 (evenly spaced) or NAME=1e-3:10:21:log"
+    add("--sweep", action="append", required=True, metavar="NAME=VALUES", help=f"{sweep}; repeat for a grid")
+    add("--tolerance", type=float, help="the relative error to reach")
+    add("--output", help=f"what to draw: {', '.join(ALL_OUTPUTS)}; by default test_error")
+    add("--kind", help="how to draw a grid of two: lines or map")
+    add("--trials", type=int, help="draw simulated points, from this many trials each")
+    add("--seed", type=int, help="of the simulated points")
+
+    commands["check"].add_argument("--trials", type=int, default=50, help="the number of fits")
+    commands["check"].add_argument("--seed", type=int, default=0, help="of the simulation")
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command on `arguments`, by default those of the process, and return its status."""
     try:
         options = _parser().parse_args(arguments)
         for path in options.out:
@@ -78,23 +90,33 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 )
         return {"derive": _derive, "solve": _solve, "curve": _curve, "check": _check}[options.command](options)
     except (CGMTError, OSError) as error:
-        print(f"cgmt: {' '.join(str(error).split())}", file=sys.stderr)
+        _print(f"cgmt: {' '.join(str(error).split())}", sys.stderr)
         return 2
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
 
 
-def _emit(options: argparse.Namespace, shown: Any, data: Any, writers: dict[str, Callable[[str], None]]) -> None:
+def _print(text: str, stream: TextIO) -> None:
+    """A character that the terminal's encoding lacks is written as an escape."""
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def _emit(
+    options: argparse.Namespace, shown: object, data: Callable[[], object], writers: Mapping[str, Callable[[str], None]]
+) -> None:
+    """Write each file with the writer for its suffix, and print `shown`, or `data` as JSON."""
+
     def as_json() -> str:
         return json.dumps(_finite(data()), indent=2, default=str)
 
-    writers[".json"] = lambda path: write_text(path, as_json() + "\n")
+    writers = {**writers, ".json": lambda path: write_text(path, as_json() + "\n")}
     for path in options.out:
         writers[Path(path).suffix.lower()](path)
-    print(as_json() if options.json else shown)
+    _print(as_json() if options.json else str(shown), sys.stdout)
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: object) -> object:
     """JSON has no infinity, and k may be infinite."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
@@ -104,10 +126,9 @@ def _finite(value: Any) -> Any:
 
 
 def _derive(options: argparse.Namespace) -> int:
-    subject = subject_from(options, sizes_needed=False)
-    derivation = derive(getattr(subject, "problem", subject))
+    derivation = derive(subject_from(options, sizes_needed=False))
 
-    def data() -> dict[str, Any]:
+    def data() -> dict[str, object]:
         return {
             "equations": {str(equation.lhs): str(equation.rhs) for equation in derivation.equations},
             "definitions": {str(name): str(value) for name, value in derivation.definitions.items()},
@@ -117,6 +138,7 @@ def _derive(options: argparse.Namespace) -> int:
     writers = {
         ".tex": lambda path: write_text(path, derivation.document()),
         ".pdf": lambda path: typeset(derivation.document(), path),
+        ".py": lambda path: write_text(path, derivation.to_python()),  # type: ignore[attr-defined, unused-ignore]
     }
     _emit(options, derivation.latex() if options.latex else derivation, data, writers)
     return 0
@@ -124,47 +146,62 @@ def _derive(options: argparse.Namespace) -> int:
 
 def _solve(options: argparse.Namespace) -> int:
     solution = solve(subject_from(options), digits=options.digits, tolerance=options.tolerance)
-    names = (*OUTPUTS, "rel_error")
+    names = (
+        *OUTPUTS,
+        "rel_error",
+        *(CLASS_OUTPUTS if getattr(solution.model, "asymmetric", False) else ()),
+        "standing",
+    )
     table = [names, [solution.to_dict()[name] for name in names]]
     _emit(options, solution, solution.to_dict, {".csv": lambda path: write_csv(path, table)})
     return 0
 
 
 def _curve(options: argparse.Namespace) -> int:
-    name, equals, text = options.sweep.partition("=")
-    if not equals:
-        raise InvalidInput(f"--sweep must look like k=1:46, not {options.sweep!r}")
-    name, values = name.strip().replace("-", "_"), number_list("--sweep", text)
-    output = inputs.choice("--output", options.output, OUTPUTS)
-    subject = subject_from(options, defaults={name: values[0]})
-    found = curve(subject, {name: values}, tolerance=options.tolerance)
-    if all(found.errors):
-        raise found.errors[0] or CGMTError()
+    sweeps = {name: number_list("--sweep", text) for name, text in assignments("--sweep", options.sweep).items()}
+    output = inputs.choice("--output", options.output or "test_error", ALL_OUTPUTS)
+    subject = subject_from(options, swept={name: values[0] for name, values in sweeps.items()})
+    _require_drawable(options, subject, len(sweeps))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the table and status tell of an interrupt
+        found = curve(subject, sweeps, tolerance=options.tolerance)
+    if found.errors[0] and all(found.errors):
+        raise found.errors[0]
+    points = {} if options.trials is None or found.interrupted else _simulated(found, options.trials, options.seed or 0)
 
     def draw(path: str) -> None:
-        from ..render import plots
-
         figure, (ax,) = plots.panels()
-        found.plot(ax, output, label="theory")
+        found.plot(ax, output, kind=options.kind, label="theory" if points else None)
         if points:
-            plots.draw_trials(
-                ax, list(points), list(points.values()), output, label="simulation", color=plots.COLOURS[0]
-            )
+            colour = ax.lines[0].get_color()
+            plots.draw_trials(ax, list(points), list(points.values()), output, label="simulation", color=colour)
             ax.legend(frameon=False)
         plots.save(figure, path)
 
-    points = {}
-    if options.trials is not None:
-        if not isinstance(subject, Model) or not any(
-            Path(path).suffix.lower() in (".png", ".pdf", ".svg") for path in options.out
-        ):
-            raise InvalidInput("--trials draws simulated points, so it needs a Model and a picture in --out")
-        solved = [x for x, error in zip(values, found.errors, strict=True) if not error and math.isfinite(x)]
-        at = varied(as_problem(subject), name)
-        for value in solved[:: math.ceil(len(solved) / 8) or 1]:
-            points[value] = simulate(at(value).source, options.trials, options.seed)  # type: ignore[arg-type]
-    _emit(options, found, found.to_dict, {".csv": found.to_csv, **dict.fromkeys((".png", ".pdf", ".svg"), draw)})
-    return 0
+    _emit(options, found, found.to_dict, {".csv": found.to_csv, **dict.fromkeys(_PICTURES, draw)})
+    return _INTERRUPTED if found.interrupted else 0
+
+
+def _require_drawable(options: argparse.Namespace, subject: object, sweeps: int) -> None:
+    """Refuse, before the sweep, what could not be drawn or would have no effect."""
+    drawn = any(Path(path).suffix.lower() in _PICTURES for path in options.out)
+    for flag in ("output", "kind", "trials"):
+        if getattr(options, flag) is not None and not drawn:
+            raise InvalidInput(f"--{flag} acts on the picture, so it needs one in --out")
+    if drawn and sweeps > 2:
+        raise InvalidInput("a picture shows one or two sweeps; write more as .csv")
+    if options.kind is not None and inputs.choice("--kind", options.kind, ("lines", "map")) and sweeps != 2:
+        raise InvalidInput("--kind needs two sweeps")
+    if options.trials is not None and (sweeps > 1 or not isinstance(subject, Model)):
+        raise InvalidInput("--trials draws simulated points, so it needs a Model and a single sweep")
+    if options.seed is not None and options.trials is None:
+        raise InvalidInput("--seed acts on the simulated points, so it needs --trials")
+
+
+def _simulated(found: Curve, trials: int, seed: int) -> dict[float, Trials]:
+    solved = [(x, s.model) for x, s in zip(found.values.tolist(), found.solutions, strict=True) if s and x < math.inf]
+    chosen = solved[:: math.ceil(len(solved) / _SIMULATED_POINTS) or 1]
+    # A sweep of kappa does not round m, and a fit must.
+    return {x: simulate(model.replace(m=round(model.m)), trials, seed) for x, model in chosen}
 
 
 def _check(options: argparse.Namespace) -> int:

@@ -1,22 +1,15 @@
-"""Builds a model from command-line flags, or takes one from the user's file. No expression is evaluated."""
+"""Builds a model from command-line flags, or takes one from the user's file."""
 
 import argparse
 import contextlib
-import math
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import sympy as sp
-
 from ..augmentations.augmentation import Augmentation
-from ..augmentations.combine import Compose, Cutout, OneOf
-from ..augmentations.linear import Mirror
-from ..augmentations.standard import Crop, Noise, Permutation, SignFlip
 from ..basics import inputs
 from ..basics.laws import DISTRIBUTIONS
 from ..errors import CGMTError, InvalidInput
@@ -24,17 +17,8 @@ from ..model.losses import LINKS, LOSSES
 from ..model.model import Model
 from ..symbolic.problem import Problem
 from ..symbolic.sectors import ANY_SIZE, layout_for_display
+from . import values
 
-_MAX_POINTS = 100_000
-_AUGMENTATIONS: dict[str, tuple[Callable[..., Any], str]] = {
-    "none": (lambda: None, "none"),
-    "crop": (Crop, "crop:FRACTION"),
-    "flip": (SignFlip, "flip:FRACTION"),
-    "noise": (Noise, "noise:SCALE"),
-    "permutation": (Permutation, "permutation:GROUPS[:FRACTION]"),
-    "cutout": (Cutout, "cutout:BANDS"),
-    "mirror": (Mirror, "mirror[:WIDTH]"),
-}
 _NUMBERS = {
     "m": "originals", "p": "dimension", "k": "copies of each original, or inf", "lam": "ridge penalty",
     "l1": "lasso penalty", "signal": "variance of the latent", "label_noise": "share of labels flipped",
@@ -44,114 +28,90 @@ _ARRAYS = ("beta", "covariance", "test_covariance", "penalty", "row_covariance",
 _SWITCHES = ("average_copies", "keep_original")
 
 
-def add_model_flags(parser: argparse.ArgumentParser) -> None:
-    def option(name: str) -> list[str]:
-        return [f"-{name}"] * (len(name) == 1) + [f"--{name.replace('_', '-')}"]
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
+
+def add_model_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source", nargs="?", metavar="file.py:name", help="a model, augmentation or Lagrangian; flags override it"
     )
     for name, meaning in _NUMBERS.items():
-        parser.add_argument(*option(name), type=float, help=meaning)
-    forms = ", ".join(form for _, form in _AUGMENTATIONS.values())
+        parser.add_argument(*[f"-{name}"] * (len(name) == 1), _flag(name), help=meaning)
+    forms = ", ".join(form for _, form in values.AUGMENTATIONS.values())
     parser.add_argument(
         "-a", "--augmentation", action="append", metavar="NAME:VALUE[@CHANCE]",
         help=f"{forms}; repeat to compose; a value may be a letter, for a symbol",
     )  # fmt: skip
     for name, known in _NAMES.items():
-        parser.add_argument(*option(name), help=", ".join(known))
+        parser.add_argument(_flag(name), help=", ".join(known))
     for name in _ARRAYS:
-        parser.add_argument(*option(name), metavar="FILE.npy")
+        parser.add_argument(_flag(name), metavar="FILE.npy")
     for name in _SWITCHES:
-        parser.add_argument(*option(name), action="store_true", default=None)
+        parser.add_argument(_flag(name), action="store_true", default=None)
     parser.add_argument("--set", action="append", default=[], metavar="SYMBOL=VALUE", help="a value for a symbol")
 
 
 def subject_from(
-    options: argparse.Namespace, sizes_needed: bool = True, defaults: Mapping[str, Any] | None = None
+    options: argparse.Namespace, sizes_needed: bool = True, swept: Mapping[str, float] | None = None
 ) -> Any:
-    given = {name: getattr(options, name) for name in (*_NUMBERS, *_NAMES, *_ARRAYS, *_SWITCHES)}
-    given = {name: _load(name, x) if name in _ARRAYS else x for name, x in given.items() if x is not None}
+    """What the flags describe: a model or a Lagrangian, or without `sizes_needed` perhaps an augmentation alone.
+
+    `swept` holds a value of each swept parameter, which stands in for a missing size.
+    """
+    assigned = {name: values.number("--set", text) for name, text in values.assignments("--set", options.set).items()}
+    subject = _subject(options, assigned, sizes_needed, swept or {})
+    model = subject.source if isinstance(subject, Problem) else subject
+    parts = [model, subject.expression] if isinstance(subject, Problem) else [model]
+    symbols = sorted({symbol.name for part in parts for symbol in getattr(part, "free_symbols", ())})
+    for name in assigned.keys() - symbols:
+        hint = inputs.suggestion(name, symbols) if symbols else "it has none"
+        hint = f"use {_flag(name)}" if hasattr(options, name) else hint
+        raise InvalidInput(f"--set {name} would have no effect, as the model has no such symbol; {hint}")
+    for name in assigned.keys() & (swept or {}).keys():
+        raise InvalidInput(f"--set {name} would have no effect, as {name} is swept")
+    return subject
+
+
+def _arguments(options: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `Model` that the flags give."""
+    given = {name: x for name, x in vars(options).items() if x is not None}
+    found: dict[str, Any] = {name: given[name] for name in (*_NAMES, *_SWITCHES) if name in given}
+    found |= {name: values.scalar(_flag(name), given[name]) for name in _NUMBERS if name in given}
+    found |= {name: values.array(_flag(name), given[name]) for name in _ARRAYS if name in given}
     if options.augmentation:
-        parts = list(map(_augmentation, options.augmentation))
-        given["augmentation"] = parts[0] if len(parts) == 1 else Compose(*parts)
-    values = {name.strip(): _number("--set", text) for name, _, text in (x.partition("=") for x in options.set)}
+        found["augmentation"] = values.augmentation(options.augmentation)
+    return found
+
+
+def _subject(
+    options: argparse.Namespace, assigned: Mapping[str, float], sizes_needed: bool, swept: Mapping[str, float]
+) -> Model | Problem | Augmentation | None:
+    given = _arguments(options)
     loaded = _from_file(options.source) if options.source else None
     problem = getattr(loaded, "problem", loaded)
     if isinstance(problem, Problem) and isinstance(problem.source, Model):
-        model = problem.source.replace(**given, values={**problem.source.values, **values})
+        model = problem.source.replace(**given, values={**problem.source.values, **assigned})
         changed = problem.with_model(model).with_layout(layout_for_display(model))
-        return changed.with_expression(changed.expression, values)
+        return changed.with_expression(changed.expression, assigned)
     if isinstance(loaded, Model):
-        return loaded.replace(**given, values={**loaded.values, **values})
+        return loaded.replace(**given, values={**loaded.values, **assigned})
     if isinstance(loaded, Augmentation) and "augmentation" not in given:
         given["augmentation"] = loaded
     elif options.source:
         raise InvalidInput(f"{options.source} must be a Model, its Lagrangian, or an augmentation without -a")
-    given = {**{name: x for name, x in (defaults or {}).items() if name in ("m", "p")}, **given}
     if not sizes_needed:  # the equations hold for any sizes
-        if set(given) <= {"augmentation"} and not values:
+        if set(given) <= {"augmentation"} and not assigned:
             return given.get("augmentation")
-        if not any(name in given for name in _ARRAYS) and "p" not in given:
-            return Model(**{"m": 1, "p": ANY_SIZE, **given}, values=values)
-        given = {"m": 1, **given}
+        given = {"m": 1} | ({} if given.keys() & _ARRAYS else {"p": ANY_SIZE}) | given
+    sizes = {name: round(inputs.real(name, swept[name], 1)) for name in ("m", "p") if name in swept}
+    given = ({"m": 1} if "kappa" in swept else {}) | sizes | given
     if missing := [f"--{name}" for name in ("m", "p") if name not in given]:
         raise InvalidInput(f"give {' and '.join(missing)}, or a model as file.py:name")
-    return Model(**given, values=values)
+    return Model(**given, values=assigned)
 
 
-def _number(flag: str, text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise InvalidInput(f"{flag} needs a number, not {text!r}") from None
-
-
-def number_list(flag: str, text: str) -> list[Any]:
-    logarithmic = text.lower().endswith(":log")
-    parts = text[: -4 if logarithmic else None].split(":")
-    if len(parts) == 1 and not logarithmic:
-        values = [_number(flag, part) for part in text.split(",")]
-    elif len(parts) == 2 and not logarithmic:
-        first, last = (inputs.whole(f"each end of {flag} A:B", _number(flag, part), 0) for part in parts)
-        inputs.real(f"the number of points in {flag}", last - first + 1, 1, _MAX_POINTS)
-        values = list(range(first, last + 1))
-    elif len(parts) == 3:
-        low, high, count = (inputs.real(flag, _number(flag, part)) for part in parts)
-        count = inputs.whole(
-            "the number of points", inputs.real(f"the number of points in {flag}", count, 1, _MAX_POINTS)
-        )
-        if logarithmic and min(low, high) <= 0:
-            raise InvalidInput(f"{flag} needs positive ends for a logarithmic range")
-        values = [float(f"{x:.12g}") for x in (np.geomspace if logarithmic else np.linspace)(low, high, count)]
-    else:
-        raise InvalidInput(f"{flag} takes A,B,C or A:B or A:B:COUNT or A:B:COUNT:log, not {text!r}")
-    return [int(x) if math.isfinite(x) and x == int(x) else x for x in values]
-
-
-def _augmentation(text: str) -> Any:
-    body, at, chance = text.partition("@")
-    name, *arguments = body.split(":")
-    name = inputs.choice("augmentation", name.lower().replace("sign", "").strip("-_"), _AUGMENTATIONS)
-    make, form = _AUGMENTATIONS[name]
-    required = form.partition("[")[0].count(":")
-    if not required <= len(arguments) <= form.count(":"):
-        raise InvalidInput(f"write the augmentation as {form}, not {text!r}")
-    augmentation = make(*(sp.Symbol(x) if x.isidentifier() else _number(name, x) for x in map(str.strip, arguments)))
-    if not at:
-        return augmentation
-    probability = inputs.real("the chance after @", _number("the chance after @", chance), 0, 1)
-    return OneOf([augmentation, None], [probability, 1 - probability])
-
-
-def _load(name: str, path: str) -> Any:
-    try:
-        return np.lib.format.open_memmap(Path(path).expanduser(), mode="r")
-    except ValueError:
-        raise InvalidInput(f"{name}: {path} is not an array of numbers saved by numpy.save") from None
-
-
-def _from_file(source: str) -> Any:
+def _from_file(source: str) -> object:
     text, _, name = source.rpartition(":")
     path = Path(text).expanduser()
     if not name.isidentifier() or not path.is_file():

@@ -1,9 +1,10 @@
-"""Finds a parameter by name: an argument of the model or its augmentation, or a symbol of the user's."""
+"""Finds a parameter by name: an argument of the model or of one of its parts, or a symbol of the user's."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 import sympy as sp
 
 from ..augmentations.augmentation import Augmentation
@@ -11,37 +12,76 @@ from ..basics import inputs
 from ..errors import InvalidInput
 from .model import Model
 
+Key: TypeAlias = str | sp.Symbol
+# The way from a model to something inside it: names of fields, and positions in tuples.
+Place = tuple[str | int, ...]
+
 
 @dataclass(frozen=True)
 class Parameter:
+    """`set` gives the model with another value, which it writes at `place`."""
+
     name: str
-    value: Any  # None for a symbol that has no value yet
-    owner: Augmentation | None
-    is_symbol: bool
+    value: Any  # as the user gave it; None for a symbol that has no value yet
+    place: Place
     set: Callable[[Any], Model]
 
+    @property
+    def is_symbol(self) -> bool:
+        return self.place[0] == "values"
 
-def parameter(model: Model, key: Any, other_symbols: Collection[str] = ()) -> Parameter:
-    """A SymPy symbol always means the user's; a name must be unambiguous."""
-    name = getattr(key, "name", key)
-    found = []
-    symbols = {*(symbol.name for symbol in model.free_symbols), *model.values, *other_symbols}
-    if name in symbols:
-        found.append(Parameter(
-            name, model.values.get(name), None, True, lambda x: model.replace(values={**model.values, name: x})
-        ))  # fmt: skip
-    parts = list(model.augmentation.parts()) if model.augmentation else []
-    known = {*symbols, *Model.__dataclass_fields__, *(field.name for part in parts for field in fields(part))}
-    if not isinstance(key, sp.Symbol):
-        owners = [part for part in parts if any(field.name == name and field.init for field in fields(part))]
-        if name in Model.__dataclass_fields__:
-            found.append(Parameter(name, getattr(model, name), None, False, lambda x: model.replace(**{name: x})))
-        else:
-            found += [_of_augmentation(model, owner, name) for owner in owners]
-    # A field that just holds the symbol of the same name is that symbol.
+
+def contents(holder: object, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    """Every argument of a model and of the augmentations in it, at any depth."""
+    inside: list[tuple[str | int, object]] = []
+    if isinstance(holder, Model | Augmentation):
+        inside = [(x.name, getattr(holder, x.name)) for x in fields(holder) if x.init and x.name != "values"]
+    elif isinstance(holder, tuple) and any(isinstance(item, Augmentation) for item in holder):
+        inside = list(enumerate(holder))
+    for step, value in inside:
+        yield (*place, step), value
+        yield from contents(value, (*place, step))
+
+
+def replaced(holder: Any, place: Place, value: object) -> Any:
+    """`holder` rebuilt, and so checked, with `value` at `place`."""
+    if not place:
+        return value
+    step, rest = place[0], place[1:]
+    if isinstance(step, int):
+        return (*holder[:step], replaced(holder[step], rest, value), *holder[step + 1 :])
+    rebuild = holder.rebuilt if isinstance(holder, Augmentation) else holder.replace
+    return rebuild(**{step: replaced(getattr(holder, step), rest, value)})
+
+
+def name_of(key: object) -> str:
+    if not isinstance(key, str | sp.Symbol | sp.MatrixSymbol):
+        raise InvalidInput(f"a parameter is given by its name or its SymPy symbol, not by {key!r}")
+    return key if isinstance(key, str) else key.name
+
+
+def parameter(model: Model, key: Key, other_symbols: Collection[str] = ()) -> Parameter:
+    """A SymPy symbol always means the user's; a name must be unambiguous.
+
+    `other_symbols` are those of a changed Lagrangian, whose arrays may also be in the model's `values`.
+    """
+    name = name_of(key)
+    arrays = (x for x, value in model.values.items() if np.ndim(value))
+    symbols = {*(symbol.name for symbol in model.free_symbols), *other_symbols, *arrays}
+    arguments = dict(contents(model)) if isinstance(key, str) else {}
+    places = [(name,)] if (name,) in arguments else [place for place in arguments if place[-1] == name]
+    # An argument that just holds the symbol of the same name is that symbol.
+    found = [_argument(model, place, arguments[place]) for place in places]
     found = [x for x in found if not (isinstance(x.value, sp.Symbol) and x.value.name == name)]
+    if name in symbols:
+        found.append(_symbol(model, name))
+    derived = _derived(model) if isinstance(key, str) else {}
+    if not found and name in derived:
+        return derived[name]
     if not found:
-        raise InvalidInput(f"the model has no parameter {name!r}; {inputs.suggestion(str(name), sorted(known))}")
+        known = sorted({*symbols, *derived, *(place[-1] for place in arguments if isinstance(place[-1], str))})
+        hint = "it is in values, but nothing uses it" if name in model.values else inputs.suggestion(name, known)
+        raise InvalidInput(f"the model has no parameter {name!r}; {hint}")
     if len(found) > 1:
         raise InvalidInput(
             f"{name!r} names more than one parameter; pass your own symbol itself, as in "
@@ -50,14 +90,37 @@ def parameter(model: Model, key: Any, other_symbols: Collection[str] = ()) -> Pa
     return found[0]
 
 
-def _of_augmentation(model: Model, owner: Augmentation, name: str) -> Parameter:
-    def changed(augmentation: Augmentation, value: Any) -> Augmentation:
-        if augmentation is owner:
-            return owner.rebuilt(**{name: value})
-        if any(part is owner for part in augmentation.parts()):
-            return augmentation.map_fields(lambda inner: changed(inner, value))
-        return augmentation
+def _symbol(model: Model, name: str) -> Parameter:
+    def with_value(value: object) -> Model:
+        return model.replace(values={**model.values, name: value})
 
-    return Parameter(
-        name, getattr(owner, name), owner, False, lambda x: model.replace(augmentation=changed(model.augmentation, x))
-    )
+    return Parameter(name, model.values.get(name), ("values", name), with_value)
+
+
+def _argument(model: Model, place: Place, value: Any) -> Parameter:
+    name = str(place[-1])
+    if place == ("signal",) and value is None and model.beta is None:
+        value = 1.0
+    if name != "probabilities" or len(value) != 2:
+        return Parameter(name, value, place, lambda x: replaced(model, place, x))
+    # Two probabilities are one number: the first.
+    return Parameter(name, value[0], place, lambda x: replaced(model, place, _pair(x)))
+
+
+def _pair(given: Any) -> object:
+    if np.iterable(given):
+        return given
+    first = inputs.scalar("probabilities", given, 0, 1)
+    return first, 1 - first
+
+
+def _derived(model: Model) -> dict[str, Parameter]:
+    """Quantities that are no argument, and are set through one."""
+
+    def with_kappa(kappa: object) -> Model:
+        if not (ratio := inputs.real("kappa", kappa, 0)):
+            raise InvalidInput("kappa must be positive")
+        m = inputs.real("m = p/kappa", model.p / ratio)
+        return model.replace(m=round(m) if abs(m - round(m)) < 1e-13 * m else inputs.Unrounded(m))
+
+    return {"kappa": Parameter("kappa", model.kappa, ("m",), with_kappa)}

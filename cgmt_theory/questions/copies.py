@@ -1,20 +1,34 @@
 """What an augmentation is worth in real samples, and how many copies it takes."""
 
 import math
-from typing import Any
 
 from ..basics import inputs
 from ..basics.inputs import Unrounded
 from ..errors import NoMinimiser, NotCovered
+from ..model.model import Model
 from ..solver.solution import as_plain_model, solve
 from .tuning import tune, unaugmented
 
 
-def equivalent_samples(model: Any, *, tuned: bool = False) -> float:
+def equivalent_samples(model: Model, *, tuned: bool = False) -> float:
     """The number of originals with which the unaugmented model has the same test error.
 
-    Subtract `model.m` for the extra samples that the augmentation is worth. With `tuned`, each side has
-    its best lam; otherwise both keep the model's. The answer is inf if no sample size is enough.
+    Parameters
+    ----------
+    model : an augmented model.
+    tuned : whether each side has its best lam; otherwise both keep the model's.
+
+    Returns
+    -------
+    A real number, or inf if no sample size is enough. Subtract `model.m` for the extra samples
+    that the augmentation is worth.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> model = ct.Model(m=200, p=500, k=10, lam=1, signal=4, augmentation=ct.Permutation(50))
+    >>> round(ct.equivalent_samples(model))
+    1136
     """
     from scipy.optimize import brentq
 
@@ -23,7 +37,7 @@ def equivalent_samples(model: Any, *, tuned: bool = False) -> float:
     if plain.weights is not None:
         raise NotCovered("weights belong to particular observations, so m cannot vary; drop them")
 
-    def error_of(subject: Any) -> float:
+    def error_of(subject: Model) -> float:
         return tune(subject).best if tuned else solve(subject).test_error
 
     def gap(log_m: float) -> float:
@@ -42,10 +56,25 @@ def equivalent_samples(model: Any, *, tuned: bool = False) -> float:
     return math.inf if direction > 0 else 0.0
 
 
-def enough_copies(model: Any, share: float = 0.9) -> int:
+def enough_copies(model: Model, share: float = 0.9) -> int:
     """The fewest copies that give `share` of the fall in test error from no augmentation to k = inf.
 
     The loss is averaged over the copies, so that more of them do not also weaken the penalty.
+
+    Parameters
+    ----------
+    model : an augmented model; its own k does not matter.
+    share : between 0 and 0.9999.
+
+    Returns
+    -------
+    The number of copies. If the augmentation does not help, `NotCovered` is raised.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> ct.enough_copies(ct.Model(m=200, p=500, lam=1, signal=4, augmentation=ct.Permutation(50)))
+    34
     """
     share = inputs.real("share", share, 0, 0.9999)
     model = as_plain_model(model).replace(average_copies=True)
@@ -54,10 +83,11 @@ def enough_copies(model: Any, share: float = 0.9) -> int:
         raise NotCovered(
             f"the augmentation does not help: the test error is {limit:.4f} with it and {start:.4f} without"
         )
+    unit = model.replace(k=1).k  # `Each` takes only whole rounds of its members
 
-    def enough(k: int) -> bool:
+    def enough(rounds: int) -> bool:
         try:
-            return start - solve(model.replace(k=k)).test_error >= share * (start - limit)
+            return start - solve(model.replace(k=rounds * unit)).test_error >= share * (start - limit)
         except NoMinimiser:
             return False
 
@@ -68,4 +98,4 @@ def enough_copies(model: Any, share: float = 0.9) -> int:
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if enough(middle) else (middle, high)
-    return high
+    return high * unit

@@ -1,30 +1,63 @@
-"""Theory curves."""
+"""Theory curves, along one parameter or over a grid of several."""
 
+import contextlib
+import inspect
+import itertools
+import math
 import numbers
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..basics import inputs
+from ..basics.frozen import Frozen
 from ..basics.inputs import Array, frozen
+from ..basics.progress import with_progress
 from ..basics.tables import Table, Tabular
-from ..errors import CGMTError, InvalidInput
-from ..model.outputs import OUTPUTS, Outputs
+from ..errors import CGMTError, InvalidInput, NoMinimiser, TooLarge
+from ..model.model import Model
+from ..model.outputs import ALL_OUTPUTS, CLASS_OUTPUTS, OUTPUTS, Outputs
+from ..model.parameters import Key, Parameter, name_of
+from ..questions.role import Role
 from ..solver.solution import Solution, as_problem, solution_of
-from ..solver.sweep import Sweep, varied
+from ..solver.sweep import Sweep, parameter_of, varied
+from ..symbolic.problem import Problem
+from . import plots
 from .files import PathLike, write_csv
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_POINTS = 100_000
+_MOST_LINES = 8  # a grid with more is drawn as a map
+Grid = Mapping[Key, Sequence[Any]]  # the user's values of each parameter
+
+
+class Interrupted(CGMTError):
+    """Stands for the points that a sweep did not reach."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Curve(Tabular, Outputs):
-    """Each output as an array over `values`. A failed point holds NaN, and its reason is in `errors`."""
+class Curve(Tabular, Outputs[Array]):
+    """What `curve` returns: each output as an array, with one dimension for each swept parameter.
+
+    A swept parameter's values are an attribute too, as in `curve.k`. A failed point holds NaN.
+
+    Attributes
+    ----------
+    rel_error : the estimated relative error of each point.
+    signal : the variance of the latent at each point.
+    grid : the values of each swept parameter, by name, in the order of the dimensions.
+    solutions : each point's solution, or None, in the order of `records()`.
+    errors : why each point failed, or None, in the same order.
+    """
 
     rel_error: Array
     signal: Array
-    parameter: str
-    values: Array
+    grid: Mapping[str, Array]
     solutions: tuple[Solution | None, ...]
     errors: tuple[CGMTError | None, ...]
 
@@ -32,70 +65,260 @@ class Curve(Tabular, Outputs):
         return len(self.solutions)
 
     def __getattr__(self, name: str) -> Array:
-        if name == self.__dict__.get("parameter"):
-            return self.values
+        if name in self.__dict__.get("grid", ()):
+            return self.grid[name]
         raise AttributeError(f"Curve has no attribute {name!r}")
 
-    def plot(self, ax: Any = None, output: str = "test_error", **style: Any) -> Any:
-        """Draw one output, and return the Matplotlib axes."""
-        from .plots import draw_curve
+    @property
+    def parameter(self) -> str:
+        """The name of the one swept parameter."""
+        if len(self.grid) > 1:
+            raise InvalidInput(f"this grid has several parameters ({', '.join(self.grid)}); see its attribute grid")
+        return next(iter(self.grid))
 
-        return draw_curve(self, ax, inputs.choice("output", output, OUTPUTS), style)
+    @property
+    def values(self) -> Array:
+        """The values of the one swept parameter."""
+        return self.grid[self.parameter]
+
+    @property
+    def standing(self) -> Array:
+        """How much of each point is proved, as text; empty where it failed."""
+        return np.reshape([str(x.standing) if x else "" for x in self.solutions], self.rel_error.shape)
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether the sweep was stopped before its last point."""
+        return any(isinstance(error, Interrupted) for error in self.errors)
+
+    def plot(
+        self, ax: "Axes | None" = None, output: str = "test_error", *, kind: str | None = None, **style: Any
+    ) -> "Axes":
+        """Draw one output against the first parameter.
+
+        Parameters
+        ----------
+        ax : the Matplotlib axes to draw on; by default new ones.
+        output : the name of an output.
+        kind : for a grid of two, "lines" (one for each value of the second parameter) or "map" (colours
+            and contours, hatched where there is no minimiser). By default, lines if they are at most 8.
+        style : keywords of `Axes.plot`, or for a map of `Axes.pcolormesh`. A `label` goes into a legend.
+
+        Returns
+        -------
+        The axes. Their figure saves without Type 3 fonts.
+        """
+        output = inputs.choice("output", output, ALL_OUTPUTS)
+        across, *others = (plots.Axis(name, values) for name, values in self.grid.items())
+        if len(others) > 1:
+            raise InvalidInput("a plot shows one or two parameters; for more, use records()")
+        kind = kind or ("map" if others and len(others[0].values) > _MOST_LINES else "lines")
+        if inputs.choice("kind", kind, ("lines", "map")) == "lines":
+            return plots.draw_lines(ax, across, next(iter(others), None), output, getattr(self, output), style)
+        if not others:
+            raise InvalidInput("a map needs a grid of two parameters")
+        absent = np.reshape([isinstance(error, NoMinimiser) for error in self.errors], self.rel_error.shape)
+        return plots.draw_map(ax, across, others[0], output, getattr(self, output), absent, style)
+
+    def records(self) -> list[dict[str, Any]]:
+        """One flat row for each point, as `pandas.DataFrame` takes them. The last parameter moves fastest."""
+        by_class = CLASS_OUTPUTS if any(x and getattr(x.model, "asymmetric", False) for x in self.solutions) else ()
+        columns = {name: getattr(self, name).ravel().tolist() for name in (*OUTPUTS, "rel_error")}
+        columns["error"] = [error and str(error) for error in self.errors]
+        columns |= {name: getattr(self, name).ravel().tolist() for name in (*by_class, "standing")}
+        header = [f"swept_{name}" if name in columns else name for name in self.grid] + list(columns)
+        points = itertools.product(*(values.tolist() for values in self.grid.values()))
+        rows = zip(points, *columns.values(), strict=True)
+        return [dict(zip(header, (*point, *found), strict=True)) for point, *found in rows]
 
     def to_csv(self, path: PathLike) -> None:
-        write_csv(path, self._rows())
+        """Write `records()` to a file, which is replaced only once it is complete."""
+        rows = self._rows()
+        write_csv(path, [list(rows[0]), *(list(row.values()) for row in rows)])
 
-    def to_dict(self) -> dict[str, Any]:
-        header, *rows = self._rows()
-        return {
-            "parameter": self.parameter,
-            "points": [dict(zip(["value", *header[1:]], row, strict=True)) for row in rows],
-        }
+    def to_dict(self) -> dict[str, object]:
+        """Plain values, ready for JSON."""
+        if len(self.grid) > 1:
+            return {"parameters": list(self.grid), "points": self._rows()}
+        points = [{"value": row.pop(next(iter(row)))} | row for row in self._rows()]
+        return {"parameter": self.parameter, "points": points}
 
-    def _rows(self) -> list[list[Any]]:
-        rows: list[list[Any]] = [[self.parameter, *OUTPUTS, "rel_error", "error"]]
-        for value, solution, error in zip(self.values.tolist(), self.solutions, self.errors, strict=True):
-            found = [getattr(solution, name, None) for name in (*OUTPUTS, "rel_error")]
-            rows.append([value, *found, error and str(error)])
-        return rows
+    def _rows(self) -> list[dict[str, Any]]:
+        """The records, with None for NaN."""
+        return [{name: x if x == x else None for name, x in row.items()} for row in self.records()]
 
     def _table(self) -> Table:
-        header, *rows = self._rows()
-        shown = [
-            [*("" if x is None else x for x in row[:-2]), f"{row[-2]:.1e}" if row[-2] else "failed"] for row in rows
-        ]
-        notes = [f"{self.parameter} = {row[0]}: {row[-1]}" for row in rows if row[-1]]
+        rows, failures = self._rows(), dict[str, list[str]]()
+        for row in rows:
+            row["rel_error"] = "failed" if row["error"] else f"{row['rel_error']:.1e}"
+            if error := row.pop("error"):
+                point = ", ".join(f"{name} = {x}" for name, x in zip(self.grid, row.values(), strict=False))
+                failures.setdefault(error, []).append(point)
+        notes = [f"{at[0]}{f' and {len(at) - 1} more' * (len(at) > 1)}: {error}" for error, at in failures.items()]
+        cells = [["" if x is None else x for x in row.values()] for row in rows]
         caveats = dict.fromkeys(solution.caveat for solution in self.solutions if solution and solution.caveat)
-        return "\n".join([f"Theory against {self.parameter}", *caveats, *notes]), [header[:-1], *shown]
+        return "\n".join([f"Theory against {' and '.join(self.grid)}", *caveats, *notes]), [list(rows[0]), *cells]
 
 
 def curve(
-    subject: Any, sweep: Mapping[Any, Iterable[Any]] | None = None, /, *, tolerance: float | None = None, **named: Any
+    subject: Model | Problem | Callable[..., Model | Problem],
+    sweep: Mapping[Key, Iterable[Any]] | None = None,
+    /,
+    *,
+    tolerance: float | None = None,
+    progress: bool | None = None,
+    **named: Iterable[Any],
 ) -> Curve:
-    """Solve along one parameter: `curve(model, k=range(1, 47))`, or `curve(model, {symbol: values})`.
+    """Solve along one parameter, or over the grid of several, starting each point from those before it.
 
-    `subject` is a model, a Lagrangian, a derivation, or a function from one value to any of those.
+    A parameter is an argument of the model or its augmentation, `kappa` (p/m as a real number, at the
+    model's p), or a symbol of yours. Values of a count, such as m or k, are rounded to whole numbers.
+
+    Parameters
+    ----------
+    subject : a model, a changed Lagrangian or its derivation, or a function from the values to one of those.
+    sweep : the values of each parameter, by name or by symbol; at most 100,000 points in all.
+    tolerance : the relative error to reach at each point.
+    progress : whether to show a bar; by default on a terminal or in a notebook, after a second.
+    named : further parameters, by name.
+
+    Returns
+    -------
+    Each output as an array, with the dimensions in the order of the parameters. A failed point holds
+    NaN, and so do those that are left if you interrupt the sweep.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> model = ct.Model(m=200, p=500, k=4, lam=0.1, signal=4, augmentation=ct.Noise(0.5))
+    >>> ct.curve(model, kappa=[0.25, 1, 4]).test_error.round(3).tolist()
+    [0.293, 0.376, 0.432]
+    >>> ct.curve(model, lam=[0.1, 1, 10], scale=[0.5, 1]).test_error.shape
+    (3, 2)
     """
-    if not isinstance(sweep, Mapping | None) or len(sweep or {}) + len(named) != 1:
-        raise InvalidInput("curve needs exactly one parameter to sweep, as in curve(model, k=range(1, 47))")
-    ((key, given),) = (sweep or named).items()
-    if isinstance(given, str) or not np.iterable(given) or not (values := list(given)):
-        raise InvalidInput(f"{key} must be a non-empty list of values to sweep")
-    make = (lambda value: as_problem(subject(value))) if callable(subject) else varied(as_problem(subject), key)
-    solver, solutions, errors = Sweep(tolerance), list[Solution | None](), list[CGMTError | None]()
-    for value in values:
-        try:
-            solutions.append(solution_of(solver.solve(make(value), value)))
-            errors.append(None)
-        except CGMTError as error:
-            solutions.append(None)
-            errors.append(error.with_traceback(None))
-    if all(isinstance(error, InvalidInput) for error in errors):
-        raise errors[0] or InvalidInput()
-    names = (*OUTPUTS, "rel_error", "signal")
-    columns = {name: frozen(np.array([getattr(solution, name, np.nan) for solution in solutions])) for name in names}
-    numeric = all(isinstance(value, numbers.Real) for value in values)
-    swept = frozen(np.array(values if numeric else [str(value) for value in values]))
-    swept = frozen(swept.astype(float)) if swept.dtype == object else swept
-    label = str(getattr(key, "name", key))
-    return Curve(**columns, parameter=label, values=swept, solutions=tuple(solutions), errors=tuple(errors))
+    grid = _grid(sweep, named)
+    if callable(subject):
+        make = _calling(subject, [name_of(key) for key in grid])
+    else:
+        problem = as_problem(subject)
+        grid = _rounded(problem, grid)
+        make = _setting(problem, grid)
+    shape = tuple(map(len, grid.values()))
+    found: dict[tuple[int, ...], Solution | CGMTError] = {}
+    try:
+        found.update(with_progress(_solved(make, grid, tolerance), "curve", math.prod(shape), progress))
+    except KeyboardInterrupt:
+        if not found:
+            raise
+        warnings.warn(f"the sweep was interrupted after {len(found)} of {math.prod(shape)} points", stacklevel=2)
+    unreached = Interrupted("the sweep was interrupted before this point")
+    points = [found.get(index, unreached) for index in np.ndindex(shape)]
+    solutions = tuple(x if isinstance(x, Solution) else None for x in points)
+    errors = tuple(x if isinstance(x, CGMTError) else None for x in points)
+    if errors[0] and all(isinstance(error, InvalidInput) for error in errors):
+        raise errors[0]
+    names = (*ALL_OUTPUTS, "rel_error", "signal")
+    columns = {name: frozen(np.reshape([getattr(x, name, np.nan) for x in solutions], shape)) for name in names}
+    shown = Frozen({name_of(key): _as_array(values) for key, values in grid.items()})
+    return Curve(**columns, grid=shown, solutions=solutions, errors=errors)
+
+
+def _grid(sweep: Mapping[Key, Iterable[Any]] | None, named: Mapping[str, Iterable[Any]]) -> Grid:
+    if not isinstance(sweep, Mapping | None) or not (sweep or named):
+        raise InvalidInput("curve needs a parameter to sweep, as in curve(model, k=range(1, 47))")
+    grid: dict[Key, list[Any]] = {}
+    for key, given in [*(sweep or {}).items(), *named.items()]:
+        if name_of(key) in map(name_of, grid):
+            raise InvalidInput(f"{key} is swept twice")
+        listed = np.iterable(given) and not isinstance(given, str | Mapping)
+        grid[key] = list(itertools.islice(given, MAX_POINTS + 1)) if listed else []
+        if not grid[key]:
+            raise InvalidInput(f"{key} must be a non-empty list of values to sweep")
+    if math.prod(map(len, grid.values())) > MAX_POINTS:
+        raise TooLarge(f"a sweep stops at {MAX_POINTS} points; take fewer values")
+    return grid
+
+
+def _calling(function: Callable[..., Model | Problem], names: list[str]) -> Callable[[Sequence[Any]], Problem]:
+    """The user's function gets the values by name if it has those names, and otherwise in order."""
+    signature = inspect.signature(function)
+    with contextlib.suppress(TypeError):
+        signature.bind(**dict.fromkeys(names))
+        return lambda point: as_problem(function(**dict(zip(names, point, strict=True))))
+    try:
+        signature.bind(*names)
+    except TypeError:
+        raise InvalidInput(f"the function must take one argument for each of {', '.join(names)}") from None
+    return lambda point: as_problem(function(*point))
+
+
+def _at_first_values(problem: Problem, grid: Grid) -> tuple[Problem, list[Parameter]]:
+    """One parameter may exist only once another is set, as in a sweep of `augmentation` and its symbol."""
+    parameters = []
+    for key, values in grid.items():
+        parameters.append(parameter_of(problem, key))
+        with contextlib.suppress(CGMTError):  # that point will fail alone
+            problem = varied(problem, key)(values[0])
+    return problem, parameters
+
+
+def _rounded(problem: Problem, grid: Grid) -> Grid:
+    """With whole numbers for each parameter that takes no others."""
+    problem, rounded = _at_first_values(problem, grid)[0], dict(grid)
+    for key, values in grid.items():
+        role, between = Role(problem, key), [x for x in values if _is_fractional(x)]
+        if not any(map(role.accepts, between)) and any(role.is_isolated(round(x)) for x in between):
+            rounded[key] = [round(x) if isinstance(x, numbers.Real) and math.isfinite(x) else x for x in values]
+    return rounded
+
+
+def _is_fractional(value: object) -> bool:
+    return isinstance(value, numbers.Real) and math.isfinite(value) and abs(value - round(value)) > 1e-9 * abs(value)
+
+
+def _setting(problem: Problem, grid: Grid) -> Callable[[Sequence[Any]], Problem]:
+    final, parameters = _at_first_values(problem, grid)
+    for first, second in itertools.combinations(parameters, 2):
+        if first.place[: len(second.place)] == second.place:
+            raise InvalidInput(f"the sweep of {first.name} would have no effect, as {second.name} replaces it")
+    for key in grid:
+        parameter_of(final, key)  # a symbol is gone if the argument that held it is swept too
+    keys = list(grid)
+    # kappa sets m from p, so it must come after p.
+    order = sorted(range(len(keys)), key=lambda axis: parameters[axis].place == ("m",))
+    first_change = varied(problem, keys[order[0]])
+
+    def make(point: Sequence[Any]) -> Problem:
+        changed = first_change(point[order[0]])
+        for axis in order[1:]:
+            changed = varied(changed, keys[axis])(point[axis])
+        return changed
+
+    return make
+
+
+def _solved(
+    make: Callable[[Sequence[Any]], Problem], grid: Grid, tolerance: float | None
+) -> Iterator[tuple[tuple[int, ...], Solution | CGMTError]]:
+    """Each point's index and result, back and forth along the longest dimension so that each is near the last."""
+    solver, axes = Sweep(tolerance), list(grid.values())
+    inner = max(reversed(range(len(axes))), key=lambda axis: len(axes[axis]))
+    lines = np.ndindex(*(len(values) for axis, values in enumerate(axes) if axis != inner))
+    for count, line in enumerate(lines):
+        for step, position in enumerate(range(len(axes[inner]))[:: -1 if count % 2 else 1]):
+            index = (*line[:inner], position, *line[inner:])
+            point = [values[j] for values, j in zip(axes, index, strict=True)]
+            on_line = isinstance(point[inner], numbers.Real) and (step or not count)
+            try:
+                yield index, solution_of(solver.solve(make(point), point[inner] if on_line else None))
+            except CGMTError as error:
+                yield index, error.with_traceback(None)
+
+
+def _as_array(values: Sequence[Any]) -> Array:
+    """Numbers, or else a name for each value."""
+    if all(isinstance(value, numbers.Real) for value in values):
+        found = np.array(values)
+        return frozen(found.astype(float) if found.dtype == object else found)
+    names = (str(x) if len(str(x)) < 80 or not np.iterable(x) else f"array {j}" for j, x in enumerate(values))
+    return frozen(np.array(list(names)))

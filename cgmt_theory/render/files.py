@@ -9,7 +9,6 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from ..errors import CGMTError, InvalidInput
 
@@ -17,6 +16,9 @@ PathLike = str | os.PathLike[str]
 
 
 def writable(path: PathLike) -> Path:
+    """The full path, once it is known that a file can stand there."""
+    if not isinstance(path, str | os.PathLike):
+        raise InvalidInput(f"the path must be a file's name, not {type(path).__name__}")
     target = Path(path).expanduser().resolve()
     if target.is_dir() or not target.parent.is_dir():
         reason = "it is a folder" if target.is_dir() else f"the folder {Path(path).parent} does not exist"
@@ -28,9 +30,14 @@ def writable(path: PathLike) -> Path:
 def replacing(path: PathLike) -> Iterator[Path]:
     """A scratch path, which takes the place of `path` only if the block succeeds."""
     target = writable(path)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".cgmt-") as folder:
-        yield (scratch := Path(folder, target.name))
-        scratch.replace(target)
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".cgmt-") as folder:
+            yield (scratch := Path(folder, target.name))
+            if target.exists():
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
+    except OSError as error:
+        raise InvalidInput(f"cannot write {path}: {error.strerror}") from error
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -38,12 +45,12 @@ def write_text(path: PathLike, text: str) -> None:
         scratch.write_text(text, encoding="utf-8", newline="")
 
 
-def write_csv(path: PathLike, rows: Iterable[Sequence[Any]]) -> None:
+def write_csv(path: PathLike, rows: Iterable[Sequence[object]]) -> None:
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
 
 
-def _as_text(cell: Any) -> Any:
+def _as_text(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")):
         return cell if re.fullmatch(r"-?[\d.]+(e[+-]?\d+)?", cell) else "'" + cell

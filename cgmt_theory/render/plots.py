@@ -1,67 +1,200 @@
-"""Pictures fit for a paper. Matplotlib is slow to import, so nothing imports this module eagerly."""
+"""Pictures fit for a paper. Matplotlib is slow to import, so each function imports what it needs."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
+from ..basics.inputs import Array
 from ..errors import InvalidInput
 from ..montecarlo import Trials
 from .files import PathLike, replacing, writable, write_csv
 
 if TYPE_CHECKING:
-    from .curve import Curve
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which survives the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 LABELS = {
     "overlap": "overlap", "variance": "variance", "train_loss": "training loss", "train_risk": "training risk",
-    "test_error": "test error", "excess_error": "excess test error",
+    "test_error": "test error", "excess_error": "excess test error", "intercept": "intercept",
+    "positive_error": "test error, class +1", "negative_error": "test error, class $-$1",
+    "balanced_error": "balanced test error",
     "k": "copies $k$", "lam": r"ridge penalty $\lambda$", "l1": r"lasso penalty $\lambda_1$",
-    "m": "originals $m$", "p": "dimension $p$", "signal": r"signal $\rho$",
+    "m": "originals $m$", "p": "dimension $p$", "kappa": r"$\kappa = p/m$", "signal": r"signal $\rho$",
 }  # fmt: skip
+Style = Mapping[str, Any]  # the user's keywords for Matplotlib
 
 
-def panels(columns: int = 1, rows: int = 1) -> tuple[Figure, list[Any]]:
+class Axis(NamedTuple):
+    """A swept parameter, with its numbers or with a name for each of its values."""
+
+    name: str
+    values: Array
+
+    @property
+    def label(self) -> str:
+        return LABELS.get(self.name, _plain(self.name))
+
+    @property
+    def numeric(self) -> bool:
+        return self.values.dtype.kind in "fiu"
+
+    @property
+    def order(self) -> Array:
+        """The positions of the values that can be drawn, from left to right."""
+        if not self.numeric:
+            return np.arange(len(self.values))
+        values, first = np.unique(self.values, return_index=True)
+        return first[np.isfinite(values)]
+
+    @property
+    def shown(self) -> Array:
+        return self.values[self.order] if self.numeric else np.array([_plain(str(x)) for x in self.values])
+
+    def set_up(self, ax: "Axes", side: str) -> None:
+        """Label the side, "x" or "y", and choose its scale unless something is drawn there already."""
+        from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+
+        axis = getattr(ax, f"{side}axis")
+        axis.set_label_text(self.label)
+        if ax.has_data() or not self.numeric:
+            return
+        if len(shown := self.shown) > 2 and shown[0] > 0 and np.median(shown) < 0.25 * shown[-1]:
+            ax.set(**{f"{side}scale": "log"})
+            if shown[-1] < 100 * shown[0]:  # too few powers of ten, and Matplotlib's other labels would overlap
+                axis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+                axis.set_minor_formatter(NullFormatter())
+        elif shown.dtype.kind != "f" and axis.get_scale() == "linear":
+            axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+
+
+def panels(columns: int = 1, rows: int = 1) -> tuple["Figure", list["Axes"]]:
+    """A figure that needs no window, and its axes in reading order."""
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(3.7 * columns + 0.5, 3.1 * rows), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False).ravel())
     for ax in axes:
-        ax.set_prop_cycle(color=COLOURS)
+        _use_palette(ax)
         ax.spines[["top", "right"]].set_visible(False)
     return figure, axes
 
 
-def draw_curve(curve: "Curve", ax: Any, output: str, style: Mapping[str, Any]) -> Any:
+def draw_lines(ax: "Axes | None", across: Axis, family: Axis | None, output: str, found: Array, style: Style) -> "Axes":
+    """One line, or one for each value of `family`, which is the second dimension of `found`."""
+    from matplotlib.cbook import normalize_kwargs
+    from matplotlib.lines import Line2D
+
+    with _drawing(ax) as ax:
+        across.set_up(ax, "x")
+        ax.set_ylabel(LABELS[output])
+        style = ({} if across.numeric else {"marker": "o", "linestyle": ""}) | normalize_kwargs(dict(style), Line2D)
+        labels = [style.get("label")]
+        if family:
+            names = (f"{x:.4g}" if family.numeric else _plain(str(x)) for x in family.values)
+            labels = [", ".join(filter(None, [labels[0], f"{family.label}: {name}"])) for name in names]
+        for label, line in zip(labels, found.reshape(len(found), -1).T, strict=True):
+            ax.plot(across.shown, line[across.order], **dict[str, Any](style, label=label))
+        if any(labels):
+            _legend(ax)
+    return ax
+
+
+def draw_map(
+    ax: "Axes | None", across: Axis, up: Axis, output: str, found: Array, absent: Array, style: Style
+) -> "Axes":
+    """Colours and contours of `found`, hatched where it is `absent` for want of a minimiser."""
+    from matplotlib.collections import PolyCollection
+    from matplotlib.patches import Patch
+
+    if not (across.numeric and up.numeric and min(len(across.order), len(up.order)) > 1):
+        raise InvalidInput('a map needs at least two numbers for each parameter; use kind="lines"')
+    found, absent = (values[np.ix_(across.order, up.order)].T for values in (found, absent))
+    with _drawing(ax) as ax:
+        across.set_up(ax, "x")
+        up.set_up(ax, "y")
+        edges = _edges(across.shown, ax.get_xscale()), _edges(up.shown, ax.get_yscale())
+        colours = ax.pcolormesh(*edges, found, **{"rasterized": True, **style})
+        ax.figure.colorbar(colours, ax=ax, label=LABELS[output])
+        if len(np.unique(found[np.isfinite(found)])) > 1:
+            ax.clabel(ax.contour(across.shown, up.shown, found, colors="white", linewidths=0.7), fontsize="x-small")
+        if absent.any():
+            hatching: Style = {"hatch": "///", "facecolor": "none", "edgecolor": "grey", "linewidth": 0}
+            x, y = edges
+            cells = [
+                [(x[i + a], y[j + b]) for a, b in ((0, 0), (1, 0), (1, 1), (0, 1))] for j, i in np.argwhere(absent)
+            ]
+            ax.add_collection(PolyCollection(cells, **hatching))
+            key = Patch(label="no minimiser", **hatching)
+            ax.legend(handles=[key], loc="lower right", bbox_to_anchor=(1, 1), borderpad=0, frameon=False)
+    return ax
+
+
+def _edges(centres: Array, scale: str) -> Array:
+    """The borders of the cells around `centres`, cut off at the first and the last."""
+    middles = np.sqrt(centres[:-1] * centres[1:]) if scale == "log" else (centres[:-1] + centres[1:]) / 2
+    return np.concatenate([centres[:1], middles, centres[-1:]])
+
+
+@contextmanager
+def _drawing(ax: "Axes | None") -> Iterator["Axes"]:
+    """The given axes or new ones, whose figure will save without Type 3 fonts."""
+    from matplotlib.axes import Axes
+
     if ax is None:
         import matplotlib.pyplot as plt
 
         ax = plt.subplots(layout="constrained")[1]
+        _use_palette(ax)
+    if not isinstance(ax, Axes):
+        raise InvalidInput(f"ax must be one Matplotlib axes, not {type(ax).__name__}; name an output as output=...")
+    figure: Any = ax.figure.figure
+    figure.savefig = partial(_save_with_outline_fonts, figure)
+    try:
+        yield ax
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InvalidInput(f"Matplotlib refused the style: {error}") from error
+
+
+def _save_with_outline_fonts(figure: "Figure", fname: Any, **options: Any) -> None:
+    """Publishers refuse Type 3 fonts, and Matplotlib takes the type only from its settings, while it saves."""
+    from matplotlib import rc_context
+    from matplotlib.backends.backend_pdf import PdfPages
+
+    # PdfPages writes its fonts later, under the user's settings, and they must match its pages.
+    with rc_context({} if isinstance(fname, PdfPages) else {"pdf.fonttype": 42, "ps.fonttype": 42}):
+        type(figure).savefig(figure, fname, **options)
+
+
+def _use_palette(ax: "Axes") -> None:
+    """Ours, unless the user's style has its own."""
+    from matplotlib import rcParams, rcParamsDefault
+
+    if rcParams["axes.prop_cycle"] == rcParamsDefault["axes.prop_cycle"]:
         ax.set_prop_cycle(color=COLOURS)
-    values = curve.values
-    if values.dtype.kind in "fiu":
-        shown = np.flatnonzero(np.isfinite(values))
-        order = shown[np.argsort(values[shown])]
-        if len(order) > 2 and values[order[0]] > 0 and np.median(values[order]) < 0.1 * values[order[-1]]:
-            ax.set_xscale("log")
-        elif values.dtype.kind != "f":
-            ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-        ax.plot(values[order], getattr(curve, output)[order], **style)
-    else:
-        ax.plot([_plain(value) for value in values], getattr(curve, output), **{"marker": "o", "ls": "", **style})
-    ax.set(xlabel=LABELS.get(curve.parameter, _plain(curve.parameter)), ylabel=LABELS[output])
-    return ax
 
 
-def draw_trials(ax: Any, values: Sequence[float], trials: Sequence[Trials], output: str, **style: Any) -> None:
+def _legend(ax: "Axes") -> None:
+    """A legend, unless another panel's already names the same lines."""
+    labels = set(ax.get_legend_handles_labels()[1])
+    others = filter(None, (other.get_legend() for other in ax.figure.axes if other is not ax))
+    explained = any(labels <= set(legend.axes.get_legend_handles_labels()[1]) for legend in others)
+    if labels and (ax.get_legend() or not explained):
+        ax.legend()
+
+
+def draw_trials(ax: "Axes", values: Sequence[float], trials: Sequence[Trials], output: str, **style: Any) -> None:
     """Simulated means, with bars of two standard errors."""
     means = [getattr(point, output) for point in trials]
     bars = [2 * getattr(point.stderr, output) for point in trials]
     ax.errorbar(values, means, bars, **{"fmt": "o", "ms": 3.5, "mfc": "white", "capsize": 2, "lw": 1, **style})
 
 
-def save_with_table(figure: Figure, stem: PathLike, rows: Sequence[Mapping[str, Any]]) -> None:
+def save_with_table(figure: "Figure", stem: PathLike, rows: Sequence[Mapping[str, Any]]) -> None:
     """`stem`.pdf and .png, with the numbers behind the picture in `stem`.csv."""
     header = list(dict.fromkeys(name for row in rows for name in row))
     cells = ([f"{x:.6g}" if isinstance(x := row.get(name), float) else x for name in header] for row in rows)
@@ -70,21 +203,32 @@ def save_with_table(figure: Figure, stem: PathLike, rows: Sequence[Mapping[str, 
         save(figure, f"{stem}.{suffix}")
 
 
-def save(figure: Figure, path: PathLike) -> None:
+def save(figure: "Figure", path: PathLike) -> None:
+    """Write the figure whole or not at all, and with no date, so that the same picture is the same file."""
+    from matplotlib import rcParams
+
     suffix = writable(path).suffix.lower()
     undated = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}, ".png": {}}
     if suffix not in undated:
         raise InvalidInput(f"cannot draw {path}: the name must end in .png, .pdf or .svg")
     with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=150, metadata=undated[suffix])
+        dpi = 150 if rcParams["savefig.dpi"] == "figure" else None
+        _save_with_outline_fonts(figure, scratch, dpi=dpi, metadata=undated[suffix])
 
 
 def _plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+class Swept(Protocol):
+    """A curve along one parameter."""
+
+    @property
+    def values(self) -> Array: ...
+
+
 def table_of(
-    curves: Mapping[str, "Curve"], simulations: Mapping[str, Mapping[Any, Trials]], outputs: Sequence[str]
+    curves: Mapping[str, Swept], simulations: Mapping[str, Mapping[Any, Trials]], outputs: Sequence[str]
 ) -> list[dict[str, Any]]:
     """Rows for `save_with_table`, from named curves and named sets of simulated points."""
     rows = [
