@@ -1,12 +1,13 @@
 """Theory curves, along one parameter or over a grid of several."""
 
 import contextlib
+import functools
 import inspect
 import itertools
 import math
 import numbers
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +21,10 @@ from ..basics.tables import Table, Tabular
 from ..errors import CGMTError, InvalidInput, NoMinimiser, TooLarge
 from ..model.model import Model
 from ..model.outputs import ALL_OUTPUTS, CLASS_OUTPUTS, OUTPUTS, Outputs
-from ..model.parameters import Key, Parameter, name_of
+from ..model.parameters import Key, name_of
 from ..questions.role import Role
 from ..solver.solution import Solution, as_problem, solution_of
-from ..solver.sweep import Sweep, parameter_of, varied
+from ..solver.sweep import Sweep, varied
 from ..symbolic.problem import Problem
 from . import plots
 from .files import PathLike, write_csv
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 MAX_POINTS = 100_000
 _MOST_LINES = 8  # a grid with more is drawn as a map
 Grid = Mapping[Key, Sequence[Any]]  # the user's values of each parameter
+Index = tuple[int, ...]  # of a point in the grid
 
 
 class Interrupted(CGMTError):
@@ -198,15 +200,16 @@ def curve(
     """
     grid = _grid(sweep, named)
     if callable(subject):
-        make = _calling(subject, [name_of(key) for key in grid])
+        make, jagged = _calling(subject, grid), []
     else:
         problem = as_problem(subject)
-        grid = _rounded(problem, grid)
-        make = _setting(problem, grid)
+        roles = _roles(problem, grid)
+        grid = {role.key: _rounded(role, grid[role.key]) for role in roles}
+        make, jagged = _setting(problem, roles, grid), [role.key for role in roles if len(grid) > 1 and _rounds(role)]
     shape = tuple(map(len, grid.values()))
-    found: dict[tuple[int, ...], Solution | CGMTError] = {}
+    found: dict[Index, Solution | CGMTError] = {}
     try:
-        found.update(with_progress(_solved(make, grid, tolerance), "curve", math.prod(shape), progress))
+        found.update(with_progress(_solved(make, grid, jagged, tolerance), "curve", math.prod(shape), progress))
     except KeyboardInterrupt:
         if not found:
             raise
@@ -239,78 +242,87 @@ def _grid(sweep: Mapping[Key, Iterable[Any]] | None, named: Mapping[str, Iterabl
     return grid
 
 
-def _calling(function: Callable[..., Model | Problem], names: list[str]) -> Callable[[Sequence[Any]], Problem]:
+def _calling(function: Callable[..., Model | Problem], grid: Grid) -> Callable[[Index], Problem]:
     """The user's function gets the values by name if it has those names, and otherwise in order."""
-    signature = inspect.signature(function)
+    signature, names = inspect.signature(function), [name_of(key) for key in grid]
+
+    def point(index: Index) -> dict[str, object]:
+        return {name: values[j] for name, values, j in zip(names, grid.values(), index, strict=True)}
+
     with contextlib.suppress(TypeError):
         signature.bind(**dict.fromkeys(names))
-        return lambda point: as_problem(function(**dict(zip(names, point, strict=True))))
+        return lambda index: as_problem(function(**point(index)))
     try:
         signature.bind(*names)
     except TypeError:
         raise InvalidInput(f"the function must take one argument for each of {', '.join(names)}") from None
-    return lambda point: as_problem(function(*point))
+    return lambda index: as_problem(function(*point(index).values()))
 
 
-def _at_first_values(problem: Problem, grid: Grid) -> tuple[Problem, list[Parameter]]:
-    """One parameter may exist only once another is set, as in a sweep of `augmentation` and its symbol."""
-    parameters = []
+def _roles(problem: Problem, grid: Grid) -> list[Role]:
+    """Each parameter with the others set, once it is known that none undoes another."""
+    # They are set in turn, as one may exist only after another: a symbol in a swept `augmentation`.
     for key, values in grid.items():
-        parameters.append(parameter_of(problem, key))
-        with contextlib.suppress(CGMTError):  # that point will fail alone
-            problem = varied(problem, key)(values[0])
-    return problem, parameters
+        change = varied(problem, key)
+        for value in values:
+            with contextlib.suppress(CGMTError):  # that point will fail alone
+                problem = change(value)
+                break
+    roles = [Role(problem, key) for key in grid]
+    places = [role.parameter.place for role in roles]
+    for (first, inner), (second, outer) in itertools.combinations(zip(grid, places, strict=True), 2):
+        if inner[: len(outer)] == outer:
+            raise InvalidInput(f"the sweep of {first} would have no effect, as {second} replaces it")
+    return roles
 
 
-def _rounded(problem: Problem, grid: Grid) -> Grid:
-    """With whole numbers for each parameter that takes no others."""
-    problem, rounded = _at_first_values(problem, grid)[0], dict(grid)
-    for key, values in grid.items():
-        role, between = Role(problem, key), [x for x in values if _is_fractional(x)]
-        if not any(map(role.accepts, between)) and any(role.is_isolated(round(x)) for x in between):
-            rounded[key] = [round(x) if isinstance(x, numbers.Real) and math.isfinite(x) else x for x in values]
-    return rounded
+def _rounded(role: Role, values: Sequence[Any]) -> Sequence[Any]:
+    """Whole numbers, for a parameter that takes no others."""
+    between = [x for x in values if _is_finite(x) and not math.isclose(x, round(x))]
+    if any(map(role.accepts, between)) or not any(role.is_isolated(round(x)) for x in between):
+        return values
+    return [round(x) if _is_finite(x) else x for x in values]
 
 
-def _is_fractional(value: object) -> bool:
-    return isinstance(value, numbers.Real) and math.isfinite(value) and abs(value - round(value)) > 1e-9 * abs(value)
+def _is_finite(value: object) -> bool:
+    return isinstance(value, numbers.Real) and math.isfinite(value)
 
 
-def _setting(problem: Problem, grid: Grid) -> Callable[[Sequence[Any]], Problem]:
-    final, parameters = _at_first_values(problem, grid)
-    for first, second in itertools.combinations(parameters, 2):
-        if first.place[: len(second.place)] == second.place:
-            raise InvalidInput(f"the sweep of {first.name} would have no effect, as {second.name} replaces it")
-    for key in grid:
-        parameter_of(final, key)  # a symbol is gone if the argument that held it is swept too
-    keys = list(grid)
+def _rounds(role: Role) -> bool:
+    """Whether it moves a share, whose rounding makes its curve jagged."""
+    with contextlib.suppress(CGMTError):
+        return bool(role.shares)
+    return False
+
+
+def _setting(problem: Problem, roles: list[Role], grid: Grid) -> Callable[[Index], Problem]:
     # kappa sets m from p, so it must come after p.
-    order = sorted(range(len(keys)), key=lambda axis: parameters[axis].place == ("m",))
-    first_change = varied(problem, keys[order[0]])
+    order = sorted(range(len(roles)), key=lambda axis: roles[axis].parameter.place == ("m",))
+    keys = [roles[axis].key for axis in order]
 
-    def make(point: Sequence[Any]) -> Problem:
-        changed = first_change(point[order[0]])
-        for axis in order[1:]:
-            changed = varied(changed, keys[axis])(point[axis])
-        return changed
+    @functools.lru_cache(maxsize=1000)
+    def change_after(earlier: Index) -> Callable[[object], Problem]:
+        return varied(with_values(earlier), keys[len(earlier)])
 
-    return make
+    def with_values(index: Index) -> Problem:
+        return change_after(index[:-1])(grid[keys[len(index) - 1]][index[-1]]) if index else problem
+
+    return lambda index: with_values(tuple(index[axis] for axis in order))
 
 
 def _solved(
-    make: Callable[[Sequence[Any]], Problem], grid: Grid, tolerance: float | None
-) -> Iterator[tuple[tuple[int, ...], Solution | CGMTError]]:
-    """Each point's index and result, back and forth along the longest dimension so that each is near the last."""
+    make: Callable[[Index], Problem], grid: Grid, jagged: Collection[Key], tolerance: float | None
+) -> Iterator[tuple[Index, Solution | CGMTError]]:
+    """Each point's result, going back and forth along the dimension in which the next is easiest to predict."""
     solver, axes = Sweep(tolerance), list(grid.values())
-    inner = max(reversed(range(len(axes))), key=lambda axis: len(axes[axis]))
+    inner = max((min(len(grid[key]), 10), key not in jagged, axis) for axis, key in enumerate(grid))[-1]
     lines = np.ndindex(*(len(values) for axis, values in enumerate(axes) if axis != inner))
     for count, line in enumerate(lines):
-        for step, position in enumerate(range(len(axes[inner]))[:: -1 if count % 2 else 1]):
+        for step, (position, value) in enumerate(list(enumerate(axes[inner]))[:: -1 if count % 2 else 1]):
             index = (*line[:inner], position, *line[inner:])
-            point = [values[j] for values, j in zip(axes, index, strict=True)]
-            on_line = isinstance(point[inner], numbers.Real) and (step or not count)
+            on_line = isinstance(value, numbers.Real) and (step or not count)
             try:
-                yield index, solution_of(solver.solve(make(point), point[inner] if on_line else None))
+                yield index, solution_of(solver.solve(make(index), value if on_line else None))
             except CGMTError as error:
                 yield index, error.with_traceback(None)
 
