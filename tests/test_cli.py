@@ -7,8 +7,11 @@ import sys
 
 import numpy as np
 import pytest
+import sympy as sp
+from sympy import stats
 
 import cgmt_theory as ct
+from cgmt_theory.command import cli
 from cgmt_theory.command.cli import main
 
 FLAGS = "-m 100 -p 60 -k 3 --lam 0.1"
@@ -108,6 +111,13 @@ def test_a_disagreement_sets_the_status(run):
         ("solve -m 200 -p 20 --set lam=5", "use --lam"),
         (f"solve {FLAGS} -a crop:r --set r=0.1 --set rr=0.2", "no effect"),
         (f"solve {FLAGS} --digits 20 --tolerance 1e-3", "not allowed"),
+        (f"solve {FLAGS} -a noise:1~0", "LOW < HIGH"),
+        (f"solve {FLAGS} -a shift:2", "shift:PIXELS"),
+        (f"solve {FLAGS} -a mixup:1:boxes", "coordinatewise"),
+        (f"solve {FLAGS} -k 1,2,3", "two classes"),
+        (f"solve {FLAGS} --test-copies 3", "test_augmentation"),
+        (f"solve {FLAGS} --mixture 1 --signal 2", "no effect"),
+        (f"solve {FLAGS} --data-labels y.npy", "needs --data"),
         (f"curve {FLAGS} --sweep r=0,1", "no parameter 'r'"),
         (f"curve {FLAGS} --set r=1 --sweep r=0,1", "no effect"),
         (f"curve {FLAGS} --sweep k=1:2 --sweep k=3:4", "twice"),
@@ -156,3 +166,57 @@ def test_a_terminal_without_greek_letters(monkeypatch, line, status):
     monkeypatch.setattr(sys, "stdout", stream)
     monkeypatch.setattr(sys, "stderr", stream)
     assert main(line.split()) == status and rb"\u03c4" in stream.buffer.getvalue()
+
+
+@pytest.fixture
+def built(run, monkeypatch):
+    """The model that some flags hand to `solve`."""
+
+    def model(flags):
+        seen = []
+        monkeypatch.setattr(cli, "solve", lambda subject, **options: seen.append(subject) or ct.solve(MODEL))
+        run(f"solve {flags}")
+        return seen[0]
+
+    return model
+
+
+r = sp.Symbol("r")
+
+
+@pytest.mark.parametrize(
+    ("flags", "changes"),
+    [
+        ("-a shift:2:6x10", {"augmentation": ct.Shift(2, (6, 10))}),
+        ("-a shift:3:60:wrap", {"augmentation": ct.Shift(3, (60,), wrap=True)}),
+        ("-a erase:2x3:6X10 -a mirror:10", {"augmentation": ct.Compose(ct.Erase((2, 3), (6, 10)), ct.Mirror(10))}),
+        ("-a mixup:0.4:coordinatewise", {"augmentation": ct.Mixup(0.4, coordinatewise=True)}),
+        ("-a scale:0.8~1.2", {"augmentation": ct.Linear(stats.Uniform("s", 0.8, 1.2))}),
+        ("-a noise:0~r", {"augmentation": ct.Noise(stats.Uniform("s", 0.0, r))}),
+        ("-a noise:2@r --set r=0.3", {"augmentation": ct.OneOf([ct.Noise(2), None], [r, 1 - r]), "values": {r: 0.3}}),
+        ("--test-augmentation crop:0.2 --test-copies 8", {"test_augmentation": ct.Crop(0.2), "test_copies": 8}),
+        ("--intercept --offset -1.5 -k 8,1", {"intercept": True, "offset": -1.5, "k": {1: 8, -1: 1}}),
+        ("--mixture 1.5:0.2", {"mixture": ct.Mixture.symmetric(1.5, 0.2)}),
+        ("--class-weights Balanced", {"class_weights": "balanced"}),
+        ("--class-weights r,1", {"class_weights": {1: r, -1: 1}}),
+    ],
+)
+def test_flags_build_the_same_model_as_the_library(built, flags, changes):
+    model, expected = built(f"{FLAGS} {flags}"), MODEL.replace(**changes)
+    assert repr(model) == repr(expected) and all(getattr(model, x) == getattr(expected, x) for x in changes)
+
+
+def test_rows_labels_and_clusters_come_from_files(built):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(1, 3, 400)
+    rows = rng.standard_normal((400, 5)) + labels[:, None]
+    for name, array in {"rows": rows, "y": labels, "means": rows[:3], "signs": [1, -1, 1], "d": rows[0] ** 2}.items():
+        np.save(name, array)
+    model = built("--data rows.npy --data-labels y.npy -m 50 -k 8,1 --intercept")
+    expected = ct.Model.from_data(rows, labels, m=50, k={2: 8, 1: 1}, intercept=True)
+    assert repr(model) == repr(expected) and np.array_equal(model.mixture.means, expected.mixture.means)
+    assert built("--data rows.npy --labels probit").covariance == pytest.approx(np.cov(rows.T, ddof=0))
+    mixture = built("-m 50 -p 5 --cluster-means means.npy --cluster-labels signs.npy").mixture
+    assert mixture.labels == (1, -1, 1) and np.array_equal(mixture.means, rows[:3])
+    model = built("-m 50 -p 5 --mixture 1 --covariance d.npy -a linear:d.npy")
+    assert np.array_equal([model.mixture.covariance, model.augmentation.matrix], [rows[0] ** 2] * 2)

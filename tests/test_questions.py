@@ -6,8 +6,12 @@ import sympy as sp
 from helpers import correlated, outputs, script
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sympy import stats
 
 import cgmt_theory as ct
+from cgmt_theory.questions.role import Role, end_of
+from cgmt_theory.questions.tuning import unaugmented
+from cgmt_theory.solver.solution import as_problem
 
 CROP = ct.Model(m=200, p=500, k=10, lam=0.1, signal=4, augmentation=ct.Crop(0.2))
 PERMUTATION = CROP.replace(augmentation=ct.Permutation(50, 0.5))
@@ -55,8 +59,8 @@ def test_a_share_counts_as_continuous_and_an_end_is_one_sided():
     )
 
 
-def test_a_derivative_on_the_sobol_route():
-    two_ways = CROP.replace(k=3, augmentation=ct.OneOf([ct.Crop(0.2)] * 2))
+def test_a_derivative_through_choices():
+    two_ways = CROP.replace(k=3, augmentation=ct.OneOf([ct.Crop(0.2), ct.Compose(ct.Crop(0.2), ct.Noise(0.01))]))
     assert ct.derivative(two_ways, "lam").variance == pytest.approx(
         ct.derivative(CROP.replace(k=3), "lam").variance, rel=0.02
     )
@@ -250,3 +254,44 @@ def test_tune_takes_a_list_and_a_bare_pair_and_shows_the_standing():
 def test_bad_questions(ask, message):
     with pytest.raises(ct.InvalidInput, match=message):
         ask(CROP.replace(values={t: 1}))
+
+
+PLAIN = ct.Model(m=200, p=100, k=4, lam=0.1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "key", "ends", "whole"),
+    [
+        ({"augmentation": ct.Mixup(0.4)}, "alpha", (0, math.inf), False),
+        ({"mixture": ct.Mixture.symmetric(1.5)}, "positive", (0, 1), False),
+        ({"mixture": ct.Mixture.symmetric(1.5)}, "separation", (0, math.inf), False),
+        ({"mixture": ct.Mixture.symmetric(1.5)}, "covariance", (0, math.inf), False),
+        ({"mixture": ct.Mixture(np.eye(2, 100), [1, -1])}, "probabilities", (0, 1), False),
+        ({"class_weights": {1: 2 - t, -1: 1}}, t, (-math.inf, 2), False),
+        ({"augmentation": ct.OneOf([ct.Noise(1), ct.Crop(0.1), None], [t, t, 1 - 2 * t])}, t, (0, 0.5), False),
+        ({"augmentation": ct.Crop(stats.Uniform("s", 0, 2 * t))}, t, (0, 0.5), False),
+        ({"test_augmentation": ct.Crop(0.2)}, "fraction", (0, 1), False),
+        ({}, "offset", (-math.inf, math.inf), False),
+        ({"test_augmentation": ct.Crop(0.2)}, "test_copies", (1, None), True),
+        ({"augmentation": ct.Shift(2, (10, 10))}, "pixels", (0, None), True),
+    ],
+)
+def test_a_parameters_range_is_what_the_model_takes(changes, key, ends, whole):
+    role = Role(as_problem(PLAIN.replace(**changes)), key)
+    assert role.whole == whole and len(role.moved) == 1
+    if not whole:
+        assert [end_of(role.accepts, role.typical, side) for side in (-1, 1)] == pytest.approx(ends, abs=1e-9)
+
+
+def test_no_augmentation_means_none_in_training_or_testing_and_keeps_the_classes():
+    classes = {"offset": -1, "intercept": True, "class_weights": "balanced"}
+    model = PLAIN.replace(k={1: 8, -1: 1}, test_augmentation=ct.Crop(0.2), test_copies=8, **classes)
+    assert repr(unaugmented(model)) == repr(PLAIN.replace(k=1, **classes))
+    with pytest.raises(ct.NotCovered, match="by class"):
+        ct.enough_copies(model)
+
+
+def test_a_staircase_is_not_called_flat():
+    model = PLAIN.replace(augmentation=ct.Crop(t * stats.Bernoulli("b", 0.5)), values={t: 0.205})
+    with pytest.raises(ct.InvalidInput, match="OneOf"):
+        ct.derivative(model, t)

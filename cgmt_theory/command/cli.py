@@ -149,7 +149,7 @@ def _solve(options: argparse.Namespace) -> int:
     names = (
         *OUTPUTS,
         "rel_error",
-        *(CLASS_OUTPUTS if getattr(solution.model, "asymmetric", False) else ()),
+        *(CLASS_OUTPUTS if solution.model.asymmetric else ()),
         "standing",
     )
     table = [names, [solution.to_dict()[name] for name in names]]
@@ -198,7 +198,8 @@ def _require_drawable(options: argparse.Namespace, subject: object, sweeps: int)
 
 
 def _simulated(found: Curve, trials: int, seed: int) -> dict[float, Trials]:
-    solved = [(x, s.model) for x, s in zip(found.values.tolist(), found.solutions, strict=True) if s and x < math.inf]
+    (values,) = found.grid.values()
+    solved = [(x, s.model) for x, s in zip(values.tolist(), found.solutions, strict=True) if s and x < math.inf]
     chosen = solved[:: math.ceil(len(solved) / _SIMULATED_POINTS) or 1]
     # A sweep of kappa does not round m, and a fit must.
     return {x: simulate(model.replace(m=round(model.m)), trials, seed) for x, model in chosen}

@@ -14,18 +14,22 @@ from ..basics import inputs
 from ..basics.laws import DISTRIBUTIONS
 from ..errors import CGMTError, InvalidInput
 from ..model.losses import LINKS, LOSSES
+from ..model.mixture import Mixture
 from ..model.model import Model
 from ..symbolic.problem import Problem
 from ..symbolic.sectors import ANY_SIZE, layout_for_display
 from . import values
 
 _NUMBERS = {
-    "m": "originals", "p": "dimension", "k": "copies of each original, or inf", "lam": "ridge penalty",
-    "l1": "lasso penalty", "signal": "variance of the latent", "label_noise": "share of labels flipped",
+    "m": "originals", "p": "dimension", "lam": "ridge penalty", "l1": "lasso penalty",
+    "signal": "variance of the latent", "offset": "added to the latent", "label_noise": "share of labels flipped",
+    "test_copies": "augmented copies of a test row, whose scores are averaged",
 }  # fmt: skip
 _NAMES = {"loss": LOSSES, "labels": LINKS, "distribution": DISTRIBUTIONS}
 _ARRAYS = ("beta", "covariance", "test_covariance", "penalty", "row_covariance", "label_mix", "weights")
-_SWITCHES = ("average_copies", "keep_original")
+_SWITCHES = ("average_copies", "keep_original", "intercept")
+_AUGMENTATIONS = ("augmentation", "test_augmentation")
+_CLUSTERS = ("cluster_means", "cluster_labels", "cluster_probabilities", "cluster_covariances")
 
 
 def _flag(name: str) -> str:
@@ -38,11 +42,22 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     )
     for name, meaning in _NUMBERS.items():
         parser.add_argument(*[f"-{name}"] * (len(name) == 1), _flag(name), help=meaning)
-    forms = ", ".join(form for _, form in values.AUGMENTATIONS.values())
+    parser.add_argument("-k", "--k", help="copies of each original: a number, inf, or A,B for the classes +1 and -1")
+    forms = ", ".join(form.usage for form in values.AUGMENTATIONS.values())
     parser.add_argument(
         "-a", "--augmentation", action="append", metavar="NAME:VALUE[@CHANCE]",
-        help=f"{forms}; repeat to compose; a value may be a letter, for a symbol",
+        help=f"{forms}; repeat to compose; a value may be a letter, for a symbol, or LOW~HIGH, drawn for each copy",
     )  # fmt: skip
+    parser.add_argument("--test-augmentation", action="append", metavar="NAME:VALUE", help="as -a, for test rows")
+    parser.add_argument("--class-weights", metavar="A,B", help="for the classes +1 and -1, or balanced")
+    parser.add_argument(
+        "--mixture", metavar="SEPARATION[:POSITIVE]",
+        help="two opposite clusters: the squared norm of a mean, and the share of class +1",
+    )  # fmt: skip
+    for name in _CLUSTERS:
+        parser.add_argument(_flag(name), metavar="FILE.npy", help="of any mixture, with an entry for each cluster")
+    parser.add_argument("--data", metavar="FILE.npy", help="your own rows, which fix p and the covariance")
+    parser.add_argument("--data-labels", metavar="FILE.npy", help="one of two values for each row; the larger is +1")
     for name, known in _NAMES.items():
         parser.add_argument(_flag(name), help=", ".join(known))
     for name in _ARRAYS:
@@ -79,15 +94,38 @@ def _arguments(options: argparse.Namespace) -> dict[str, Any]:
     found: dict[str, Any] = {name: given[name] for name in (*_NAMES, *_SWITCHES) if name in given}
     found |= {name: values.scalar(_flag(name), given[name]) for name in _NUMBERS if name in given}
     found |= {name: values.array(_flag(name), given[name]) for name in _ARRAYS if name in given}
-    if options.augmentation:
-        found["augmentation"] = values.augmentation(options.augmentation)
+    found |= {name: values.augmentation(given[name]) for name in _AUGMENTATIONS if name in given}
+    if "k" in given:
+        found["k"] = values.by_class("-k", options.k)
+    if (weights := options.class_weights) is not None:
+        found["class_weights"] = values.by_class("--class-weights", weights) if "," in weights else weights
+    if clusters := {x.removeprefix("cluster_"): values.array(_flag(x), given[x]) for x in _CLUSTERS if x in given}:
+        if "mixture" in given or not clusters.keys() >= {"means", "labels"}:
+            raise InvalidInput("give either --mixture, or both --cluster-means and --cluster-labels")
+        found["mixture"] = Mixture(**clusters)
+    elif "mixture" in given:
+        numbers = [values.scalar("--mixture", part) for part in options.mixture.split(":", 1)]
+        named = dict(zip(("separation", "positive"), numbers, strict=False))
+        found["mixture"] = Mixture.symmetric(**named, covariance=found.pop("covariance", 1.0))
     return found
+
+
+def _from_data(options: argparse.Namespace, given: dict[str, Any]) -> Model:
+    if options.data is None or options.source:
+        raise InvalidInput("--data-labels needs --data, and --data takes the place of file.py:name")
+    if options.data_labels is not None:
+        if "labels" in given:
+            raise InvalidInput("--labels would have no effect, as --data-labels gives the labels")
+        given["labels"] = values.array("--data-labels", options.data_labels)
+    return Model.from_data(values.array("--data", options.data), **given)
 
 
 def _subject(
     options: argparse.Namespace, assigned: Mapping[str, float], sizes_needed: bool, swept: Mapping[str, float]
 ) -> Model | Problem | Augmentation | None:
     given = _arguments(options)
+    if options.data is not None or options.data_labels is not None:
+        return _from_data(options, {**given, "values": assigned})
     loaded = _from_file(options.source) if options.source else None
     problem = getattr(loaded, "problem", loaded)
     if isinstance(problem, Problem) and isinstance(problem.source, Model):
@@ -103,7 +141,8 @@ def _subject(
     if not sizes_needed:  # the equations hold for any sizes
         if set(given) <= {"augmentation"} and not assigned:
             return given.get("augmentation")
-        given = {"m": 1} | ({} if given.keys() & _ARRAYS else {"p": ANY_SIZE}) | given
+        arrays = any(getattr(options, name) for name in (*_ARRAYS, *_CLUSTERS))
+        given = {"m": 1} | ({} if arrays else {"p": ANY_SIZE}) | given
     sizes = {name: round(inputs.real(name, swept[name], 1)) for name in ("m", "p") if name in swept}
     given = ({"m": 1} if "kappa" in swept else {}) | sizes | given
     if missing := [f"--{name}" for name in ("m", "p") if name not in given]:

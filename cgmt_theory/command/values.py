@@ -3,28 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from ..augmentations.augmentation import Augmentation
 from ..augmentations.combine import Compose, Cutout, OneOf
-from ..augmentations.linear import Mirror
+from ..augmentations.images import Erase, Shift
+from ..augmentations.linear import Linear, Mirror
+from ..augmentations.mixup import Mixup
 from ..augmentations.standard import Crop, Noise, Permutation, SignFlip
 from ..basics import inputs
 from ..basics.inputs import Array, Scalar
 from ..errors import InvalidInput
 from ..render.curve import MAX_POINTS
-
-AUGMENTATIONS: dict[str, tuple[Callable[..., Augmentation | None], str]] = {
-    "none": (lambda: None, "none"),
-    "crop": (Crop, "crop:FRACTION"),
-    "flip": (SignFlip, "flip:FRACTION"),
-    "noise": (Noise, "noise:SCALE"),
-    "permutation": (Permutation, "permutation:GROUPS[:FRACTION]"),
-    "cutout": (Cutout, "cutout:BANDS"),
-    "mirror": (Mirror, "mirror[:WIDTH]"),
-}
 
 
 def number(flag: str, text: str) -> float:
@@ -83,6 +76,60 @@ def array(flag: str, path: str) -> Array:
         raise InvalidInput(f"{flag}: {path} is not an array of numbers saved by numpy.save") from None
 
 
+def by_class(flag: str, text: str) -> Scalar | dict[int, Scalar]:
+    """One value, or A,B for the classes +1 and -1."""
+    found = [scalar(flag, part) for part in text.split(",")]
+    if len(found) > 2:
+        raise InvalidInput(f"{flag} takes a value for each of the two classes, as A,B, not {text!r}")
+    return found[0] if len(found) == 1 else dict(zip((1, -1), found, strict=True))
+
+
+def _strength(flag: str, text: str) -> Scalar:
+    """A `scalar`, or LOW~HIGH for one that each copy draws uniformly."""
+    if "~" not in text:
+        return scalar(flag, text)
+    from sympy.stats import Uniform  # slow to import
+
+    low, high = (scalar(flag, part) for part in text.split("~", 1))
+    if not (inputs.is_symbolic(high - low) or 0 < high - low < math.inf):
+        raise InvalidInput(f"{flag} needs LOW~HIGH with finite LOW < HIGH, not {text!r}")
+    return Uniform("s", low, high)
+
+
+def _sides(flag: str, text: str) -> int | tuple[int, ...]:
+    """A whole number, or one for each axis as 16x16."""
+    found = tuple(inputs.whole(flag, number(flag, part), 0) for part in text.lower().split("x"))
+    return found if len(found) > 1 else found[0]
+
+
+def _word(expected: str) -> Callable[[str, str], bool]:
+    return lambda flag, text: bool(inputs.choice(f"option of {flag}", text, [expected]))
+
+
+class Form(NamedTuple):
+    """How an augmentation is written, what builds it, and what reads each of its arguments."""
+
+    usage: str
+    make: Callable[..., Augmentation | None]
+    readers: tuple[Callable[[str, str], object], ...] = ()
+
+
+AUGMENTATIONS = {
+    "none": Form("none", lambda: None),
+    "crop": Form("crop:FRACTION", Crop, (_strength,)),
+    "flip": Form("flip:FRACTION", SignFlip, (_strength,)),
+    "noise": Form("noise:SCALE", Noise, (_strength,)),
+    "scale": Form("scale:FACTOR", Linear, (_strength,)),
+    "linear": Form("linear:FILE.npy", Linear, (array,)),
+    "permutation": Form("permutation:GROUPS[:FRACTION]", Permutation, (scalar, _strength)),
+    "cutout": Form("cutout:BANDS", Cutout, (number,)),
+    "mirror": Form("mirror[:WIDTH]", Mirror, (number,)),
+    "shift": Form("shift:PIXELS:HxW[:wrap]", Shift, (_sides, _sides, _word("wrap"))),
+    "erase": Form("erase:hxw:HxW", Erase, (_sides, _sides)),
+    "mixup": Form("mixup:ALPHA[:coordinatewise]", Mixup, (scalar, _word("coordinatewise"))),
+}
+
+
 def augmentation(texts: Sequence[str]) -> Augmentation | None:
     """The listed augmentations, applied in turn."""
     parts = list(map(_one_augmentation, texts))
@@ -93,11 +140,10 @@ def _one_augmentation(text: str) -> Augmentation | None:
     body, at, chance = text.partition("@")
     name, *arguments = body.split(":")
     name = inputs.choice("augmentation", name.lower().replace("sign", "").strip("-_"), AUGMENTATIONS)
-    make, form = AUGMENTATIONS[name]
-    required = form.partition("[")[0].count(":")
-    if not required <= len(arguments) <= form.count(":"):
-        raise InvalidInput(f"write the augmentation as {form}, not {text!r}")
-    found = make(*(scalar(name, x) for x in arguments))
+    usage, make, readers = AUGMENTATIONS[name]
+    if not usage.partition("[")[0].count(":") <= len(arguments) <= len(readers):
+        raise InvalidInput(f"write the augmentation as {usage}, not {text!r}")
+    found = make(*(read(name, x) for read, x in zip(readers, arguments, strict=False)))
     if not at:
         return found
     probability = inputs.scalar("the chance after @", scalar("the chance after @", chance), 0, 1)

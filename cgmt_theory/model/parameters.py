@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import sympy as sp
 
-from ..augmentations.augmentation import Augmentation
 from ..basics import inputs
+from ..basics.frozen import Record
 from ..errors import InvalidInput
 from .model import Model
 
@@ -32,11 +32,11 @@ class Parameter:
 
 
 def contents(holder: object, place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    """Every argument of a model and of the augmentations in it, at any depth."""
+    """Every argument of a model and of its augmentations and mixture, at any depth."""
     inside: list[tuple[str | int, object]] = []
-    if isinstance(holder, Model | Augmentation):
+    if isinstance(holder, Model | Record):
         inside = [(x.name, getattr(holder, x.name)) for x in fields(holder) if x.init and x.name != "values"]
-    elif isinstance(holder, tuple) and any(isinstance(item, Augmentation) for item in holder):
+    elif isinstance(holder, tuple) and any(isinstance(item, Record) for item in holder):
         inside = list(enumerate(holder))
     for step, value in inside:
         yield (*place, step), value
@@ -50,7 +50,7 @@ def replaced(holder: Any, place: Place, value: object) -> Any:
     step, rest = place[0], place[1:]
     if isinstance(step, int):
         return (*holder[:step], replaced(holder[step], rest, value), *holder[step + 1 :])
-    rebuild = holder.rebuilt if isinstance(holder, Augmentation) else holder.replace
+    rebuild = holder.rebuilt if isinstance(holder, Record) else holder.replace
     return rebuild(**{step: replaced(getattr(holder, step), rest, value)})
 
 
@@ -69,9 +69,11 @@ def parameter(model: Model, key: Key, other_symbols: Collection[str] = ()) -> Pa
     arrays = (x for x, value in model.values.items() if np.ndim(value))
     symbols = {*(symbol.name for symbol in model.free_symbols), *other_symbols, *arrays}
     arguments = dict(contents(model)) if isinstance(key, str) else {}
-    places = [(name,)] if (name,) in arguments else [place for place in arguments if place[-1] == name]
-    # An argument that just holds the symbol of the same name is that symbol.
+    places = [place for place in arguments if place[-1] == name]
+    if (name,) in places and len(places) > 1:  # the model's own argument comes first, if it is in use
+        places = [place for place in places if (len(place) == 1) == (arguments[name,] is not None)]
     found = [_argument(model, place, arguments[place]) for place in places]
+    # An argument that just holds the symbol of the same name is that symbol.
     found = [x for x in found if not (isinstance(x.value, sp.Symbol) and x.value.name == name)]
     if name in symbols:
         found.append(_symbol(model, name))
@@ -80,7 +82,8 @@ def parameter(model: Model, key: Key, other_symbols: Collection[str] = ()) -> Pa
         return derived[name]
     if not found:
         known = sorted({*symbols, *derived, *(place[-1] for place in arguments if isinstance(place[-1], str))})
-        hint = "it is in values, but nothing uses it" if name in model.values else inputs.suggestion(name, known)
+        hint = inputs.suggestion(name, known) if known else "it has no symbols"
+        hint = "it is in values, but nothing uses it" if name in model.values else hint
         raise InvalidInput(f"the model has no parameter {name!r}; {hint}")
     if len(found) > 1:
         raise InvalidInput(

@@ -1,6 +1,7 @@
 """What an augmentation is worth in real samples, and how many copies it takes."""
 
 import math
+from collections.abc import Mapping
 
 from ..basics import inputs
 from ..basics.inputs import Unrounded
@@ -63,7 +64,7 @@ def enough_copies(model: Model, share: float = 0.9) -> int:
 
     Parameters
     ----------
-    model : an augmented model; its own k does not matter.
+    model : an augmented model; its own k does not matter, and its test augmentation stays throughout.
     share : between 0 and 0.9999.
 
     Returns
@@ -77,8 +78,11 @@ def enough_copies(model: Model, share: float = 0.9) -> int:
     34
     """
     share = inputs.real("share", share, 0, 0.9999)
-    model = as_plain_model(model).replace(average_copies=True)
-    start, limit = solve(unaugmented(model)).test_error, solve(model.replace(k=math.inf)).test_error
+    if isinstance(as_plain_model(model).k, Mapping):
+        raise NotCovered("k differs by class, so there is no one number of copies to find; sweep it with curve")
+    model = model.replace(average_copies=True)
+    plain = unaugmented(model).replace(test_augmentation=model.test_augmentation, test_copies=model.test_copies)
+    start, limit = solve(plain).test_error, solve(model.replace(k=math.inf)).test_error
     if limit >= start - 1e-9:
         raise NotCovered(
             f"the augmentation does not help: the test error is {limit:.4f} with it and {start:.4f} without"

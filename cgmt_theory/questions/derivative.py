@@ -7,12 +7,14 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import sympy as sp
 
+from ..augmentations.augmentation import Augmentation
 from ..augmentations.channel import WHOLE
+from ..augmentations.strength import finite_outcomes, variables
 from ..basics.inputs import Array, Unrounded
 from ..errors import InvalidInput, NotConverged
 from ..model.model import Model
 from ..model.outputs import Outputs, by_name
-from ..model.parameters import Key
+from ..model.parameters import Key, contents
 from ..solver.sensitivity import implicit_slope
 from ..solver.solution import as_problem, root_of
 from ..solver.sweep import varied
@@ -82,6 +84,7 @@ def _by_steps(role: Role, value: float) -> Array:
 
 
 def _by_continuous(role: Role, value: float) -> Array:
+    _require_no_drawn_count(role)
     change, here = varied(role.problem, role.key), role.model(value)
 
     def at(x: float) -> Problem:
@@ -103,7 +106,7 @@ def _by_continuous(role: Role, value: float) -> Array:
     below, above = (_room(inside, value, side * size) for side in (-1, 1))
     if max(below, above) < 1e-5 * size:
         raise InvalidInput(f"{role.name} cannot change alone: the model takes no value near {value:g}")
-    if any(place[-1] == "probabilities" for place in role.moved) and root_of(at(value)).rel_error > _SAMPLED:
+    if _moves_draws(role) and root_of(at(value)).rel_error > _SAMPLED:
         # The sampled choices jump as their probabilities move, so only a wide fit shows the slope.
         low, high = (end_of(inside, value, side) for side in (-1, 1))
         reach = min(high - low, 4 * max(size, 1)) / 10
@@ -116,6 +119,23 @@ def _by_continuous(role: Role, value: float) -> Array:
     inward = 1e-4 * (above if above >= below else -below)
     near, middle, far = (slope(value + j * inward, abs(inward) / 4 / _SPACING) for j in (1, 2, 3))
     return 3 * near - 3 * middle + far
+
+
+def _moves_draws(role: Role) -> bool:
+    """Whether it changes the law of what is drawn for a block: a choice, a strength or a cluster."""
+    arguments = dict(contents(role.examples[0]))
+    return any(x[0] == "mixture" or (len(x) > 1 and not isinstance(arguments[x], float)) for x in role.moved)
+
+
+def _require_no_drawn_count(role: Role) -> None:
+    """Each outcome of a finite draw is rounded alone, so its curve is a staircase that cannot be smoothed."""
+    first, *others = (dict(contents(model)) for model in role.examples)
+    for place in role.moved:
+        owner = first.get(place[:-1])
+        if isinstance(owner, Augmentation) and owner.rounding_total(role.examples[0].p) and variables(first[place]):
+            outcomes = (finite_outcomes(x[place], lambda count: None) for x in (first, *others))
+            if len({frozenset(x for x, _ in found if x.is_number) for found in outcomes}) > 1:
+                raise InvalidInput(f"{role.name} moves the rounded outcomes of {first[place]}; list them in OneOf")
 
 
 def _room(inside: Callable[[float], bool], value: float, step: float) -> float:
@@ -141,7 +161,7 @@ def _by_dimension(role: Role) -> Array:
             for p in range(model.p - 2 * step, model.p + 3 * step, step):
                 found |= {model.p / p - 1: outputs(p)} if p > 0 else {}
             return through_ratio - _fitted_slope(found, len(found) - 1) / model.p
-    if model.augmentation is None or model.bound.augmentation.split(model.p) == WHOLE:
+    if all(x.split(model.p) == WHOLE for x in (model.bound.augmentation, model.bound.test_augmentation) if x):
         return through_ratio
     raise InvalidInput("the model has no neighbour in p, as its arrays or its draw of β* fix it; use kappa")
 

@@ -10,6 +10,7 @@ import sympy as sp
 
 from ..augmentations.augmentation import Augmentation
 from ..basics import inputs
+from ..basics.frozen import Record
 from ..basics.functions import Own
 from ..basics.inputs import NotInFrame, Unrounded
 from ..errors import CGMTError, InvalidInput
@@ -67,8 +68,9 @@ def differences(first: Model, second: Model) -> list[Place]:
     other = dict(contents(second))
 
     def same(one: object, two: object) -> bool:
-        holds_more = isinstance(one, Augmentation) or any(contents(one))
-        return one is two or holds_more or bool(np.all(one == two))
+        if isinstance(one, tuple) and isinstance(two, tuple):
+            return all(map(same, one, two))
+        return one is two or isinstance(one, Record) or bool(np.all(one == two))  # a record's parts follow it
 
     return [place for place, value in contents(first) if not same(value, other.get(place))]
 

@@ -39,7 +39,7 @@ class Optimum(Tabular):
     solution : the solution there.
     output : the name of what was minimised.
     at_bound : the parameters whose best value is an end of their range.
-    baseline : the model without augmentation, tuned over those parameters that still act on it.
+    baseline : the model without augmentation in training or testing, tuned over those parameters that still act on it.
     """
 
     values: Mapping[str, float]
@@ -78,7 +78,7 @@ class Optimum(Tabular):
 
     def _table(self) -> Table:
         columns = [self, *filter(None, [self.baseline])]
-        by_class = CLASS_OUTPUTS if getattr(self.solution.model, "asymmetric", False) else ()
+        by_class = CLASS_OUTPUTS if self.solution.model.asymmetric else ()
         shown = dict.fromkeys([self.output, *by_class, "standing"])
         rows: list[Sequence[object]] = [("", "best", "without augmentation")[: len(columns) + 1]]
         rows += [(name, *(x.values.get(name, "") for x in columns)) for name in self.values]
@@ -139,14 +139,16 @@ def tune(
 
 
 def unaugmented(model: Model) -> Model:
-    """The same data and objective, with each original used once and as it is."""
+    """The same data and objective, with each training or test row used once and as it is."""
     weights = None if model.weights is None else model.row_weights.mean(1, keepdims=True)
-    return model.replace(augmentation=None, k=1, keep_original=False, weights=weights)
+    return model.replace(
+        augmentation=None, k=1, keep_original=False, weights=weights, test_augmentation=None, test_copies=1
+    )
 
 
 def _baseline(problem: Problem, roles: list[Role], ranges: Mapping[Key, Range], output: str) -> Optimum | None:
     model = model_of(problem)
-    if model.augmentation is None:
+    if not (model.augmentation or model.test_augmentation or isinstance(model.k, Mapping)):
         return None
     plain = problem.with_model(unaugmented(model))
 
@@ -184,7 +186,8 @@ def _accepted(role: Role, ends: Range) -> Range:
 def _usual(role: Role) -> Range:
     """The values that the model takes, and that keep the arguments which they move at a usual size."""
     model = role.examples[0]
-    copies = 1 if model.average_copies else model.k
+    counts = model.k.values() if isinstance(model.k, Mapping) else [model.k]
+    copies = 1 if model.average_copies else max(counts)
     penalties = {("lam",): (1e-4, 1e4 * copies), ("l1",): (1e-3, 10.0 * copies)}
     strengths = {place: (-_STRONGEST, _STRONGEST) for place in role.moved if len(place) > 1}
     limits = {place: ends for place, ends in (penalties | strengths).items() if place in role.moved}

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..basics import inputs
-from ..basics.frozen import Frozen
+from ..basics.frozen import Frozen, describe
 from ..basics.inputs import Array, frozen
 from ..basics.progress import with_progress
 from ..basics.tables import Table, Tabular
@@ -72,16 +72,14 @@ class Curve(Tabular, Outputs[Array]):
         raise AttributeError(f"Curve has no attribute {name!r}")
 
     @property
-    def parameter(self) -> str:
-        """The name of the one swept parameter."""
-        if len(self.grid) > 1:
-            raise InvalidInput(f"this grid has several parameters ({', '.join(self.grid)}); see its attribute grid")
-        return next(iter(self.grid))
+    def parameter(self) -> str | tuple[str, ...]:
+        """The name of the swept parameter; for a grid, one for each dimension."""
+        return tuple(self.grid) if len(self.grid) > 1 else next(iter(self.grid))
 
     @property
-    def values(self) -> Array:
-        """The values of the one swept parameter."""
-        return self.grid[self.parameter]
+    def values(self) -> Array | tuple[Array, ...]:
+        """The values of the swept parameter; for a grid, an array for each dimension."""
+        return tuple(self.grid.values()) if len(self.grid) > 1 else next(iter(self.grid.values()))
 
     @property
     def standing(self) -> Array:
@@ -124,7 +122,7 @@ class Curve(Tabular, Outputs[Array]):
 
     def records(self) -> list[dict[str, Any]]:
         """One flat row for each point, as `pandas.DataFrame` takes them. The last parameter moves fastest."""
-        by_class = CLASS_OUTPUTS if any(x and getattr(x.model, "asymmetric", False) for x in self.solutions) else ()
+        by_class = CLASS_OUTPUTS if any(x and x.model.asymmetric for x in self.solutions) else ()
         columns = {name: getattr(self, name).ravel().tolist() for name in (*OUTPUTS, "rel_error")}
         columns["error"] = [error and str(error) for error in self.errors]
         columns |= {name: getattr(self, name).ravel().tolist() for name in (*by_class, "standing")}
@@ -332,5 +330,6 @@ def _as_array(values: Sequence[Any]) -> Array:
     if all(isinstance(value, numbers.Real) for value in values):
         found = np.array(values)
         return frozen(found.astype(float) if found.dtype == object else found)
-    names = (str(x) if len(str(x)) < 80 or not np.iterable(x) else f"array {j}" for j, x in enumerate(values))
-    return frozen(np.array(list(names)))
+    names = [describe(tuple(x) if isinstance(x, list) else x) for x in values]
+    alike = len(set(names)) < len(names)  # as arrays of one shape are
+    return frozen(np.array([f"{j}: {name}" if alike else name for j, name in enumerate(names)]))
