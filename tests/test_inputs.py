@@ -93,6 +93,32 @@ def test_limits_are_refused_before_allocating(job, message):
         job()
 
 
+@pytest.mark.parametrize("kind", [ct.Crop, ct.SignFlip])
+@pytest.mark.parametrize(
+    ("always", "message"),
+    [
+        (np.ones(5, bool), "mask of length 5"),
+        (np.zeros(5, bool), "mask of length 5"),
+        ([True] + [False] * 30, "mask of length 31"),
+        (np.ones(20, int), "0/1 mask"),
+        (np.zeros(20), "0/1 mask"),
+        ([1, -1] * 10, "0/1 mask"),
+        ([np.nan], "by number"),
+        ([[0], [1, 2]], "by number"),
+    ],
+)
+def test_a_mask_is_not_misread(kind, always, message):
+    for job in (ct.solve, ct.montecarlo.draw):
+        with pytest.raises(ct.InvalidInput, match=message):
+            job(MODEL.replace(augmentation=kind(sp.Symbol("r"), always=always), values={"r": 0}))
+
+
+def test_a_mask_may_be_an_image_and_members_need_no_list():
+    image = np.arange(20).reshape(4, 5) % 7 == 0
+    assert_same(*(MODEL.replace(augmentation=ct.Crop(0.1, always=x)) for x in (image, [0, 7, 14])))
+    assert ct.Each(None, ct.Crop(0.2)) == ct.Each([None, ct.Crop(0.2)]) == ct.Each(np.array([None, ct.Crop(0.2)]))
+
+
 def test_every_error_is_a_cgmt_error():
     errors = [x for x in vars(ct.errors).values() if isinstance(x, type)]
     assert len(errors) == 7 and all(issubclass(error, ct.CGMTError) for error in errors)

@@ -1,3 +1,5 @@
+import sys
+
 import joblib
 import numpy as np
 import pytest
@@ -52,6 +54,20 @@ def test_trials_run_unchanged_on_a_dask_cluster():
             clustered = ct.simulate(model, 6)
     assert stream.data
     assert outputs(clustered) == pytest.approx(outputs(ct.simulate(model, 6, workers=1)), rel=1e-8)
+
+
+def test_trials_run_under_a_backend_that_sends_no_closures():
+    model = MODEL.replace(augmentation=ct.Sampled(lambda rows, rng: rows + rng.standard_normal(rows.shape)))
+    with joblib.parallel_config("multiprocessing"):
+        forked = ct.simulate(model, 4, workers=2)
+    assert outputs(forked) == pytest.approx(outputs(ct.simulate(model, 4, workers=1)), rel=1e-8)
+
+
+@pytest.mark.parametrize("progress", [None, True])
+def test_trials_run_without_a_standard_error_stream(monkeypatch, progress):
+    expected = ct.simulate(MODEL, 2).overlap
+    monkeypatch.setattr(sys, "stderr", None)
+    assert ct.simulate(MODEL, 2, progress=progress).overlap == expected
 
 
 def test_the_progress_bar(capsys):

@@ -117,6 +117,12 @@ def test_a_law_may_hold_the_users_symbols():
         _ = model.replace(values={t: 1.5}).bound
 
 
+def test_a_bound_model_has_no_symbols_left():
+    augmentation = ct.Compose(ct.Coordinatewise(lambda x: t * x), ct.Noise(t * U))
+    bound = ct.Model(m=10, p=6, augmentation=augmentation, test_augmentation=augmentation, values={t: 2}).bound
+    assert not bound.free_symbols and bound.bound is bound
+
+
 def test_augmentations_without_arrays_are_equal_by_value():
     def make():
         return [

@@ -86,8 +86,13 @@ class _OnShare(OnWholeCoordinates):
     strength_name: ClassVar = "fraction"
 
     def __post_init__(self) -> None:
-        always = () if self.always is None else inputs.indices("always", self.always) or ()
+        always = () if self.always is None else inputs.indices("always", self.always)
         self._set(fraction=strength.checked("fraction", self.fraction, 0, 1), always=always)
+
+    @property
+    def _names_coordinates(self) -> bool:
+        """A mask does even if it marks none, since its length must be checked."""
+        return bool(self.always) or isinstance(self.always, inputs.Mask)
 
     def _rest(self, p: int) -> tuple[Array, Array, int]:
         """The mask of `always`, the other coordinates, and how many of those it acts on."""
@@ -128,7 +133,7 @@ class Crop(_OnShare):
     """
 
     def split(self, p: Size) -> Split | None:
-        return None if self.always else WHOLE
+        return None if self._names_coordinates else WHOLE
 
     def _continuous_branches(self, p: Size) -> Branches:
         """The moments are polynomials in the share, so it is left unrounded."""
@@ -136,7 +141,7 @@ class Crop(_OnShare):
 
     def zeroed(self, frame: Frame) -> Array:
         """The probability that each coordinate is zeroed."""
-        if not self.always:
+        if not self._names_coordinates:
             return frame.operator(inputs.count(self.fraction, frame.p) / frame.p)
         always, rest, count = self._rest(frame.p)
         return frame.operator(np.where(always, 1.0, count / max(len(rest), 1)))
@@ -201,7 +206,7 @@ class SignFlip(_OnShare):
     """
 
     def split(self, p: Size) -> Split | None:
-        return None if self.always or self.variables else first_share(self.fraction, p)
+        return None if self._names_coordinates or self.variables else first_share(self.fraction, p)
 
     def flipped(self, frame: Frame) -> Array:
         """1 on the flipped coordinates, and 0 elsewhere."""

@@ -55,7 +55,7 @@ class Record:
     @property
     def free_symbols(self) -> set[sp.Symbol]:
         """The user's symbols in it."""
-        return symbols_in(tuple(self.arguments.values()))
+        return symbols_in(tuple(leaf for leaf in self._leaves() if not isinstance(leaf, tuple)))
 
     def bind(self, values: Mapping[str, Any]) -> Self:
         """With the user's symbols replaced by their values, by name."""

@@ -1,0 +1,172 @@
+"""How a fitted classifier does on new rows: exactly where they are Gaussian, and otherwise on a test set."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import ndtr
+
+from ..augmentations.augmentation import in_coordinates
+from ..basics import operators as op
+from ..basics.inputs import Array
+from ..basics.laws import DISTRIBUTIONS
+from ..errors import InvalidInput, TooLarge
+from ..model.labels import latent_means
+from ..model.losses import probability_link
+from ..model.mixture import Cluster
+from ..model.model import Model
+from .data import origins_of
+from .fit import Classifier
+
+MAX_TEST_ENTRIES = 2 * 10**9  # in all the augmented copies of a trial's test set
+_ENTRIES_A_BATCH = 10**6
+
+
+class Means(NamedTuple):
+    """Means over test rows. The score has no intercept here, and in a cluster the label serves as the latent."""
+
+    score_by_latent: float
+    square: float
+    score: float
+    positive: float
+    missed_positive: float
+    missed_negative: float
+
+    @property
+    def error(self) -> float:
+        return self.missed_positive + self.missed_negative
+
+
+class Tester:
+    """Gives the outputs that are measured on test rows."""
+
+    def __init__(self, model: Model, truth: Array) -> None:
+        self.model, self.best = model, Classifier(truth, model.offset)
+        self.parts = [_TestRows(model, origin, truth) for origin in origins_of(model) if origin.probability]
+        self.on_data = model.data is not None and model.test_covariance is None and model.m < len(model.data)
+        if model.data_labels is not None and model.test_covariance is None and not self.on_data:
+            raise InvalidInput(f"m = {model.m} leaves none of the labelled rows to test on; pass a smaller m")
+        self.least_error = model.reference_error if model.mixture else self.parts[0].gaussian(self.best).error
+
+    def __call__(self, fitted: Classifier, held_out: Array | None, rng: Generator) -> dict[str, float]:
+        least_error = self.least_error
+        if held_out is not None and self.on_data:
+            found = [part.held_out(fitted, held_out, rng) for part in self.parts]
+            if not self.model.mixture:
+                least_error = self.parts[0].held_out(self.best, held_out, None).error
+        else:
+            found = [part.fresh(fitted, rng) for part in self.parts]
+        chances = np.array([part.origin.probability for part in self.parts])
+        mean = Means(*chances @ found)
+        on_classes = (
+            mean.missed_positive / max(mean.positive, 1e-300),
+            mean.missed_negative / max(1 - mean.positive, 1e-300),
+        )
+        return {
+            "overlap": mean.score_by_latent,
+            "variance": float(chances @ [x.square - x.score**2 for x in found]),
+            "test_error": mean.error,
+            "excess_error": mean.error - least_error,
+            "positive_error": on_classes[0],
+            "negative_error": on_classes[1],
+            "balanced_error": sum(on_classes) / 2,
+        }
+
+
+class _TestRows:
+    """The test rows of one origin: a cluster, or all of them if labels come from a latent."""
+
+    def __init__(self, model: Model, origin: Cluster, truth: Array) -> None:
+        self.model, self.origin, self.truth, self.link = model, origin, truth, model.link
+        covariance = origin.covariance if model.test_covariance is None else model.test_covariance
+        channel = in_coordinates(model.p, covariance, model.feature_law)
+        self.covariance, self.mean = channel.covariance, origin.mean_vector(model.p)
+        self.mean_label = origin.label * (1 - 2 * model.label_noise)
+        self.sampler = model.test_augmentation and model.test_augmentation.sampler(channel)
+        # The trials' own spread falls as 1/√m, so the test set grows with m.
+        self.size = max(round(min(max(10 * model.m, 2000), 50_000) * origin.probability), 1000)
+        if self.sampler and (entries := self.size * model.test_copies * model.p) > MAX_TEST_ENTRIES:
+            raise TooLarge(
+                f"a trial's test copies would hold {entries:.1e} numbers, and simulation stops at "
+                f"{MAX_TEST_ENTRIES:.0e}; lower test_copies, or scale m and p down together"
+            )
+
+    @cached_property
+    def _root(self) -> Array:
+        return op.power(self.covariance, 0.5)
+
+    def gaussian(self, fitted: Classifier) -> Means:
+        """On Gaussian rows without augmentation, exactly: a test set would only add noise."""
+        model, (beta, intercept), truth = self.model, fitted, self.truth
+        overlap, variance, signal = (
+            float(a @ op.apply(self.covariance, b)) / model.p for a, b in ((beta, truth), (beta, beta), (truth, truth))
+        )
+        if model.mixture:
+            mean, positive = float(self.mean @ beta) / math.sqrt(model.p), (1 + self.mean_label) / 2
+            verdicts = _verdicts(np.array(mean + intercept), variance, np.array(positive))
+            return Means(self.mean_label * mean, variance + mean**2, mean, *verdicts)
+        deviation = math.sqrt(max(signal, 0))
+        slope = overlap / deviation if deviation else 0.0
+        left = variance - slope**2 if variance - slope**2 > 1e-14 * variance else 0.0
+        verdicts = latent_means(
+            lambda z, positive: _verdicts(slope * z + intercept, left, positive),
+            self.link, model.offset, deviation, -intercept / slope if slope else 0.0,
+        )  # fmt: skip
+        return Means(overlap, variance, 0.0, *verdicts)
+
+    def fresh(self, fitted: Classifier, rng: Generator) -> Means:
+        """On new rows. The same rows without augmentation, whose means are known, take out most of the noise."""
+        model, exact = self.model, self.gaussian(fitted)
+        if not self.sampler:
+            return exact
+        plain, augmented = [], []
+        for batch in self._batches(np.arange(self.size)):
+            rows = self.mean + op.apply(self._root, DISTRIBUTIONS[model.distribution](rng, (len(batch), model.p)))
+            plain.append(self._samples(fitted, rows, None))
+            augmented.append(self._samples(fitted, rows, rng))
+        controls, samples = np.vstack(plain), np.vstack(augmented)
+        slopes = np.linalg.lstsq(controls - controls.mean(0), samples - samples.mean(0), rcond=1e-9)[0]
+        return Means(*samples.mean(0) - (controls.mean(0) - exact) @ slopes)
+
+    def held_out(self, fitted: Classifier, numbers: Array, rng: Generator | None) -> Means:
+        """On the user's rows with those numbers, augmented only if there is a generator."""
+        data, labels = self.model.data, self.model.data_labels
+        assert data is not None
+        if labels is not None and len(numbers := numbers[labels[numbers] == self.origin.label]) < 2:
+            raise InvalidInput(f"m = {self.model.m} leaves too few rows of one class to test on; pass a smaller m")
+        plain, found = (
+            Means(*np.vstack([self._samples(fitted, data[x], generator) for x in self._batches(numbers)]).mean(0))
+            for generator in (None, rng)
+        )
+        if labels is not None:  # the sample variance, without its bias
+            return found._replace(square=found.square + (found.square - found.score**2) / (len(numbers) - 1))
+        # The moments refer to all the rows, whose covariance is the model's.
+        exact, moments = self.gaussian(fitted), ("score_by_latent", "square", "score")
+        return found._replace(**{x: getattr(found, x) + getattr(exact, x) - getattr(plain, x) for x in moments})
+
+    def _batches(self, numbers: Array) -> list[Array]:
+        entries = len(numbers) * self.model.test_copies * self.model.p
+        return np.array_split(numbers, min(-(-entries // _ENTRIES_A_BATCH), len(numbers)))
+
+    def _samples(self, fitted: Classifier, rows: Array, rng: Generator | None) -> Array:
+        """The functions of `Means`, as columns. With a generator the score is averaged over augmented copies."""
+        model, root = self.model, math.sqrt(self.model.p)
+        if model.mixture:
+            latents, positive = np.array(self.mean_label), np.full(len(rows), (1 + self.mean_label) / 2)
+        else:
+            latents = rows @ self.truth / root
+            positive = probability_link(self.link).value(latents + model.offset)
+        if rng and self.sampler:
+            rows = self.sampler(np.repeat(rows[:, None], model.test_copies, axis=1), rng).mean(1)
+        scores = rows @ fitted.beta / root
+        return np.column_stack(
+            [scores * latents, scores**2, scores, *_verdicts(scores + fitted.intercept, 0, positive)]
+        )
+
+
+def _verdicts(mean: Array, variance: float, positive: Array) -> Array:
+    """The last three of `Means` for a normal score. A score of exactly 0 is a coin toss."""
+    says = [ndtr(x / math.sqrt(variance)) if variance > 0 else (1 + np.sign(x)) / 2 for x in (-mean, mean)]
+    return np.array([positive, positive * says[0], (1 - positive) * says[1]])
