@@ -33,8 +33,10 @@ def test_the_signature_lists_and_the_docstring_explains_every_argument():
 def test_replace_and_bound_keep_the_arrays_and_factorise_nothing(monkeypatch):
     model = BASE.replace(covariance=correlated(4), beta=[1, 2, 3, 4], lam=a, values={a: 1})
     mixed = BASE.replace(mixture=ct.Mixture.symmetric(a, covariance=correlated(4)), values={a: 1})
-    assert mixed.bound.clusters[1].covariance is mixed.mixture.covariance
+    listed = mixed.replace(mixture=ct.Mixture([a, 0], [1, -1], covariances=[2, correlated(4)]))
     monkeypatch.delattr(np.linalg, "cholesky")
+    for other in (mixed, listed):
+        assert other.bound.clusters[1].covariance is other.clusters[1].covariance and other.bound.clusters[0].mean == 1
     changed = model.replace(k=3, values={a: 2}).bound
     assert changed.covariance is model.covariance and changed.beta is model.beta and changed.lam == 2
     with pytest.raises(ct.InvalidInput, match="covariance must be"):

@@ -176,3 +176,9 @@ def test_all_outputs_are_filled_but_shown_only_where_classes_differ():
     assert np.isfinite([[getattr(x, name) for name in ALL_OUTPUTS] for x in (plain, plain.stderr)]).all()
     assert plain.class_errors[1] == pytest.approx(plain.test_error) == plain.balanced_error and plain.intercept == 0
     assert "balanced_error" not in repr(plain) and "balanced_error" in repr(ct.simulate(BASE, 3))
+
+
+def test_a_latent_of_zero_tosses_a_coin_and_an_absent_class_has_no_error_rate():
+    tossed = BASE.replace(m=2000, signal=0, labels="sign")
+    assert abs(draw(tossed).labels.mean()) < 0.1 and ct.simulate(tossed, 2).balanced_error == pytest.approx(0.5)
+    assert math.isnan(ct.simulate(BASE.replace(offset=-50, intercept=False), 2).positive_error)

@@ -28,6 +28,7 @@ SOURCE = in_coordinates(6, correlated(6), "gaussian")
     "augmentation",
     [
         ct.Noise(S),
+        ct.Noise(abs(stats.Normal("n", 0, 1))),
         ct.Noise(sp.sqrt(S + U) * DIE),
         ct.Compose(ct.SignFlip(0.5), ct.Linear(A), ct.Linear(blur(6)), ct.Noise(U), ct.Permutation(2)),
         ct.SignFlip(DIE / 6),
@@ -172,6 +173,9 @@ def test_shifts_and_boxes_are_those_of_an_image():
         (lambda: ct.Noise(stats.Uniform("v", 0, S)), "variable v|cannot be random"),
         (lambda: ct.Compose(ct.Crop(U), ct.OneOf([None, ct.Noise(U)])), "variable U is the strength of two"),
         (lambda: ct.Compose(ct.Noise(U), ct.Coordinatewise(sp.tanh)).expansion(SOURCE), "not linear"),
+        (lambda: ct.Noise(sp.Piecewise((5, U < 0.01), (0, True))).expansion(SOURCE), "jumps or bends"),
+        (lambda: ct.Linear(U - stats.Expectation(U)), "no draw"),
+        (lambda: ct.Noise(sp.Function("f")(U)), "cannot evaluate"),
         (lambda: ct.OneOf([None, None], [U, 1 - U]), "cannot be random"),
         (lambda: ct.Model(m=5, p=5, lam=U), "lam cannot be random"),
         (lambda: ct.Shift(3, (3, 4)), "less than the sides"),

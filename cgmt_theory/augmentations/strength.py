@@ -25,6 +25,7 @@ from ..errors import InvalidInput, NotConverged, NotCovered, TooLarge
 from .channel import Channel
 
 MAX_VARIABLES = 3  # in one strength
+_SWITCHES = (sp.Piecewise, sp.Abs, sp.Min, sp.Max, sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.frac, sp.Mod)
 _SUPPORT = {"Beta": (0.0, 1.0)} | dict.fromkeys(("LogNormal", "Exponential", "Gamma"), (0.0, 1e30))
 
 
@@ -63,6 +64,11 @@ def checked(name: str, value: Any, low: float = -math.inf, high: float = math.in
     if not isinstance(value, sp.Expr):
         return inputs.scalar(name, value, low, high)
     random = {x for x in value.free_symbols if hasattr(x, "pspace")}
+    if random:
+        from sympy.stats import symbolic_probability as operators  # slow to import, unless the user has done so
+
+        if found := [x for x in sp.preorder_traversal(value) if type(x).__module__ == operators.__name__]:
+            raise InvalidInput(f"{name} holds {found[0]}, which is no draw; write its value in its place")
     value = inputs.scalar(name, value.xreplace({x: _as_draw(x) for x in random}), low, high)
     drawn = variables(value)
     if len({x.name for x in drawn}) < len(drawn):
@@ -111,7 +117,13 @@ def _numbers(variable: Variable) -> list[float]:
 @lru_cache(maxsize=256)
 def _function(value: sp.Expr) -> Callable[..., Array]:
     """Takes an array for each variable. Where the value is not real it gives NaN."""
-    compiled = to_numpy([x.symbol for x in variables(value)], in_values(value))
+    drawn = variables(value)
+    try:
+        compiled = to_numpy([x.symbol for x in drawn], in_values(value))
+        with np.errstate(all="ignore"):
+            compiled(*np.ones((len(drawn), 2)))
+    except (NotImplementedError, NameError, TypeError, ValueError):
+        raise InvalidInput(f"NumPy cannot evaluate the strength {value}; write it with elementary functions") from None
 
     def evaluate(*draws: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -276,6 +288,7 @@ class Expansion:
         for step in steps:
             found = step(found)
             found = replace(found, fresh=_collected(found.fresh))
+        _require_smooth(sp.Tuple(found.gain, *(part.factor for part in found.fresh)), found.variables)
         return replace(found, variants=tuple(cls.through(variant, steps) for variant in channel.variants))
 
     def scaled(self, drawn: tuple[Variable, ...], gain: sp.Expr, added: Iterable[FreshPart] = ()) -> "Expansion":
@@ -295,6 +308,17 @@ class Expansion:
         return replace(
             channel, gain=first * channel.gain, common=first**2 * channel.common, fresh=fresh, gaussian=False
         )
+
+
+def _require_smooth(factors: sp.Tuple, drawn: Iterable[Variable]) -> None:
+    """A Gauss rule averages over a continuous strength, and would step over a jump or a kink."""
+    continuous = [x.symbol for x in drawn if x.family != "Finite"]
+    for switch in factors.atoms(*_SWITCHES):
+        if switch.has(*continuous):
+            raise NotCovered(
+                f"the strength jumps or bends in {switch}, and the theory needs a smooth one; "
+                "write each case as a member of OneOf, or use simulate"
+            )
 
 
 def _collected(parts: Iterable[FreshPart]) -> tuple[FreshPart, ...]:

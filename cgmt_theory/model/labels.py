@@ -10,6 +10,14 @@ from ..basics.integration import normal_means
 from .losses import probability_link
 
 
+def positive_chance(link: sp.Expr, latents: Array) -> Array:
+    """P(y = +1) for each latent + offset. Exactly at a jump of the link it is the mean of both sides."""
+    function = probability_link(link)
+    if not function.breaks:
+        return function.value(latents)
+    return (function.value(latents) + function.value(np.nextafter(latents, -np.inf))) / 2
+
+
 def latent_means(
     function: Callable[[Array, Array], Array], link: sp.Expr, offset: float, deviation: float, *steep: float
 ) -> Array:
@@ -17,10 +25,9 @@ def latent_means(
 
     `steep` lists the z at which `function` turns.
     """
-    positive = probability_link(link)
-    turns = [(at - offset) / deviation for at in (0, *positive.breaks)] if deviation else []
+    turns = [(at - offset) / deviation for at in (0, *probability_link(link).breaks)] if deviation else []
     # Each possible jump gets a panel of its own, too thin to matter; the 1 makes the tolerance an absolute one.
     at = np.clip([*turns, *steep], -12, 12)[:, None]
     edges = np.union1d(np.linspace(-12.1, 12.1, 22), at + 2e-15 * (1 + np.abs(at)) * [-1, 1])
-    found = normal_means(lambda _, z: 1 + function(z, positive.value(deviation * z + offset)), 1, 1e-14, edges)
+    found = normal_means(lambda _, z: 1 + function(z, positive_chance(link, deviation * z + offset)), 1, 1e-14, edges)
     return np.maximum(found[0, :, 0] - 1, 0)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import sympy as sp
@@ -58,6 +58,7 @@ class Mixture(Record):
     labels: Any
     probabilities: Any = None
     covariances: Any = 1.0
+    _spread: ClassVar = "covariances"  # the argument that holds them
 
     def __post_init__(self) -> None:
         for name in ("means", "labels"):
@@ -76,8 +77,24 @@ class Mixture(Record):
         self._set(means=tuple(map(_mean, self.means)), covariances=_covariances(self.covariances, count))
         if 0 in (self.share(1), self.share(-1)):
             raise InvalidInput("each class must have a probability above 0")
+        self._require_one_size()
+
+    def _require_one_size(self) -> None:
         if len(sizes := self._sizes) > 1:
             raise InvalidInput(f"the means and covariances differ in their numbers of features: {sorted(sizes)}")
+
+    def rebuilt(self, **changes: Any) -> Self:
+        """With the given arguments changed. Covariances that stay are not factorised again."""
+        old = getattr(self, self._spread)
+        new = changes.get(self._spread, old)
+        if new is not old and not (isinstance(new, tuple) and isinstance(old, tuple) and _same(new, old)):
+            return super().rebuilt(**changes)
+        found = super().rebuilt(**changes | {self._spread: 1.0})
+        if len(found.labels) != len(self.labels):
+            return super().rebuilt(**changes)
+        found._set(**{self._spread: old, "covariances": self.covariances})
+        found._require_one_size()
+        return found
 
     @staticmethod
     def symmetric(separation: Scalar, positive: Scalar = 0.5, covariance: Any = 1.0) -> "SymmetricMixture":
@@ -108,7 +125,7 @@ class Mixture(Record):
 
     def share(self, label: int) -> Scalar:
         """The probability of a class."""
-        return sum(cluster.probability for cluster in self.clusters if cluster.label == label)
+        return sum(chance for y, chance in zip(self.labels, self.probabilities, strict=True) if y == label)
 
     @cached_property
     def pooled_covariance(self) -> Array | Scalar:
@@ -179,6 +196,7 @@ class SymmetricMixture(Mixture):
     separation: Scalar = 1.0
     positive: Scalar = 0.5
     covariance: Any = 1.0
+    _spread: ClassVar = "covariance"
 
     def __post_init__(self) -> None:
         separation, positive = (
@@ -202,6 +220,10 @@ def operator_sum(parts: list[Array | Scalar]) -> Array | Scalar:
     if not sizes:
         return sum(parts)
     return op.add(*(part if isinstance(part, np.ndarray) else np.full(sizes[0], part) for part in parts))
+
+
+def _same(first: tuple[object, ...], second: tuple[object, ...]) -> bool:
+    return len(first) == len(second) and all(a is b for a, b in zip(first, second, strict=True))
 
 
 def _mean(given: Any) -> Array | Scalar:

@@ -89,7 +89,7 @@ class Model:
     lam: Scalar = 0.0
     signal: Scalar = None
     beta: Any = None
-    augmentation: Any = None
+    augmentation: Augmentation | None = None
     covariance: Any = None
     test_covariance: Any = None
     average_copies: bool = False

@@ -14,7 +14,7 @@ from ..basics import operators as op
 from ..basics.inputs import Array
 from ..basics.laws import DISTRIBUTIONS
 from ..errors import InvalidInput, NotCovered, TooLarge
-from ..model.losses import probability_link
+from ..model.labels import positive_chance
 from ..model.mixture import Cluster
 from ..model.model import Model
 
@@ -131,7 +131,7 @@ class Source:
         latents = originals @ self.beta / math.sqrt(model.p)
         if model.label_mix is not None:
             latents = latents @ model.label_mix.T
-        return probability_link(model.link).value(latents + model.offset)
+        return positive_chance(model.link, latents + model.offset)
 
     def _copied(self, origin: Array, originals: Array, labels: Array, rng: Generator) -> tuple[Array, ...]:
         """Rows, labels and weights. Blocks with one origin and one number of copies are augmented together."""

@@ -13,8 +13,7 @@ from ..basics import operators as op
 from ..basics.inputs import Array
 from ..basics.laws import DISTRIBUTIONS
 from ..errors import InvalidInput, TooLarge
-from ..model.labels import latent_means
-from ..model.losses import probability_link
+from ..model.labels import latent_means, positive_chance
 from ..model.mixture import Cluster
 from ..model.model import Model
 from .data import origins_of
@@ -22,6 +21,7 @@ from .fit import Classifier
 
 MAX_TEST_ENTRIES = 2 * 10**9  # in all the augmented copies of a trial's test set
 _ENTRIES_A_BATCH = 10**6
+_NEVER = 1e-11  # a class with a smaller share has no error rate that rounding would leave intact
 
 
 class Means(NamedTuple):
@@ -60,10 +60,8 @@ class Tester:
             found = [part.fresh(fitted, rng) for part in self.parts]
         chances = np.array([part.origin.probability for part in self.parts])
         mean = Means(*chances @ found)
-        on_classes = (
-            mean.missed_positive / max(mean.positive, 1e-300),
-            mean.missed_negative / max(1 - mean.positive, 1e-300),
-        )
+        classes = (mean.missed_positive, mean.positive), (mean.missed_negative, 1 - mean.positive)
+        on_classes = [missed / share if share > _NEVER else math.nan for missed, share in classes]
         return {
             "overlap": mean.score_by_latent,
             "variance": float(chances @ [x.square - x.score**2 for x in found]),
@@ -157,7 +155,7 @@ class _TestRows:
             latents, positive = np.array(self.mean_label), np.full(len(rows), (1 + self.mean_label) / 2)
         else:
             latents = rows @ self.truth / root
-            positive = probability_link(self.link).value(latents + model.offset)
+            positive = positive_chance(self.link, latents + model.offset)
         if rng and self.sampler:
             rows = self.sampler(np.repeat(rows[:, None], model.test_copies, axis=1), rng).mean(1)
         scores = rows @ fitted.beta / root
