@@ -1,7 +1,7 @@
 """Augmentations that apply one random map to each coordinate independently."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,8 @@ from ..basics import inputs
 from ..basics import operators as op
 from ..basics.functions import Own
 from ..basics.inputs import Array
+from ..basics.polynomials import coefficients
+from ..basics.reading import evaluable, require_small, traced
 from ..basics.substitution import substitute
 from ..basics.tex import latex, user_name
 from ..basics.variables import Variable
@@ -23,23 +25,38 @@ from .maps import Map, X
 from .sampled import sampled_moments
 
 _HERMITE_TERMS = 40
+_AVERAGES = ("Expectation", "Variance")  # classes of sympy.stats, which is slow to import
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False)
 class Coordinatewise(Augmentation):
     """x ↦ function(x) on each coordinate, with its `sympy.stats` variables drawn anew for each.
 
-    `on` restricts it to listed coordinates, or to the first ⌈on·p⌉.
+    Parameters
+    ----------
+    function
+        Takes one SymPy symbol and returns a SymPy expression, which may hold symbols and `sympy.stats`
+        variables. For a function written in NumPy, use `Sampled`.
+    on
+        The coordinates that it acts on: a list, a mask, or a share, for the first ⌈on·p⌉. By default, all.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> from sympy import stats
+    >>> jitter = ct.Coordinatewise(lambda x: x * stats.Normal("e", 1, 0.5))
+    >>> round(ct.solve(ct.Model(m=200, p=240, k=4, lam=0.1, signal=4, augmentation=jitter)).variance, 3)
+    5.497
     """
 
     function: Any
     on: Any = None
-    values: tuple[tuple[sp.Symbol, float], ...] = ()
+    values: tuple[tuple[sp.Symbol, float], ...] = field(default=(), init=False)  # of the symbols, once it is bound
 
     def __post_init__(self) -> None:
         if not isinstance(self.function, Map):
             self._set(function=_as_map(self.function))
-        if self.on is not None and not isinstance(self.on, tuple):
+        if self.on is not None:
             listed = np.ndim(self.on) or isinstance(self.on, set | frozenset)
             self._set(on=inputs.indices("on", self.on) if listed else inputs.scalar("on", self.on, 0, 1))
 
@@ -57,7 +74,14 @@ class Coordinatewise(Augmentation):
             return self
         known = tuple((x, inputs.real(f"values[{x}]", values[x.name])) for x in self.function.parameters)
         self.function.numbers(dict(known))
-        return replace(self, on=substitute(self.on, values), values=known)
+        bound = replace(self, on=substitute(self.on, values))
+        bound._set(values=known)
+        return bound
+
+    def rebuilt(self, **changes: Any) -> Self:
+        other = replace(self, **changes)
+        other._set(values=self.values)
+        return other
 
     def split(self, p: Any) -> Split | None:
         if isinstance(self.on, tuple):
@@ -151,14 +175,22 @@ def _conventional(variable: Variable) -> Sequence[sp.Expr]:
 
 
 def _as_map(function: Any) -> Map:
-    try:
-        expression = sp.sympify(function(X), strict=True)
-    except (TypeError, AttributeError, sp.SympifyError) as error:
-        raise InvalidInput(
-            f"function must take one SymPy symbol and return a SymPy expression ({error}); for NumPy use Sampled"
-        ) from None
-    if not isinstance(expression, sp.Expr):
-        raise InvalidInput(f"function must return a SymPy expression, not {expression}")
+    hint = "; use sympy.stats variables for what is random, and for NumPy use Sampled"
+    expression = traced("function", function, X, hint=hint)
+    require_small("function", expression)
+    return _with_variables(expression.replace(lambda node: type(node).__name__ in _AVERAGES, _average))
+
+
+def _average(node: sp.Expr) -> sp.Expr:
+    """The value of one of the `_AVERAGES`, from the moments of the variables."""
+    first, *rest = node.args
+    given = None if rest else maps.conditional(_with_variables(first))
+    if given is None or given.left:
+        raise InvalidInput(f"{node} has no closed form here; write its value, or call .doit() on it")
+    return given.mean if type(node).__name__ == "Expectation" else sp.factor(given.square - given.mean**2)
+
+
+def _with_variables(expression: sp.Expr) -> Map:
     random = sorted((x for x in sp.preorder_traversal(expression) if hasattr(x, "pspace")), key=str)
     variables = {x: Variable.of(x) for x in dict.fromkeys(random)}
     if len({x.name for x in variables}) < len(variables):
@@ -167,9 +199,9 @@ def _as_map(function: Any) -> Map:
         raise InvalidInput("a variable's parameters cannot be random; write it with independent variables")
     if any(sp.Tuple(*v.parameters).has(X) for v in variables.values()):
         raise InvalidInput("a variable's parameters cannot depend on x; write it as a function of x and a fixed law")
-    return Map(
-        expression.xreplace({x: variable.symbol for x, variable in variables.items()}), tuple(variables.values())
-    )
+    plain = evaluable("function", expression.xreplace({x: variable.symbol for x, variable in variables.items()}))
+    laws = (replace(x, parameters=tuple(evaluable(x.name, part) for part in x.parameters)) for x in variables.values())
+    return Map(plain, tuple(laws))
 
 
 def chained(members: Sequence[Augmentation], frame: Frame) -> list[Piece]:
@@ -205,7 +237,7 @@ def through_pieces(channel: Channel, pieces: Sequence[Piece]) -> Channel:
             and None not in moments.all
             or (None not in moments.all and channel.distribution == "gaussian" and not correlated)
         ):
-            tables[:, :4, where] = maps.closed_values(function, deviations[where], values)
+            tables[0][:4, where] = maps.closed_values(function, deviations[where], values)
         else:
             terms, exact = _HERMITE_TERMS * correlated, False
             tables[..., where] = maps.integrated(function, deviations[where], values, channel.distribution, terms)
@@ -216,24 +248,29 @@ def through_pieces(channel: Channel, pieces: Sequence[Piece]) -> Channel:
     def result(table: Array, terms: int) -> Channel:
         _, gain, common, fresh = table[:4]
         if correlated:
-            coefficients = np.vstack(
+            series = np.vstack(
                 [table[4 : 4 + terms], np.sqrt(np.maximum(common - (table[4 : 4 + terms] ** 2).sum(0), 0))]
             )
-            common = _mehler(coefficients, shared, deviations)
-            fresh = op.add(fresh, _mehler(coefficients, total, deviations), -common) if channel.fresh.any() else fresh
+            common = _mehler(series, shared, deviations)
+            fresh = op.add(fresh, _mehler(series, total, deviations), -common) if channel.fresh.any() else fresh
         gaussian = all(map(_keeps_gaussian, pieces))
         return channel.then(gain, fresh, common, gaussian)
 
     best = result(tables[0], _HERMITE_TERMS)
-    return best if exact else replace(best, variants=(result(tables[1], _HERMITE_TERMS // 4),))
+    if exact:
+        return best
+    # The errors of the gain, the common part and the fresh part could cancel, so each acts alone, for all three.
+    moved = [tables[0] + 3 * tables[1] * (np.arange(len(tables[1])) == row)[:, None] for row in (1, 2, 3)]
+    variants = [result(table, _HERMITE_TERMS) for table in moved]
+    return replace(best, variants=(*variants, *[result(tables.sum(0), _HERMITE_TERMS // 4)] * correlated))
 
 
-def _mehler(coefficients: Array, covariance: Array, deviations: Array) -> Array:
+def _mehler(series: Array, covariance: Array, deviations: Array) -> Array:
     """Σₙ aₙ(i)·aₙ(j)·correlationⁿ from n = 2: the covariance of non-linear parts of jointly Gaussian inputs."""
     scale = np.where(deviations > 0, 1 / np.where(deviations > 0, deviations, 1), 0)
     correlation = op.sandwich(scale, covariance) if covariance.any() else np.zeros(len(scale))
     total = np.zeros_like(correlation)
-    for row in coefficients[::-1]:
+    for row in series[::-1]:
         total = total * correlation + (np.outer(row, row) if correlation.ndim == 2 else row * row)
     return total * correlation**2
 
@@ -241,10 +278,11 @@ def _mehler(coefficients: Array, covariance: Array, deviations: Array) -> Array:
 def _keeps_gaussian(piece: Piece) -> bool:
     function = piece.function
     symbols = (X, *(variable.symbol for variable in function.variables))
+    lines = (coefficients(function.expression, x) for x in symbols)
     return (
         all(variable.family == "Normal" for variable in function.variables)
         and maps.closed(function).linear
-        and all(not function.expression.diff(x).has(*symbols) for x in symbols)
+        and all(len(line) in (1, 2) and not sp.Tuple(*line[1:]).has(*symbols) for line in lines)
     )
 
 

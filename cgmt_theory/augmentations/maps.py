@@ -1,29 +1,43 @@
 """A random map of one coordinate, and its moments: symbolic as far as they go, then by quadrature."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
 
 import numpy as np
 import sympy as sp
 
 from ..basics.functions import Own, to_numpy
 from ..basics.inputs import Array
-from ..basics.integration import normal_means
+from ..basics.integration import Quadrature, integrand
+from ..basics.polynomials import coefficients, expanded
+from ..basics.reading import require_small
+from ..basics.special import with_normal_tails
 from ..basics.variables import FEATURES, FROM_NORMAL, Variable
 from ..errors import InvalidInput, NotConverged, NotCovered
 
 X = Own("x", real=True)
 DEVIATION = Own("sigma", positive=True)
+_MAX_DEVIATIONS = 30  # that are integrated one by one, if interpolation is poor
 _MAX_NESTED = 2  # continuous variables left for quadrature, besides x
 
 
 @dataclass(frozen=True)
 class Map:
+    """x ↦ `expression`, with independent `variables`. They are renamed by position, so equal maps compare equal."""
+
     expression: sp.Expr = X
     variables: tuple[Variable, ...] = ()
+
+    def __post_init__(self) -> None:
+        expression, variables = self.numbered(0)
+        object.__setattr__(self, "expression", expression)
+        object.__setattr__(self, "variables", variables)
+
+    def numbered(self, start: int) -> tuple[sp.Expr, tuple[Variable, ...]]:
+        names = {x.symbol: Own(f"v{index}", real=True) for index, x in enumerate(self.variables, start)}
+        return self.expression.xreplace(names), tuple(replace(x, symbol=names[x.symbol]) for x in self.variables)
 
     @property
     def parameters(self) -> tuple[sp.Symbol, ...]:
@@ -34,37 +48,38 @@ class Map:
         """Followed by `other`, which draws its own variables even if it is this very map."""
         return _composed(self, other)
 
-    def numbers(self, values: Mapping[Any, float]) -> list[list[float]]:
+    def numbers(self, values: Mapping[sp.Symbol, float]) -> list[list[float]]:
         """Each variable's parameters, checked."""
-        found = _parameter_function(self)(*(values[x] for x in self.parameters))
+        with np.errstate(all="ignore"):
+            found = list(_parameter_function(self)(*(np.float64(values[x]) for x in self.parameters)))
         for variable, numbers in zip(self.variables, found, strict=True):
             variable.check(numbers)
         return found
 
-    def apply(self, x: Array, values: Mapping[Any, float], rng: np.random.Generator) -> Array:
+    def apply(self, x: Array, values: Mapping[sp.Symbol, float], rng: np.random.Generator) -> Array:
+        """The map itself, with fresh draws for every entry."""
         draws = [v.draw(numbers, x.shape, rng) for v, numbers in zip(self.variables, self.numbers(values), strict=True)]
         function = _compiled((self.expression,), (X, *(v.symbol for v in self.variables), *self.parameters))
         with np.errstate(all="ignore"):  # a Piecewise evaluates the branches that it discards
-            result = np.broadcast_to(function(x, *draws, *(values[p] for p in self.parameters))[0], x.shape)
-        if not np.isfinite(result).all():
-            raise InvalidInput("the coordinatewise map gave a value that is not finite")
+            result = np.broadcast_to(function(x, *draws, *(np.float64(values[p]) for p in self.parameters))[0], x.shape)
+        if np.iscomplexobj(result) or not np.isfinite(result).all():
+            raise InvalidInput("the coordinatewise map gave a value that is not real and finite")
         return result
 
 
 @lru_cache(maxsize=256)
 def _composed(first: Map, second: Map) -> Map:
-    fresh = {variable.symbol: sp.Dummy(real=True) for variable in second.variables}
-    variables = tuple(replace(variable, symbol=fresh[variable.symbol]) for variable in second.variables)
-    return Map(second.expression.xreplace({**fresh, X: first.expression}), first.variables + variables)
+    expression, variables = second.numbered(len(first.variables))
+    return Map(expression.xreplace({X: first.expression}), first.variables + variables)
 
 
 @lru_cache(maxsize=512)
-def _compiled(expressions: tuple[sp.Expr, ...], arguments: tuple[sp.Symbol, ...]) -> Callable[..., Any]:
-    return to_numpy(list(arguments), list(expressions))
+def _compiled(expressions: tuple[sp.Expr, ...], arguments: tuple[sp.Symbol, ...]) -> Callable[..., Array]:
+    return to_numpy(list(arguments), list(map(with_normal_tails, expressions)))
 
 
 @lru_cache(maxsize=256)
-def _parameter_function(function: Map) -> Callable[..., Any]:
+def _parameter_function(function: Map) -> Callable[..., Array]:
     return to_numpy(list(function.parameters), [list(variable.parameters) for variable in function.variables])
 
 
@@ -75,45 +90,63 @@ class Conditional:
     mean: sp.Expr
     square: sp.Expr
     left: tuple[int, ...]
+    orders: tuple[int, ...]  # the highest moment of each variable that they use
 
 
 @lru_cache(maxsize=256)
 def conditional(function: Map) -> Conditional:
     expression, variables = function.expression, list(function.variables)
     for index, variable in enumerate(variables):
-        if rounded := _as_random_rounding(expression, variable):
+        if rounded := _as_random_rounding(expression, variable, {x.symbol for x in variables}):
             expression, variables[index] = rounded
     mean, square, left = expression, expression**2, []
+    orders = [0] * len(variables)
     # Finite variables first: they may be all that keeps the map from being a polynomial in the others.
     for index, variable in sorted(enumerate(variables), key=lambda pair: pair[1].family != "Finite"):
         if variable.family == "Finite":
+            require_small("the map, over the outcomes of its variables,", sp.Tuple(*[mean] * len(variable.outcomes)))
             mean, square = (
                 sp.Add(*(chance * x.xreplace({variable.symbol: value}) for value, chance in variable.outcomes))
                 for x in (mean, square)
             )
-        elif mean.is_polynomial(variable.symbol) and square.is_polynomial(variable.symbol):
-            mean, square = (_polynomial_mean(x, variable) for x in (mean, square))
+            continue
+        of_mean, of_square = (coefficients(x, variable.symbol) for x in (mean, square))
+        if of_mean and of_square:
+            mean, square = _polynomial_mean(of_mean, variable), _polynomial_mean(of_square, variable)
+            orders[index] = len(of_square) - 1
+            require_small("the map, averaged over its variables,", square)
         else:
             left.append(index)
-    return Conditional(sp.expand_mul(mean), square, tuple(left))
+    return Conditional(mean, square, tuple(left), tuple(orders))
 
 
-def _polynomial_mean(expression: sp.Expr, variable: Variable) -> sp.Expr:
-    coefficients = sp.Poly(expression, variable.symbol, domain="EX").all_coeffs()[::-1]
-    return sp.Add(*(coefficient * variable.moment(order) for order, coefficient in enumerate(coefficients)))
+def _polynomial_mean(terms: list[sp.Expr], variable: Variable) -> sp.Expr:
+    return sp.Add(*(coefficient * variable.moment(order) for order, coefficient in enumerate(terms)))
 
 
-def _as_random_rounding(expression: sp.Expr, variable: Variable) -> tuple[sp.Expr, Variable] | None:
+def _checked_numbers(function: Map, values: Mapping[sp.Symbol, float]) -> list[list[float]]:
+    """Each variable's parameters, once the moments that the map needs are known to be finite at them."""
+    found = function.numbers(values)
+    for variable, numbers, order in zip(function.variables, found, conditional(function).orders, strict=True):
+        if variable.family == "StudentT":
+            replace(variable, parameters=(sp.Float(numbers[0]),)).moment(order)
+    return found
+
+
+def _as_random_rounding(
+    expression: sp.Expr, variable: Variable, drawn: set[sp.Symbol]
+) -> tuple[sp.Expr, Variable] | None:
     """⌊a + U⌋, for U uniform on an interval of length 1, is one of the two integers around a, at random."""
     floors = [node for node in expression.atoms(sp.floor) if node.has(variable.symbol)]
     if variable.family != "Uniform" or len(floors) != 1:
         return None
     low, high = variable.parameters
     inside = floors[0].args[0]
-    start, end = (sp.expand(inside.xreplace({variable.symbol: x})) for x in (low, high))
+    line = coefficients(inside, variable.symbol)
     others = inside.free_symbols - {variable.symbol}
-    if (end - start - 1).is_zero is not True or inside.diff(variable.symbol, 2) != 0 or any(x.is_Dummy for x in others):
+    if len(line) != 2 or expanded(line[1] * (high - low) - 1) != 0 or others & drawn:
         return None
+    start = expanded(inside.xreplace({variable.symbol: low}))
     fraction = start - sp.floor(start)
     upward = Variable.finite({0: 1 - fraction, 1: fraction})
     rewritten = expression.xreplace({floors[0]: sp.floor(start) + upward.symbol})
@@ -131,7 +164,7 @@ class Closed:
     linear: bool  # f = a·x + b, so that these hold for any law of x
 
     @property
-    def all(self) -> tuple[Any, ...]:
+    def all(self) -> tuple[sp.Expr | None, ...]:
         return self.mean, self.gain, self.common, self.fresh
 
 
@@ -143,19 +176,19 @@ def closed(function: Map) -> Closed:
         return Closed(None, None, None, None, False)
     normal = Variable(X, "Normal", (sp.S.Zero, DEVIATION))
 
-    def averaged(expression: sp.Expr) -> Any:
-        return sp.factor(_polynomial_mean(expression, normal)) if expression.is_polynomial(X) else None
+    def averaged(expression: sp.Expr) -> sp.Expr | None:
+        terms = coefficients(expanded(expression), X)
+        return sp.factor(_polynomial_mean(terms, normal)) if terms else None
 
     mean, gain = averaged(given.mean), averaged(given.mean * X / DEVIATION**2)
-    common = None if gain is None else averaged((given.mean - mean - gain * X) ** 2)
-    fresh = averaged(sp.expand(given.square - given.mean**2)) if given.square.is_polynomial(X) else None
-    linear = bool(function.expression.is_polynomial(X)) and sp.degree(function.expression, X) <= 1
-    return Closed(mean, gain, common, fresh, linear)
+    common = None if mean is None or gain is None else averaged((given.mean - mean - gain * X) ** 2)
+    fresh = averaged(given.square - given.mean**2)
+    return Closed(mean, gain, common, fresh, len(coefficients(function.expression, X)) in (1, 2))
 
 
-def closed_values(function: Map, deviations: Array, values: Mapping[Any, float]) -> Array:
+def closed_values(function: Map, deviations: Array, values: Mapping[sp.Symbol, float]) -> Array:
     """The rows mean, gain, common and fresh."""
-    function.numbers(values)
+    _checked_numbers(function, values)
     compiled = _compiled(closed(function).all, (DEVIATION, *function.parameters))
     with np.errstate(all="ignore"):
         found = compiled(deviations, *(np.float64(values[x]) for x in function.parameters))
@@ -165,10 +198,12 @@ def closed_values(function: Map, deviations: Array, values: Mapping[Any, float])
     return table
 
 
-def integrated(function: Map, deviations: Array, values: Mapping[Any, float], distribution: str, terms: int) -> Array:
+def integrated(
+    function: Map, deviations: Array, values: Mapping[sp.Symbol, float], distribution: str, terms: int
+) -> Array:
     """The rows mean, gain, common and fresh, and then Hermite coefficients 2 to `terms` + 1 of E[f | x].
 
-    The first axis holds an estimate and a coarser one. Many different deviations are interpolated.
+    The first axis holds the estimate and a bound on its error. Many different deviations are interpolated.
     """
     distinct, where = np.unique(deviations, return_inverse=True)
     varying = distinct[distinct > 0]
@@ -181,56 +216,63 @@ def integrated(function: Map, deviations: Array, values: Mapping[Any, float], di
     sampled = np.exp(logs[0] + (at + 1) / 2 * (logs[-1] - logs[0]))
     table = _integrated(function, np.append(sampled, distinct[0]), values, distribution, terms)
     chebyshev = np.polynomial.chebyshev
-    fits = [chebyshev.chebfit(at, table[i, :, :-1].T, degree) for i, degree in enumerate((nodes - 1, nodes - 4))]
-    smooth = np.array([chebyshev.chebval(position, fit) for fit in fits])
+    fit = chebyshev.chebfit(at, table[0, :, :-1].T, nodes - 1)
+    error = np.abs(fit[-3:]).sum(0) + 3 * table[1, :, :-1].max(1)
+    if (error[1:4] > 1e-6 * np.abs(table[0, 1:4]).max()).any() and len(distinct) <= _MAX_DEVIATIONS:
+        return _integrated(function, distinct, values, distribution, terms)[..., where]
+    smooth = np.array(np.broadcast_arrays(chebyshev.chebval(position, fit), error[:, None]))
     return (np.concatenate([table[..., -1:], smooth], axis=-1) if distinct[0] == 0 else smooth)[..., where]
 
 
-def _integrated(function: Map, deviations: Array, values: Mapping[Any, float], distribution: str, terms: int) -> Array:
-    given, numbers = conditional(function), function.numbers(values)
+def _integrated(
+    function: Map, deviations: Array, values: Mapping[sp.Symbol, float], distribution: str, terms: int
+) -> Array:
+    given, numbers = conditional(function), _checked_numbers(function, values)
     if len(given.left) > _MAX_NESTED:
         raise NotCovered(
-            f"the map is not a polynomial in {len(given.left)} of its continuous variables, and quadrature "
+            f"the map is not a small polynomial in {len(given.left)} of its continuous variables, and quadrature "
             f"handles {_MAX_NESTED}; write it in NumPy, as Sampled"
         )
-    symbols = (X, *(function.variables[index].symbol for index in given.left), *function.parameters)
-    compiled, parameters = _compiled((given.mean, given.square), symbols), [values[x] for x in function.parameters]
-    tolerance = (1e-11, 1e-7, 1e-4)[len(given.left)]
+    symbols = (X, *(function.variables[index].symbol for index in given.left))
+    laws = [partial(_from_normal, function.variables[index].family, numbers[index]) for index in given.left]
+    quadrature = Quadrature(
+        "the coordinatewise map",
+        integrand((given.square, given.mean), symbols, function.parameters),
+        (1, 0.5),
+        laws,
+        [np.float64(values[x]) for x in function.parameters],
+        (1e-11, 1e-7, 1e-4)[len(laws)],
+    )
 
-    def given_x(fixed: Sequence[Array]) -> Array:
-        if len(fixed) > len(given.left):
-            with np.errstate(all="ignore"):
-                return np.array(
-                    np.broadcast_arrays(*fixed, *compiled(*fixed, *map(np.float64, parameters)))[-2:], float
-                )
-        index = given.left[len(fixed) - 1]
-        flat = [x.ravel() for x in np.broadcast_arrays(*fixed)]
-
-        def over_next(i: Array, z: Array) -> Array:
-            return given_x([*(x[i] for x in flat), FROM_NORMAL[function.variables[index].family](z, *numbers[index])])
-
-        inner = normal_means(over_next, len(flat[0]), tolerance / 10, np.array([-8.3, -2.9, 0.1, 3.1, 8.4]))
-        return inner[0].reshape(2, *np.broadcast_shapes(*(x.shape for x in fixed)))
-
-    def over_x(i: Array, z: Array) -> Array:
-        standard = FEATURES[distribution](z)
-        mean, square = given_x([deviations[i] * standard])
-        rows = [square, mean * mean, mean, mean * standard]
+    def rows(inner: Array, z: Array) -> Array:
+        square, mean = inner
+        found = [square, mean * mean, mean, mean * FEATURES[distribution](z)]
         below, hermite = np.ones_like(z), z
         for order in range(2, terms + 2):
             below, hermite = hermite, (z * hermite - math.sqrt(order - 1) * below) / math.sqrt(order)
-            rows.append(mean * hermite)
-        return np.array(rows)
+            found.append(mean * hermite)
+        return np.array(found)
 
-    end = 14.0 if distribution == "t3" else 9.5
     try:
-        found = normal_means(over_x, len(deviations), tolerance, np.linspace(-end, end + 0.1, 40 if terms else 10), 4)
+        powers = [1, 1, *[0.5] * (terms + 2)]
+        found, errors = quadrature.means(
+            lambda i, z: deviations[i] * FEATURES[distribution](z), len(deviations), rows, powers
+        )
     except NotConverged as error:
-        raise NotConverged(f"the moments of the map could not be computed: {error}; try Sampled") from None
-    square, mean_square, mean, along = found.transpose(1, 0, 2)[:4]
-    gain = along / np.where(deviations > 0, deviations, 1)
-    table = np.stack([mean, gain, mean_square - mean**2 - along**2, square - mean_square], axis=1)
-    table[:, 2:] *= table[0, 2:] > 30 * tolerance * square[0]
-    # Both estimates share the inner integrals, so the coarse one also carries their allowance.
-    table[1, 3] = table[0, 3] + np.abs(table[1, 3] - table[0, 3]) + 10 * tolerance * square[0] * bool(given.left)
-    return np.concatenate([table, found[:, 4:]], axis=1)
+        raise NotConverged(f"{error}; write it in NumPy, as Sampled") from None
+    (square, mean_square, mean, along), spread = found[:4], np.where(deviations > 0, deviations, 1)
+    table = np.array([mean, along / spread, mean_square - mean**2 - along**2, square - mean_square])
+    of_squares = errors[1] + 2 * (np.abs(found[2:4]) * errors[2:4]).sum(0)
+    bounds = np.array([errors[2], errors[3] / spread, of_squares, errors[0] + errors[1]])
+    bounds[2:] += 1e-14 * square
+    # What cannot be told from 0 is 0, so that a term that is absent needs no unknowns.
+    absent = np.abs(table) <= bounds
+    table, bounds = table * ~absent, bounds + np.abs(table) * absent
+    return np.array([np.vstack([table, found[4:]]), np.vstack([bounds, errors[4:]])])
+
+
+def _from_normal(family: str, numbers: list[float], z: Array) -> Array:
+    if family in ("Gamma", "Beta", "StudentT"):  # slow quantiles, at nodes that repeat from one x to the next
+        z, where = np.unique(z, return_inverse=True)
+        return FROM_NORMAL[family](z, *numbers)[where]
+    return FROM_NORMAL[family](z, *numbers)

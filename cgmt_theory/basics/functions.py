@@ -1,17 +1,25 @@
-"""Piecewise-smooth functions of one variable, rewritten so that they compile stably."""
+"""Piecewise-smooth functions of one variable, split at their kinks and compiled with their derivatives."""
 
-import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
-import scipy.special
 import sympy as sp
-from sympy.printing.numpy import NumPyPrinter
+from sympy.core.relational import Relational
 
-from ..errors import InvalidInput
+from ..errors import InvalidInput, TooLarge
 from .inputs import Array
+from .narrow import NODES, Feature, features, own_features, resolving_edges
+from .reading import evaluable
+from .special import SWITCHES, Hazard, Sigmoid, Softplus, stabilise, to_many_digits, to_numpy, with_normal_tails
+
+__all__ = ["ARGUMENT", "Own", "Pieces", "Sigmoid", "Softplus", "pieces", "stabilise", "to_numpy"]
+
+_MAX_BREAKS = 200
+_LINE = np.sinh(np.linspace(-36, 36, 145))  # even near 0, and geometric out to 10¹⁵
 
 
 class Own(sp.Symbol):
@@ -21,86 +29,44 @@ class Own(sp.Symbol):
 ARGUMENT = Own("u", real=True)
 
 
-class Sigmoid(sp.Function):
-    is_positive = True
+class _Smooth:
+    """Smooth expressions in floats, and in many digits on the stretches where floats overflow or cancel."""
 
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return self * Sigmoid(-self.args[0])  # σ(1 − σ) would round to 0 at 40
+    def __init__(self, expressions: list[sp.Expr]) -> None:
+        self._expressions, self._quick = expressions, to_numpy([ARGUMENT], expressions)
+        whole = sp.Tuple(*expressions)
+        divides = any(power.exp.is_negative and power.base.has(ARGUMENT) for power in whole.atoms(sp.Pow))
+        calls = {type(call) for call in whole.atoms(sp.Function) if call.has(ARGUMENT)}
+        # Sums and products of sigmoids, or one function alone, lose nothing that a float could hold.
+        mixed = len(calls) > 1 and not calls <= {Sigmoid, Softplus}
+        self._fragile = divides or mixed or bool(calls & {sp.log, Hazard})
 
-    def _eval_rewrite_as_exp(self, x: sp.Expr, **hints: Any) -> sp.Expr:
-        return 1 / (1 + sp.exp(-x))
+    def __call__(self, u: Array) -> Sequence[Array]:
+        if not self._fragile:
+            return list(self._quick(u))
+        points = np.ravel(u)
+        found = self._in_floats(points)
+        precise, edges, doubtful = self._audit
+        for at in np.flatnonzero(doubtful[edges.searchsorted(points)] | ~np.isfinite(found).all(0)):
+            true = precise(points[at])
+            found[:, at] = np.where(np.isnan(true), found[:, at], true)  # at a piece's end, beside it is outside
+        return list(found.reshape(len(found), *np.shape(u)))
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
-        return rf"\sigma({printer._print(self.args[0])})" + (f"^{{{exp}}}" if exp else "")
+    def _in_floats(self, u: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.array(np.broadcast_arrays(u, *self._quick(u))[1:], dtype=float)
 
-
-class Softplus(sp.Function):
-    is_positive = True
-
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return Sigmoid(self.args[0])
-
-    def _eval_rewrite_as_exp(self, x: sp.Expr, **hints: Any) -> sp.Expr:
-        return sp.log(1 + sp.exp(x))
-
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
-        return rf"\log(1 + e^{{{printer._print(self.args[0])}}})" + (f"^{{{exp}}}" if exp else "")
-
-
-_NUMPY_NAMES = {
-    "Sigmoid": scipy.special.expit,
-    "Softplus": lambda x: np.logaddexp(0.0, x),
-    **{name: getattr(scipy.special, name) for name in ("erf", "erfc")},
-}
-
-
-def to_numpy(arguments: Any, expression: Any, names: dict[str, Any] | None = None) -> Callable[..., Any]:
-    """`lambdify`, with our stable functions and safe from clashing symbol names."""
-    known = {**_NUMPY_NAMES, **(names or {})}
-    # Passing the module `numpy` would make SymPy import all of its submodules, which is slow.
-    printer = NumPyPrinter({"user_functions": {name: name for name in known}, "inline": True})
-    namespace = {**known, "numpy": np, "functools": functools}
-    return sp.lambdify(arguments, expression, [namespace], printer=printer, dummify=True, cse=True, docstring_limit=0)
-
-
-def stabilise(expression: sp.Expr) -> sp.Expr:
-    """Replace the forms that overflow or cancel, such as log(1 + exp(x)), by exact equivalents."""
-
-    def exponents(total: sp.Expr) -> list[sp.Expr]:
-        parts = [part.as_independent(ARGUMENT, as_Add=False) for part in sp.Add.make_args(total)]
-        if len(parts) != 2 or not all(c.is_positive and (e == 1 or e.func is sp.exp) for c, e in parts):
-            return []
-        logs = [sp.log(c) + (0 if e == 1 else e.args[0]) for c, e in parts]
-        return sorted(logs, key=lambda value: value.has(ARGUMENT))
-
-    def softplus(x: sp.Expr) -> sp.Expr:
-        # One orientation, so that log(1 + exp(u)) − u cancels symbolically and not in floats.
-        return x + Softplus(-x) if x.diff(ARGUMENT).is_positive else Softplus(x)
-
-    def rewrite(node: sp.Expr) -> sp.Expr:
-        if node.func is sp.log:
-            inside = node.args[0]
-            if inside.func is Sigmoid:
-                return -softplus(-inside.args[0])
-            if inside.func is sp.cosh:
-                return softplus(-2 * inside.args[0]) + inside.args[0] - sp.log(2)
-            if inside.func is sp.exp:
-                return inside.args[0]
-            if inside.is_Mul and all(factor.is_positive for factor in inside.args):
-                return sp.Add(*(rewrite(sp.log(factor)) for factor in inside.args))
-            if pair := exponents(inside):
-                return pair[0] + softplus(pair[1] - pair[0])
-        if node.is_Pow and node.exp.is_negative and (pair := exponents(node.base)):
-            return (sp.exp(-pair[0]) * Sigmoid(pair[0] - pair[1])) ** -node.exp
-        if node.func is sp.tanh:
-            return 2 * Sigmoid(2 * node.args[0]) - 1
-        if node.is_Mul:  # eˣσ(−x) = σ(x)
-            for factor in node.args:
-                if factor.func is sp.exp and Sigmoid(-factor.args[0]) in node.args:
-                    return node / factor / Sigmoid(-factor.args[0]) * Sigmoid(factor.args[0])
-        return node
-
-    return expression.replace(lambda node: isinstance(node, sp.Expr) and node.has(ARGUMENT), rewrite)
+    @cached_property
+    def _audit(self) -> tuple[Callable[[float], Array], Array, Array]:
+        """The precise form, some points, and whether floats are wrong at either end of each stretch between them."""
+        precise = lru_cache(maxsize=4096)(to_many_digits(ARGUMENT, self._expressions))
+        whole = sp.Tuple(*self._expressions)
+        bases = {power.base for power in whole.atoms(sp.Pow) if power.exp.is_negative and power.base.has(ARGUMENT)}
+        poles = [root for base in bases for root in _roots(Feature(base), -30.0, 30.0)]
+        edges = np.union1d(_LINE[::2], np.add.outer(poles, np.outer([-1, 1], 10.0 ** np.arange(-8, 0))))
+        true = np.array([precise(point) for point in edges]).T
+        wrong = ~np.isnan(true) & ~np.isclose(self._in_floats(edges), true, rtol=1e-11, atol=1e-12)
+        return precise, edges, np.convolve(wrong.any(0), [1, 1]) > 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +75,6 @@ class Pieces:
 
     breaks: tuple[float, ...]
     expressions: tuple[sp.Expr, ...]
-    compiled: tuple[tuple[Callable[..., Any], Callable[..., Any]], ...]
 
     def value(self, u: Array) -> Array:
         return self._evaluate(0, u)[0]
@@ -122,84 +87,123 @@ class Pieces:
         """The left and right limit of the value (order 0) or slope (order 1) at each break."""
         with np.errstate(all="ignore"):
             return [
-                (float(left[order](np.float64(at))[0]), float(right[order](np.float64(at))[0]))
-                for at, left, right in zip(self.breaks, self.compiled, self.compiled[1:], strict=False)
+                (float(left[order](np.array(at))[0]), float(right[order](np.array(at))[0]))
+                for at, (left, right) in zip(self.breaks, pairwise(self._compiled), strict=True)
             ]
 
     def shifted(self, origin: float) -> "Pieces":
         """u ↦ self(origin + u), with the sum done symbolically."""
-        moved = ARGUMENT + sp.Rational(origin)
-        return _compile([at - origin for at in self.breaks], [x.xreplace({ARGUMENT: moved}) for x in self.expressions])
+        moved = {ARGUMENT: ARGUMENT + sp.Rational(origin)}
+        return Pieces(tuple(at - origin for at in self.breaks), tuple(x.xreplace(moved) for x in self.expressions))
+
+    @cached_property
+    def narrow(self) -> Array:
+        """Edges of panels that resolve the places, if any, where a piece varies far faster than on the scale 1."""
+        found = [np.empty(0)]
+        for piece, (low, high) in zip(self.expressions, pairwise([-math.inf, *self.breaks, math.inf]), strict=True):
+            if watched := [feature for feature in features(piece, [ARGUMENT]) if feature.width]:
+                line = np.unique(np.clip(_LINE[np.abs(_LINE) < 1e4], low, high))
+                edges = resolving_edges(watched, ARGUMENT, line)
+                found.append(edges[np.minimum(np.diff(edges, prepend=-np.inf), np.diff(edges, append=np.inf)) < 0.5])
+        return np.concatenate(found)
+
+    def cut(self, points: Array) -> "Pieces":
+        """The same function, with breaks at `points` too."""
+        breaks = np.union1d(self.breaks, points)
+        holders = np.searchsorted(self.breaks, [-math.inf, *breaks], side="right")
+        return Pieces(tuple(breaks.tolist()), tuple(self.expressions[index] for index in holders))
+
+    @cached_property
+    def _compiled(self) -> list[tuple[_Smooth, _Smooth]]:
+        return [_with_derivatives(piece) for piece in self.expressions]
 
     def _evaluate(self, order: int, u: Array) -> list[Array]:
         if not self.breaks:
-            found = self.compiled[0][order](u)
+            found = self._compiled[0][order](u)
             return [part if np.ndim(part) else np.full(np.shape(u), float(part)) for part in found]
         results = np.empty((order + 1, *np.shape(u)))
         piece = np.searchsorted(self.breaks, u, side="right")
-        for index, functions in enumerate(self.compiled):
+        for index, functions in enumerate(self._compiled):
             inside = piece == index
             for result, part in zip(results, functions[order](u[inside]), strict=True):
                 result[inside] = part
         return list(results)
 
 
-_SWITCHES = (sp.Max, sp.Min, sp.Abs, sp.sign, sp.Heaviside, sp.Piecewise)
+@lru_cache(maxsize=512)
+def _with_derivatives(piece: sp.Expr) -> tuple[_Smooth, _Smooth]:
+    value = with_normal_tails(piece)
+    slope = value.diff(ARGUMENT)
+    curvature = evaluable(f"the curvature of {piece}", slope.diff(ARGUMENT))
+    return _Smooth([value]), _Smooth([slope, curvature])
 
 
-@functools.lru_cache(maxsize=256)
+@lru_cache(maxsize=256)
 def pieces(expression: sp.Expr) -> Pieces:
-    """Split at the kinks and compile, since SymPy differentiates across a kink to a silent 0."""
-    points = sorted({root for switch in expression.atoms(*_SWITCHES) for root in _switch_points(switch)})
-    ends = [points[0] - 2, *points, points[-1] + 2] if points else [0, 0]
+    """Split at the kinks, since SymPy differentiates across a kink to a silent 0."""
     breaks: list[float] = []
     found: list[sp.Expr] = []
-    for left, right in zip(ends, ends[1:], strict=False):
-        piece = stabilise(_branch_at(expression, sp.S(left + right) / 2))
+    for count, (start, branch) in enumerate(_branches(expression, -math.inf, math.inf)):
+        if count > _MAX_BREAKS:
+            raise TooLarge(f"{expression} has more than {_MAX_BREAKS} kinks")
+        if branch.has(sp.nan, sp.zoo, sp.I, sp.oo, -sp.oo):
+            raise InvalidInput(f"{expression} must be real and finite everywhere, but is not just above {start:g}")
+        piece = stabilise(branch.replace(sp.tanh, lambda x: 2 * Sigmoid(2 * x) - 1))
         if not found or piece != found[-1]:
-            breaks += [float(left)] * bool(found)
+            breaks += [start] * bool(found)
             found.append(piece)
-    return _compile(breaks, found)
+    return Pieces(tuple(breaks), tuple(found))
 
 
-def _compile(breaks: list[float], found: list[sp.Expr]) -> Pieces:
-    compiled = []
-    for piece in found:
-        slope = piece.diff(ARGUMENT)
-        compiled.append((to_numpy([ARGUMENT], [piece]), to_numpy([ARGUMENT], [slope, slope.diff(ARGUMENT)])))
-    return Pieces(tuple(breaks), tuple(found), tuple(compiled))
+def _branches(expression: sp.Expr, low: float, high: float) -> Iterator[tuple[float, sp.Expr]]:
+    """The smooth forms that it takes between two points, each with its start. An innermost switch is settled first."""
+    switches = (node for node in sp.postorder_traversal(expression) if isinstance(node, (*SWITCHES, Relational)))
+    if (switch := next(switches, None)) is None:
+        yield low, expression
+        return
+    roots = {root for feature in own_features(switch) for root in _roots(feature, low, high)}
+    for left, right in pairwise([low, *sorted(roots), high]):
+        near = min(max(0.0, left), right)
+        inside = 0.382 * max(left, near - 1 - abs(near)) + 0.618 * min(right, near + 1 + abs(near))
+        if right - left > 1e-14 * abs(near):  # one kink, found twice, leaves a sliver
+            yield from _branches(expression.xreplace({switch: _settled(switch, inside)}), left, right)
 
 
-def _switch_points(switch: sp.Expr) -> list[sp.Expr]:
-    if isinstance(switch, sp.Piecewise):
-        relations = {r for _, condition in switch.args for r in condition.atoms(sp.core.relational.Relational)}
-        gaps = [relation.lhs - relation.rhs for relation in relations]
-    elif isinstance(switch, sp.Max | sp.Min):
-        gaps = [a - b for i, a in enumerate(switch.args) for b in switch.args[:i]]
-    else:
-        gaps = [switch.args[0]]
-    points = []
-    for gap in gaps:
-        slope = gap.diff(ARGUMENT)
-        if slope.is_number:
-            points += [-gap.subs(ARGUMENT, 0) / slope] if slope else []
-            continue
-        roots = sp.solveset(gap, ARGUMENT, sp.S.Reals)
-        if not roots.is_finite_set or not all(root.is_number for root in roots.args):
-            raise InvalidInput(f"cannot locate the kinks of {switch}; write it as a Piecewise on intervals")
-        points += list(roots)
-    return points
+def _settled(switch: sp.Basic, point: float) -> sp.Basic:
+    def at(part: sp.Expr) -> sp.Expr:
+        with np.errstate(all="ignore"):
+            value = float(to_numpy([ARGUMENT], part)(np.float64(point)))
+        return sp.Rational(value) if math.isfinite(value) else sp.sympify(value)
+
+    if isinstance(switch, Relational):
+        gap = at(switch.lhs - switch.rhs)
+        return sp.false if gap is sp.nan else switch.func(gap, 0)
+    if isinstance(switch, sp.Max | sp.Min):
+        values = [at(part) for part in switch.args]
+        return sp.nan if sp.nan in values else switch.args[values.index(switch.func(*values))]
+    value = at(switch.args[0])
+    return switch.args[0] * sp.sign(value) if isinstance(switch, sp.Abs) else switch.func(value, *switch.args[1:])
 
 
-def _branch_at(expression: sp.Expr, point: sp.Expr) -> sp.Expr:
-    def at(part: sp.Basic) -> Any:
-        return part.subs(ARGUMENT, point)
+def _roots(feature: Feature, low: float, high: float) -> list[float]:
+    """Where a smooth gap changes sign, or passes an integer if it is periodic."""
+    gap = sp.sin(sp.pi * feature.gap, evaluate=False) if feature.periodic else feature.gap
+    if (slope := gap.diff(ARGUMENT)).is_number and gap.is_polynomial(ARGUMENT):
+        return [root for root in [float(-gap.subs(ARGUMENT, 0) / slope)] if low < root < high] if slope else []
+    edges = np.unique(np.clip(_LINE, low, high))
+    edges = np.union1d(edges, resolving_edges([Feature(gap), *features(gap, [ARGUMENT])], ARGUMENT, edges))
+    compiled = to_numpy([ARGUMENT], gap)
 
-    def select(switch: sp.Expr) -> sp.Expr:
-        if isinstance(switch, sp.Piecewise):
-            return next((value for value, condition in switch.args if at(condition)), sp.nan)
-        if isinstance(switch, sp.Max | sp.Min):
-            return (max if isinstance(switch, sp.Max) else min)(switch.args, key=at)
-        return switch.args[0] * sp.sign(at(switch.args[0])) if isinstance(switch, sp.Abs) else at(switch)
+    def side(u: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(np.sign(compiled(u)), nan=2)
 
-    return expression.replace(lambda node: isinstance(node, _SWITCHES), select)
+    points = (edges[:-1, None] + np.diff(edges)[:, None] * NODES).ravel()
+    points = points[side(points) != 0]
+    changes = np.flatnonzero(np.diff(side(points)))
+    left, right = points[changes], points[changes + 1]
+    for _ in range(60):
+        middle = (left + right) / 2
+        same = side(middle) == side(left)
+        left, right = np.where(same, middle, left), np.where(same, right, middle)
+    return [root for root in right.tolist() if low < root < high]

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from ..errors import InvalidInput
 from . import inputs
@@ -49,7 +49,20 @@ class Dependence:
 
 @dataclass(frozen=True)
 class Uncorrelated(Dependence):
-    """Runs of `block` rows share the size of each coordinate, and draw its sign anew."""
+    """Runs of `block` rows share the size of each coordinate, and draw its sign anew.
+
+    Parameters
+    ----------
+    block
+        The number of rows in a run. They are dependent, but not correlated.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> model = ct.Model(m=60, p=30, lam=0.1, dependence=ct.Uncorrelated(3))
+    >>> model.dependence
+    Uncorrelated(block=3)
+    """
 
     block: int = 4
 
@@ -66,7 +79,20 @@ class Uncorrelated(Dependence):
 
 @dataclass(frozen=True)
 class MovingAverage(Dependence):
-    """Each row is the normalised sum of `order` + 1 consecutive innovations: an m-dependent series."""
+    """Each row is the normalised sum of `order` + 1 consecutive innovations: an m-dependent series.
+
+    Parameters
+    ----------
+    order
+        Rows further apart than this are independent.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> model = ct.Model(m=60, p=30, lam=0.1, dependence=ct.MovingAverage(2))
+    >>> model.dependence
+    MovingAverage(order=2)
+    """
 
     order: int = 1
 
@@ -80,7 +106,20 @@ class MovingAverage(Dependence):
 
 @dataclass(frozen=True)
 class Autoregressive(Dependence):
-    """xₜ = a·xₜ₋₁ + √(1 − a²)·εₜ, with a = `correlation`."""
+    """xₜ = a·xₜ₋₁ + √(1 − a²)·εₜ, with a = `correlation`.
+
+    Parameters
+    ----------
+    correlation
+        Of neighbouring rows, between −1 and 1.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> model = ct.Model(m=60, p=30, lam=0.1, dependence=ct.Autoregressive(0.5))
+    >>> model.dependence
+    Autoregressive(correlation=0.5)
+    """
 
     correlation: float
 
@@ -98,8 +137,27 @@ class Autoregressive(Dependence):
 class Sparse:
     """A law for β*: a `share` of its entries are drawn, with standard deviation `scale`, and the rest are 0.
 
-    `known_zeros` is the share of the zeros that are placed last; the others fall at random. A model
-    holds one draw, fixed by `seed`, so that theory and simulation speak of the same β*.
+    A model holds one draw, so that theory and simulation speak of the same β*.
+
+    Parameters
+    ----------
+    share
+        Of the entries that are not 0.
+    distribution
+        Their law: "gaussian", "uniform", "gamma", "exponential" or "t3".
+    scale
+        Their standard deviation.
+    known_zeros
+        The share of the zeros that are placed last; the others fall at random.
+    seed
+        Fixes the model's draw.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct, numpy as np
+    >>> law = ct.Sparse(0.2, known_zeros=0.5)
+    >>> int(np.count_nonzero(law(100, np.random.default_rng(0)))), law.zeros_known(100)
+    (20, range(60, 100))
     """
 
     share: float = 1.0
@@ -126,7 +184,8 @@ class Sparse:
         return beta
 
 
-def draw_beta(law: Any, p: int) -> Array:
+def draw_beta(law: Callable[[int, Generator], ArrayLike], p: int) -> Array:
+    """The one draw of β* that a model holds."""
     inputs.require_vectors(p)
     try:
         drawn = law(p, np.random.default_rng(getattr(law, "seed", 0)))

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from typing import Any
 
 import sympy as sp
 from sympy.printing.latex import LatexPrinter, greek_letters_set, tex_greek_dictionary
@@ -21,6 +20,14 @@ _ESCAPES = {
 }
 _GREEK = {chr(code): unicodedata.name(chr(code)).split()[-1].lower() for code in range(ord("α"), ord("ω") + 1)}
 _ALIASES = {"eps": "epsilon", "lam": "lambda", "lamda": "lambda"}
+_VARIANTS = ("varepsilon", "vartheta", "varphi", "varrho")
+_LETTER = rf"[{''.join(_GREEK)}]"
+_INDEX = rf"(?:\\?[A-Za-z0-9]+|{_LETTER})"
+_SCRIPT = rf"{_INDEX}|\{{{_INDEX}(?:, ?{_INDEX})*\}}"
+_NAME = re.compile(
+    rf"(?:\\(?P<accent>hat|bar|tilde)\{{)?(?P<base>\\?[A-Za-z]+|{_LETTER})(?(accent)\}})"
+    rf"(?:_(?P<lower>{_SCRIPT})|(?P<digits>[0-9]+))?(?:\^(?P<upper>{_SCRIPT}))?"
+)
 # Letters that the derivation uses. A user's symbol spelt the same way is printed with a tilde.
 RESERVED = frozenset(
     "k m n p q s t u v w x y z g h b c G H J M S V X Q C D A R T P "  # noqa: SIM905
@@ -33,45 +40,70 @@ def escape(text: str) -> str:
     return "".join(_ESCAPES.get(c, c if " " <= c <= "~" else f"[U+{ord(c):04X}]") for c in text)
 
 
-SPELLINGS: dict[str, str] = {}
+class _Spelled(Own):
+    """Carries its LaTeX, through equality, copies and pickles."""
+
+    __slots__ = ("latex",)
+
+    def __new__(cls, name: str, latex: str = "", **assumptions: bool) -> "_Spelled":
+        symbol = sp.Symbol.__xnew__(cls, name, **assumptions)  # uncached: SymPy's cache knows only the name
+        symbol.latex = latex or name
+        return symbol
+
+    def __getnewargs_ex__(self) -> tuple[tuple[str, str], dict[str, bool]]:
+        return (self.name, self.latex), self._assumptions_orig
+
+    def _hashable_content(self) -> tuple[object, ...]:
+        return (*super()._hashable_content(), self.latex)
+
+    def _latex(self, printer: LatexPrinter) -> str:
+        return self.latex
 
 
 def spelled(name: str, latex: str, **assumptions: bool) -> sp.Symbol:
     """A symbol of ours whose LaTeX does not follow from its name."""
-    SPELLINGS[name] = latex
-    return Own(name, **(assumptions or {"real": True}))
+    return _Spelled(name, latex, **(assumptions or {"real": True}))
 
 
 def user_name(name: str, reserved: Collection[str] = RESERVED) -> str:
+    """A letter or word, perhaps with an accent and indices, as mathematics; any other name as text."""
+
     def letter(word: str) -> str:
-        word = _GREEK.get(word, word)
+        word = _GREEK.get(word, word).removeprefix("\\")
         word = _ALIASES.get(word, word)
+        if word in _VARIANTS:
+            return "\\" + word
         if word.lower() in greek_letters_set:
             return tex_greek_dictionary.get(word, "\\" + word if word[1:].islower() else rf"\mathrm{{{word}}}")
         return word if len(word) == 1 or word.isdigit() else rf"\mathrm{{{word}}}"
 
-    parts = re.fullmatch(rf"\\?([A-Za-z]+|[{''.join(_GREEK)}])(?:_([A-Za-z0-9]+)|(\d+))?", name)
+    def script(mark: str, words: str | None) -> str:
+        return f"{mark}{{{','.join(map(letter, re.findall(_INDEX, words)))}}}" if words else ""
+
+    parts = _NAME.fullmatch(name)
     if not parts:
         return rf"\text{{{escape(name)}}}"
-    base, index = letter(parts[1]), parts[2] or parts[3]
-    base = rf"\tilde{{{base}}}" if base in reserved else base
-    return base + (f"_{{{letter(index)}}}" if index else "")
+    base = rf"\{parts['accent']}{{{letter(parts['base'])}}}" if parts["accent"] else letter(parts["base"])
+    if base in reserved or (parts["accent"] and letter(parts["base"]) in reserved):
+        base = rf"\tilde{{{base}}}"
+    text = base + script("_", parts["lower"] or parts["digits"]) + script("^", parts["upper"])
+    return f"{{{text}}}" if parts["upper"] else text
 
 
 class Printer(LatexPrinter):
     reserved: Collection[str] = RESERVED
 
-    def _print_Symbol(self, symbol: Any, style: str = "plain") -> str:
+    def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
         if isinstance(symbol, Own):
-            return SPELLINGS.get(symbol.name) or str(super()._print_Symbol(symbol))
+            return str(super()._print_Symbol(symbol))
         return user_name(symbol.name, self.reserved)
 
     _print_RandomSymbol = _print_MatrixSymbol = _print_Dummy = _print_Symbol
 
-    def _print_Float(self, number: Any) -> str:
+    def _print_Float(self, number: sp.Float) -> str:
         digits, _, exponent = f"{float(number):.10g}".partition("e")
         return digits + (rf" \cdot 10^{{{int(exponent)}}}" if exponent else "")
 
 
-def latex(value: Any) -> str:
+def latex(value: sp.Basic | float) -> str:
     return str(Printer().doprint(sp.sympify(value, strict=True)))

@@ -1,7 +1,7 @@
 """The laws of `sympy.stats` variables: their moments, and each as a function of a standard normal."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -10,7 +10,8 @@ import numpy as np
 import sympy as sp
 from scipy import special
 
-from ..errors import InvalidInput
+from ..errors import InvalidInput, NotCovered
+from .functions import Own
 from .gauss import beta_rule, gamma_rule, normal_rule
 from .inputs import Array, frozen
 
@@ -18,7 +19,7 @@ from .inputs import Array, frozen
 def _two_sided(lower: Callable[[Array], Array], upper: Callable[[Array], Array], z: Array) -> Array:
     """A quantile function, given for each tail so that neither loses digits."""
     tail = special.ndtr(-np.abs(z))
-    return np.where(z < 0, lower(tail), upper(tail))
+    return np.piecewise(tail, [z < 0], [lower, upper])
 
 
 def _gamma(z: Array, shape: float, scale: float) -> Array:
@@ -58,20 +59,24 @@ class Variable:
     name: str = ""
 
     @classmethod
-    def finite(cls, chances: dict[Any, Any], name: str = "") -> "Variable":
+    def finite(cls, chances: Mapping[sp.Expr | int, sp.Expr | float], name: str = "") -> "Variable":
+        """From the probability of each value."""
         parameters = tuple(map(sp.sympify, (*chances, *chances.values())))
-        return cls(sp.Dummy(real=True), "Finite", parameters, name)
+        return cls(_symbol(name), "Finite", parameters, name)
 
     @classmethod
     def of(cls, random: Any) -> "Variable":
+        """From a variable of `sympy.stats`."""
         distribution: Any = getattr(random.pspace, "distribution", None)
         family = type(distribution).__name__.removesuffix("Distribution")
         if family in FROM_NORMAL:
-            variable = cls(sp.Dummy(real=True), family, tuple(distribution.args), random.name)
+            variable = cls(_symbol(random.name), family, tuple(distribution.args), random.name)
             if all(x.is_number for x in variable.parameters):
                 variable.check([float(x) for x in variable.parameters])
             return variable
         if getattr(random.pspace, "is_Finite", False) and isinstance(chances := distribution.dict, dict | sp.Dict):
+            if not all(isinstance(sp.sympify(value), sp.Expr) for value in chances):
+                raise InvalidInput(f"the values of the variable {random} must be numbers")
             return cls.finite(dict(chances), random.name)
         raise InvalidInput(
             f"the variable {random} must be finite or one of {', '.join(FROM_NORMAL)}; "
@@ -105,6 +110,8 @@ class Variable:
             case "Beta":
                 return sp.rf(first, order) / sp.rf(first + second, order)
             case "StudentT":
+                if first.is_number and first <= order:
+                    raise NotCovered(f"the variable {self.name} has no moment of order {order}: it is infinite")
                 return (
                     sp.S.Zero if order % 2 else sp.Mul(*(first * (n - 1) / (first - n) for n in range(2, order + 1, 2)))
                 )
@@ -145,6 +152,10 @@ class Variable:
         if self.family in quick:
             return quick[self.family](*numbers, shape)  # type: ignore[operator]
         return FROM_NORMAL[self.family](rng.standard_normal(shape), *numbers)
+
+
+def _symbol(name: str) -> sp.Symbol:
+    return Own(f"drawn_{name}", real=True) if name else sp.Dummy(real=True)
 
 
 @lru_cache(maxsize=256)

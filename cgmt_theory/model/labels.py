@@ -28,6 +28,6 @@ def latent_means(
     turns = [(at - offset) / deviation for at in (0, *probability_link(link).breaks)] if deviation else []
     # Each possible jump gets a panel of its own, too thin to matter; the 1 makes the tolerance an absolute one.
     at = np.clip([*turns, *steep], -12, 12)[:, None]
-    edges = np.union1d(np.linspace(-12.1, 12.1, 22), at + 2e-15 * (1 + np.abs(at)) * [-1, 1])
-    found = normal_means(lambda _, z: 1 + function(z, positive_chance(link, deviation * z + offset)), 1, 1e-14, edges)
-    return np.maximum(found[0, :, 0] - 1, 0)
+    edges = (at + 2e-15 * (1 + np.abs(at)) * [-1, 1]).ravel().tolist()
+    found = normal_means(lambda z: 1 + function(z, positive_chance(link, deviation * z + offset)), 1e-14, edges)
+    return np.maximum(found - 1, 0)

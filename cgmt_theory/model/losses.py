@@ -10,6 +10,8 @@ import sympy as sp
 from ..basics import inputs
 from ..basics.functions import ARGUMENT, Own, Pieces, Sigmoid, Softplus, pieces
 from ..basics.inputs import Array
+from ..basics.narrow import NODES
+from ..basics.reading import evaluable, traced
 from ..errors import InvalidInput
 
 _u = ARGUMENT
@@ -27,28 +29,27 @@ LINKS = {
 }
 
 
-def function_of_one_variable(name: str, given: Any, named: dict[str, sp.Expr], bound: Iterable[str]) -> Any:
+def function_of_one_variable(name: str, given: Any, named: dict[str, sp.Expr], bound: Iterable[str]) -> sp.Expr:
     """A name, a Python function of a symbol, or an expression with one symbol that `bound` leaves free."""
     if isinstance(given, str):
         return named[inputs.choice(name, given, named)]
     if callable(given) and not isinstance(given, sp.Symbol):
-        try:
-            given = sp.sympify(given(ARGUMENT), strict=True)
-        except (TypeError, AttributeError, sp.SympifyError) as error:
-            raise InvalidInput(f"{name} must be written with SymPy functions: {error}") from None
+        given = traced(name, given, ARGUMENT)
         if not given.has(ARGUMENT):
             raise InvalidInput(f"{name} does not depend on its argument")
     if not isinstance(given, sp.Expr):
         raise InvalidInput(f"{name} must be one of {', '.join(named)}, or a SymPy expression")
-    if given.has(ARGUMENT):
+    if given in named.values():
         return given
+    if given.has(ARGUMENT):
+        return evaluable(name, given)
     free = [symbol for symbol in given.free_symbols if symbol.name not in bound]
     if len(free) != 1:
         raise InvalidInput(
             f"{name} must have exactly one symbol without a value, its argument, but has {len(free)}; "
             f"give the others values=, or write it as lambda u: ..."
         )
-    return given.xreplace({free[0]: ARGUMENT})
+    return evaluable(name, given.xreplace({free[0]: ARGUMENT}))
 
 
 def has_parameters(expression: sp.Expr) -> bool:
@@ -56,10 +57,12 @@ def has_parameters(expression: sp.Expr) -> bool:
 
 
 def margins(function: Pieces) -> Array:
-    """Points that cover the line: dense near 0 and the breaks, and geometric far away."""
+    """Points that cover the line: dense near 0, the breaks and anything narrow, and geometric far away."""
     spread = np.sinh(np.linspace(-36, 36, 2401))
     near = [at + np.sinh(np.linspace(-3, 3, 61)) / 8 for at in function.breaks]
-    return np.unique(np.concatenate([spread, *near]))
+    edges = function.narrow
+    within = edges[:-1, None] + np.diff(edges)[:, None] * NODES[:-1]
+    return np.unique(np.concatenate([spread, *near, within.ravel()]))
 
 
 @lru_cache(maxsize=256)
@@ -67,12 +70,13 @@ def convex_loss(expression: sp.Expr) -> Pieces:
     """The compiled loss, once it is known to be finite, convex and bounded below."""
     loss = pieces(expression)
     u = margins(loss)
-    u = u[np.abs(u) < 1e3]
+    u = u[np.abs(u) < 1e3 + 2 * np.abs([0, *loss.breaks]).max()]
     with np.errstate(all="ignore"):
         value, (slope, curvature) = loss.value(u), loss.derivatives(u)
         usable = np.isfinite(value + slope + curvature)
     shown = f"loss {expression}"
-    broken = ~usable & (np.abs(u) < 5) & ~np.isin(u, loss.breaks)
+    overflowed = np.isinf([value, slope, curvature]).any(0) & (np.abs(u) > 5)
+    broken = ~usable & ~overflowed & ~np.isin(u, loss.breaks)
     if broken.any() or np.iscomplexobj(value):
         raise InvalidInput(f"{shown} must be real and finite for every margin")
     u, slope, curvature = u[usable], slope[usable], curvature[usable]
@@ -91,10 +95,13 @@ def convex_loss(expression: sp.Expr) -> Pieces:
 
 @lru_cache(maxsize=256)
 def probability_link(expression: sp.Expr) -> Pieces:
+    """The compiled link, once it is known to be a probability, with breaks around anything narrow."""
     link = pieces(expression)
     s = margins(link)
     with np.errstate(all="ignore"):
         value = link.value(s[np.abs(s) < 300])
     if not ((value >= -1e-12) & (value <= 1 + 1e-12)).all():
         raise InvalidInput(f"labels {expression} must be a probability, between 0 and 1, for every latent")
-    return link
+    shape = link.expressions[0].as_independent(ARGUMENT, as_Add=True)[1].as_independent(ARGUMENT, as_Add=False)[1]
+    one_step = not link.breaks and shape.func in (Sigmoid, sp.erf, sp.erfc) and (shape.args[0] / ARGUMENT).is_number
+    return link if one_step else link.cut(link.narrow)
