@@ -11,7 +11,7 @@ import sympy as sp
 
 from ..errors import InvalidInput, NotConverged, NotCovered
 from .inputs import Array
-from .narrow import CHEBYSHEV, NODES, PARTS, Feature, features, subdivided, unresolved
+from .narrow import CHEBYSHEV, NODES, PARTS, Feature, cut_around, features, subdivided, unresolved
 from .special import to_numpy, with_normal_tails
 
 _WEIGHTS = CHEBYSHEV @ [0 if order % 2 else 1 / (1 - order**2) for order in range(len(NODES))]  # Clenshaw–Curtis
@@ -134,7 +134,7 @@ class Quadrature:
         while len(index):
             batches = (slice(start, start + batch) for start in range(0, len(index), batch))
             found = [self._panels(sample, index[b], left[b], width[b], depth) for b in batches]
-            value, absolute, rough, inherited, at_ends, sharp, low, high = (
+            value, absolute, rough, inherited, at_ends, sharp, cut, low, high = (
                 np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True)
             )
             scale = (size + np.bincount(index, absolute, count) + 1e-200)[index] ** exponents
@@ -152,10 +152,16 @@ class Quadrature:
             for feature in range(len(lowest)):
                 np.fmin.at(lowest[feature], index[central], low[feature, central])
                 np.fmax.at(highest[feature], index[central], high[feature, central])
-            tails = self._further(np.abs(left + width / 2)[longer], ends[longer])
-            left, width = (np.append(*pair) for pair in zip(subdivided(left[split], width[split]), tails, strict=True))
-            index = np.append(np.repeat(index[split], PARTS), index[longer])
-            ends = np.append(np.zeros(split.sum() * PARTS, int), ends[longer])
+            at_crossing, evenly = split & ~np.isnan(cut), split & np.isnan(cut)
+            left, width = np.hstack(
+                [
+                    cut_around(left[at_crossing], width[at_crossing], cut[at_crossing], _NARROWEST),
+                    subdivided(left[evenly], width[evenly]),
+                    self._further(np.abs(left + width / 2)[longer], ends[longer]),
+                ]
+            )
+            index = np.concatenate([np.repeat(index[at_crossing], 3), np.repeat(index[evenly], PARTS), index[longer]])
+            ends = np.append(np.zeros(len(index) - longer.sum(), int), ends[longer])
         return Means(total, error, lowest, highest)
 
     def _further(self, middles: Array, sides: Array) -> tuple[Array, Array]:
@@ -175,12 +181,14 @@ class Quadrature:
         density = np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
         values = values * density
         sharp, mass = np.zeros(len(z), bool), width * np.maximum(density[:, 0], density[:, -1])
-        central = np.abs(left + width / 2) < _TAIL_EDGES[0]
+        central, cut = np.abs(left + width / 2) < _TAIL_EDGES[0], np.full(len(z), np.nan)
         for feature, affine, low, high in zip(
             self.integrand.features, self.integrand.affine, lowest, highest, strict=True
         ):
-            if depth == len(self.laws):
-                rough = unresolved(feature.distance(low))
+            if depth == len(self.laws) or np.array_equal(low, high, equal_nan=True):  # no inner variable smears it
+                steady, position = feature.crossings(low)
+                rough, cut = ~np.isnan(position), np.fmin(cut, position)
+                rough[~steady] = unresolved(feature.distance(low[~steady]))
             else:
                 smear = 1 if feature.periodic else 0.05 if affine else 0 if feature.width else 10 * self.tolerance
                 blur = smear * (high - low)
@@ -195,6 +203,7 @@ class Quadrature:
             (errors * density) @ _WEIGHTS * width,
             np.abs([values[..., 0], values[..., -1]]),
             sharp,
+            cut,
             reduce(np.fmin, np.moveaxis(lowest, -1, 0)),
             reduce(np.fmax, np.moveaxis(highest, -1, 0)),
         )

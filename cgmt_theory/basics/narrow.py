@@ -37,6 +37,20 @@ class Feature(NamedTuple):
             squared = gap * gap + (blur * blur + self.width**2 + 1e-200)
             return np.log(np.fmin(squared, 1e200)) / 2
 
+    def crossings(self, gap: Array) -> tuple[Array, Array]:
+        """From the gap at each panel's `NODES`: whether it moves so steadily that no crossing can hide, and if so
+        where one lies, as a share of the panel (NaN if there is none)."""
+        slopes = np.diff(gap) / np.diff(NODES)
+        steady = (slopes * np.sign(slopes[:, :1]) > np.abs(gap[:, -1:] - gap[:, :1]) / 10).all(1) & (not self.width)
+        first, last = gap[:, 0], gap[:, -1]
+        level = np.ceil((first + last) / 2 - 0.5) if self.periodic else np.zeros(len(gap))
+        crossed = np.flatnonzero(steady & ((first - level) * (last - level) <= 0))
+        beyond = (gap[crossed] - level[crossed, None]) * np.sign(slopes[crossed, :1])
+        node = (beyond[:, 1:-1] < 0).sum(1)
+        position = np.full(len(gap), np.nan)
+        position[crossed] = NODES[node] + (level[crossed] - gap[crossed, node]) / slopes[crossed, node]
+        return steady, position
+
 
 def own_features(node: sp.Basic) -> list[Feature]:
     """Those of the node itself, and not of its arguments."""
@@ -68,6 +82,14 @@ def unresolved(distances: Array) -> Array:
 
 def subdivided(left: Array, width: Array) -> tuple[Array, Array]:
     return (left[:, None] + width[:, None] * np.arange(PARTS) / PARTS).ravel(), np.repeat(width / PARTS, PARTS)
+
+
+def cut_around(left: Array, width: Array, position: Array, narrowest: float) -> tuple[Array, Array]:
+    """Each panel in three, with a sliver around `position`. It is lopsided, so that no node falls on the crossing."""
+    half = np.maximum(3e-4, narrowest / 2 / width)
+    middle = np.clip(position, 2 * half, 1 - 2 * half)
+    edges = left[:, None] + width[:, None] * np.stack([0 * half, middle - 0.87 * half, middle + half, 1 + 0 * half], 1)
+    return edges[:, :-1].ravel(), np.diff(edges).ravel()
 
 
 def resolving_edges(watched: Sequence[Feature], variable: sp.Symbol, edges: Array) -> Array:
