@@ -90,7 +90,11 @@ def convex_loss(expression: sp.Expr) -> Pieces:
         raise InvalidInput(f"{shown} never decreases; it must be a function of the margin y·score")
     if slope[-1] < -1e-3 * np.abs(slope[np.abs(u) < 10]).max():
         raise InvalidInput(f"{shown} is not bounded below")
-    return loss
+    # A very narrow bend is a kink to any quadrature, so it gets a break.
+    widths = np.diff(loss.narrow)
+    places = loss.narrow[:-1][widths < 0.01]
+    bends = np.split(places, np.flatnonzero(np.diff(places) > 0.05) + 1)
+    return loss.cut(np.array([bend[np.diff(bend, append=np.inf).argmin()] for bend in bends])) if len(places) else loss
 
 
 @lru_cache(maxsize=256)
