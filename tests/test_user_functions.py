@@ -243,6 +243,7 @@ def test_losses_whose_formulas_fail_in_floats_are_evaluated():
     cloglog = convex_loss(-sp.log(1 - sp.exp(-sp.exp(ARGUMENT))))
     u = np.array([-100, -35, -1, 3.0])
     assert cloglog.value(u) == pytest.approx(-np.log(-np.expm1(-np.exp(u))), rel=1e-10, abs=1e-15)
+    assert ct.solve(PLAIN.replace(loss=-sp.log(1 - sp.exp(-sp.exp(t))))).rel_error < 1e-8
     assert convex_loss(sp.Max(0, 1 - ARGUMENT) ** 1.5).jumps(1) == [(0, 0)]
 
 

@@ -13,7 +13,7 @@ from ..basics.inputs import Array
 from ..basics.integration import Quadrature, integrand
 from ..basics.polynomials import coefficients, expanded
 from ..basics.reading import require_small
-from ..basics.special import with_normal_tails
+from ..basics.special import for_floats
 from ..basics.variables import FEATURES, FROM_NORMAL, Variable
 from ..errors import InvalidInput, NotConverged, NotCovered
 
@@ -75,7 +75,7 @@ def _composed(first: Map, second: Map) -> Map:
 
 @lru_cache(maxsize=512)
 def _compiled(expressions: tuple[sp.Expr, ...], arguments: tuple[sp.Symbol, ...]) -> Callable[..., Array]:
-    return to_numpy(list(arguments), list(map(with_normal_tails, expressions)))
+    return to_numpy(list(arguments), list(map(for_floats, expressions)))
 
 
 @lru_cache(maxsize=256)

@@ -14,7 +14,7 @@ from ..errors import InvalidInput, TooLarge
 from .inputs import Array
 from .narrow import NODES, Feature, features, own_features, resolving_edges
 from .reading import evaluable
-from .special import SWITCHES, Hazard, Sigmoid, Softplus, stabilise, to_many_digits, to_numpy, with_normal_tails
+from .special import SWITCHES, Hazard, Sigmoid, Softplus, for_floats, stabilise, to_many_digits, to_numpy
 
 __all__ = ["ARGUMENT", "Own", "Pieces", "Sigmoid", "Softplus", "pieces", "stabilise", "to_numpy"]
 
@@ -65,7 +65,11 @@ class _Smooth:
         poles = [root for base in bases for root in _roots(Feature(base), -30.0, 30.0)]
         edges = np.union1d(_LINE[::2], np.add.outer(poles, np.outer([-1, 1], 10.0 ** np.arange(-8, 0))))
         true = np.array([precise(point) for point in edges]).T
-        wrong = ~np.isnan(true) & ~np.isclose(self._in_floats(edges), true, rtol=1e-11, atol=1e-12)
+        # Newton's method for a prox stops only if the slope, which comes with the curvature, has all its digits.
+        allowed = np.array([[2e-15], [1e-11]] if len(true) == 2 else [[1e-12]])
+        with np.errstate(all="ignore"):
+            found = self._in_floats(edges)
+            wrong = ~(np.isnan(true) | (found == true) | (np.abs(found - true) < allowed * (1 + np.abs(true))))
         return precise, edges, np.convolve(wrong.any(0), [1, 1]) > 0
 
 
@@ -132,7 +136,7 @@ class Pieces:
 
 @lru_cache(maxsize=512)
 def _with_derivatives(piece: sp.Expr) -> tuple[_Smooth, _Smooth]:
-    value = with_normal_tails(piece)
+    value = for_floats(piece)
     slope = value.diff(ARGUMENT)
     curvature = evaluable(f"the curvature of {piece}", slope.diff(ARGUMENT))
     return _Smooth([value]), _Smooth([slope, curvature])

@@ -12,7 +12,7 @@ import sympy as sp
 from ..errors import InvalidInput, NotConverged, NotCovered
 from .inputs import Array
 from .narrow import CHEBYSHEV, NODES, PARTS, Feature, cut_around, features, subdivided, unresolved
-from .special import to_numpy, with_normal_tails
+from .special import for_floats, to_numpy
 
 _WEIGHTS = CHEBYSHEV @ [0 if order % 2 else 1 / (1 - order**2) for order in range(len(NODES))]  # Clenshaw–Curtis
 _EDGES = np.array([-7.4, -2.9, 0.1031, 3.1, 7.4])  # off the round numbers, at which formulas are 0/0
@@ -45,7 +45,7 @@ class Integrand:
 def integrand(
     rows: tuple[sp.Expr, ...], variables: tuple[sp.Symbol, ...], parameters: tuple[sp.Symbol, ...] = ()
 ) -> Integrand:
-    rows, inner = tuple(map(with_normal_tails, rows)), variables[1:]
+    rows, inner = tuple(map(for_floats, rows)), variables[1:]
     watched = features(sp.Tuple(*rows), variables)
     function = to_numpy([*variables, *parameters], [*rows, *(feature.gap for feature in watched)])
     affine = tuple(all(_is_affine(feature.gap, x) for x in inner) for feature in watched)

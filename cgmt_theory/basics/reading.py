@@ -68,7 +68,7 @@ def _holds_generator(function: Callable[..., Any]) -> bool:
 
 def _compared(function: Callable[..., Any], arguments: tuple[sp.Symbol, ...]) -> sp.Basic | None:
     """A varying quantity to which the function applies == or !=. That leaves no mark on its result, so watch a call."""
-    found = []
+    found: list[sp.Basic] = []
 
     def watch(frame: FrameType, event: str, argument: object) -> None:
         caller = frame.f_back
@@ -104,8 +104,10 @@ def evaluable(name: str, expression: sp.Expr) -> sp.Expr:
             return value - period * sp.floor(value / period)
         if isinstance(node, sp.re | sp.conjugate | sp.UnevaluatedExpr):  # every value is real, or is refused
             return node.args[0]
-        if isinstance(node, sp.atan2 | sp.KroneckerDelta):
-            return node.rewrite(sp.atan if isinstance(node, sp.atan2) else sp.Piecewise).replace(sp.nan, 0)
+        if isinstance(node, sp.atan2):
+            return sp.sign(node.args[0]) * sp.pi / 2 - sp.atan(node.args[1] / node.args[0])
+        if isinstance(node, sp.KroneckerDelta):
+            return node.rewrite(sp.Piecewise)
         if isinstance(node, sp.im):
             return sp.S.Zero
         known = isinstance(node, _STRUCTURE + SWITCHES) or type(node).__name__ in SMOOTH

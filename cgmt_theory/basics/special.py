@@ -65,6 +65,13 @@ class Hazard(sp.Function):
         return -self * (self.args[0] + self)
 
 
+class Expm1(sp.Function):
+    """eˣ − 1."""
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return sp.exp(self.args[0])
+
+
 # By SymPy's name. Each is NaN, or complex, where the true value is not real.
 SMOOTH: Mapping[str, Callable[..., Array]] = {
     **{name: getattr(np, name) for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh")},
@@ -89,6 +96,7 @@ SMOOTH: Mapping[str, Callable[..., Array]] = {
     "besseli": special.iv,
     "Sigmoid": special.expit,
     "Softplus": lambda x: np.logaddexp(0.0, x),
+    "Expm1": np.expm1,
     "Phi": special.ndtr,
     "LogPhi": special.log_ndtr,
     "Hazard": lambda x: math.sqrt(2 / math.pi) / special.erfcx(-x / math.sqrt(2)),
@@ -143,6 +151,7 @@ def _in_digits(argument: sp.Symbol, expressions: Sequence[sp.Expr], digits: int)
     own = {
         "Sigmoid": mp.sigmoid,
         "Softplus": lambda x: mp.log1p(mp.exp(x)),
+        "Expm1": mp.expm1,
         "Phi": mp.ncdf,
         "LogPhi": lambda x: mp.log(mp.ncdf(x)),
         "Hazard": lambda x: mp.npdf(x) / mp.ncdf(x),
@@ -175,19 +184,21 @@ def _in_digits(argument: sp.Symbol, expressions: Sequence[sp.Expr], digits: int)
     return at
 
 
-def with_normal_tails(expression: sp.Expr) -> sp.Expr:
-    """`stabilise`, and erf and erfc as Φ wherever a sum or a logarithm would lose their tails."""
+def for_floats(expression: sp.Expr) -> sp.Expr:
+    """`stabilise`, and forms of erf, erfc and exp that keep their tails in a sum. The result is only for evaluation."""
 
-    def as_phi(node: sp.Expr) -> sp.Expr:
+    def rewrite(node: sp.Expr) -> sp.Expr:
         if node.func is sp.erfc:
             return 2 * Phi(-sp.sqrt(2) * node.args[0])
         offset, rest = node.as_coeff_Add()
         height, shape = rest.as_coeff_Mul()
         if shape.func is sp.erf and abs(float(offset)) == abs(float(height)):
             return 2 * offset * Phi(sp.sqrt(2) * sp.sign(offset * height) * shape.args[0])
-        return offset * Phi(-shape.args[0]) if shape.func is Phi and (offset + height).is_zero else node
+        if shape.func in (Phi, sp.exp) and (offset + height).is_zero:
+            return offset * Phi(-shape.args[0]) if shape.func is Phi else height * Expm1(shape.args[0])
+        return node
 
-    return stabilise(expression.replace(lambda node: node.is_Add or node.func is sp.erfc, as_phi))
+    return stabilise(expression.replace(lambda node: node.is_Add or node.func is sp.erfc, rewrite))
 
 
 def stabilise(expression: sp.Expr) -> sp.Expr:
