@@ -184,10 +184,21 @@ def test_the_step_of_a_derivative_suits_the_expression(changes, value):
     assert outputs(ct.derivative(model, t)) == pytest.approx(slope_of_curve(model, t, value, 1e-4), rel=1e-4)
 
 
+SOMETIMES = BASE.replace(m=100, p=120, augmentation=ct.OneOf([ct.Noise(2), None], [t, 1 - t]), values={t: 0.1})
+
+
 def test_a_derivative_by_a_probability():
-    model = BASE.replace(m=100, p=120, augmentation=ct.OneOf([ct.Noise(2), None], [t, 1 - t]), values={t: 0.1})
-    low, high = ct.curve(model.bound, probabilities=[0.05, 0.15]).variance
-    assert ct.derivative(model, t).variance == pytest.approx((high - low) / 0.1, rel=0.15)
+    low, high = ct.curve(SOMETIMES.bound, probabilities=[0.05, 0.15]).variance
+    assert ct.derivative(SOMETIMES, t).variance == pytest.approx((high - low) / 0.1, rel=0.15)
+
+
+@pytest.mark.campaign
+def test_a_derivative_by_a_probability_of_zero_is_within_its_stated_error():
+    curve = ct.curve(SOMETIMES, t=np.linspace(0, 0.4, 9))
+    slope = np.polynomial.Polynomial.fit(curve.t, curve.train_loss, 4).deriv()(0)
+    error = 100 * (curve.rel_error * curve.train_loss).max()
+    found = ct.derivative(SOMETIMES.replace(values={t: 0}), t).train_loss
+    assert found == pytest.approx(slope, rel=0.02, abs=error) and error < abs(slope) / 4
 
 
 def test_the_number_of_groups_stays_as_p_grows():

@@ -29,7 +29,8 @@ _LONGEST_STEP = 1000
 def derivative(subject: Model | Problem, parameter: Key) -> Outputs[float]:
     """The derivative of each output by one parameter: the slope of its `curve`.
 
-    It is good to about 1e-6 where the solve is exact, and to a few percent where blocks are sampled.
+    It is good to about 1e-6 where the solve is exact, and to a few percent where blocks are sampled. There,
+    a slope by a probability is fitted to solves, and may be off by 12 times their error (100 times at 0 or 1).
     Shares, m and p count as continuous, and at the end of a range the derivative is one-sided.
     For a count, such as k, it is the slope to the next value, and for a share of unlike coordinates
     the slope over one more and one fewer.
@@ -99,14 +100,15 @@ def _by_continuous(role: Role, value: float) -> Array:
         moved = (share.rounded(here) + share.of(role.model(x)) - share.of(here) for share in role.shares)
         return role.accepts(x) and all(-1e-15 <= share <= 1 + 1e-15 for share in moved)
 
-    def slope(x: float, room: float) -> Array:
-        return implicit_slope(lambda t: at(x + (t - 1) * room), 1.0, _SPACING) / room
+    def slope(x: float, room: float, spacing: float = _SPACING) -> Array:
+        return implicit_slope(lambda t: at(x + (t - 1) * room), 1.0, spacing) / room
 
     size = abs(value) if abs(value) > 1e-6 or (value and not inside(-1e-3 * np.sign(value))) else 1.0
     below, above = (_room(inside, value, side * size) for side in (-1, 1))
     if max(below, above) < 1e-5 * size:
         raise InvalidInput(f"{role.name} cannot change alone: the model takes no value near {value:g}")
-    if _moves_draws(role) and root_of(at(value)).rel_error > _SAMPLED:
+    inward = 1e-4 * (above if above >= below else -below)
+    if _moves_draws(role) and root_of(at(value + 100 * inward)).rel_error > _SAMPLED:
         # The sampled choices jump as their probabilities move, so only a wide fit shows the slope.
         low, high = (end_of(inside, value, side) for side in (-1, 1))
         reach = min(high - low, 4 * max(size, 1)) / 10
@@ -116,8 +118,7 @@ def _by_continuous(role: Role, value: float) -> Array:
         with contextlib.suppress(NotConverged):
             return slope(value, min(below, above))
     # Terms of the equations vanish here, so approach it from one side.
-    inward = 1e-4 * (above if above >= below else -below)
-    near, middle, far = (slope(value + j * inward, abs(inward) / 4 / _SPACING) for j in (1, 2, 3))
+    near, middle, far = (slope(value + j * inward, abs(inward), 0.25) for j in (1, 2, 3))
     return 3 * near - 3 * middle + far
 
 

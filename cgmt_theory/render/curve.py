@@ -173,6 +173,7 @@ def curve(
 
     A parameter is an argument of the model or its augmentation, `kappa` (p/m as a real number, at the
     model's p), or a symbol of yours. Values of a count, such as m or k, are rounded to whole numbers.
+    The parameters are set in the order given, so put first one that another needs.
 
     Parameters
     ----------
