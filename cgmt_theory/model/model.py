@@ -248,19 +248,19 @@ class Model:
             mixture = Mixture(mixture.means, mixture.labels, mixture.probabilities, covariances)
         return mixture.reference_error(model.p, model.label_noise)
 
-    def copies(self, label: int) -> Any:
+    def copies(self, label: int) -> float:
         """The k of an original with the label 1 or −1."""
         return self.k[label] if isinstance(self.k, Mapping) else self.k
 
     @property
-    def mean_copies(self) -> Any:
+    def mean_copies(self) -> float:
         """The mean of k in the population: a whole number or infinity, unless k is by class."""
         if not isinstance(self.k, Mapping):
             return self.k
         return self.positive_share * self.k[1] + (1 - self.positive_share) * self.k[-1]
 
     @property
-    def rows(self) -> Any:
+    def rows(self) -> float:
         """The mean number of rows in a block."""
         return self.mean_copies + self.keep_original
 
@@ -286,7 +286,7 @@ class Model:
         return list(self.terms or ())
 
     @property
-    def feature_covariance(self) -> Any:
+    def feature_covariance(self) -> Array | Scalar:
         """Σ_o; for `terms` or a mixture, the covariance of an average row or cluster."""
         if self.mixture:
             return self.mixture.pooled_covariance
