@@ -175,7 +175,7 @@ def test_shifts_and_boxes_are_those_of_an_image():
         (lambda: ct.Compose(ct.Noise(U), ct.Coordinatewise(sp.tanh)).expansion(SOURCE), "not linear"),
         (lambda: ct.Noise(sp.Piecewise((5, U < 0.01), (0, True))).expansion(SOURCE), "jumps or bends"),
         (lambda: ct.Linear(U - stats.Expectation(U)), "no draw"),
-        (lambda: ct.Noise(sp.Function("f")(U)), "cannot evaluate"),
+        (lambda: ct.Noise(sp.Function("f")(U)), "cannot be evaluated"),
         (lambda: ct.OneOf([None, None], [U, 1 - U]), "cannot be random"),
         (lambda: ct.Model(m=5, p=5, lam=U), "lam cannot be random"),
         (lambda: ct.Shift(3, (3, 4)), "less than the sides"),

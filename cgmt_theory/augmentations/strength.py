@@ -19,13 +19,15 @@ from ..basics import operators as op
 from ..basics.frozen import symbols_in
 from ..basics.functions import Own, to_numpy
 from ..basics.inputs import Array, Scalar
+from ..basics.polynomials import coefficients
+from ..basics.reading import evaluable
+from ..basics.special import SWITCHES
 from ..basics.tex import latex, user_name
 from ..basics.variables import FROM_NORMAL, Variable
 from ..errors import InvalidInput, NotConverged, NotCovered, TooLarge
 from .channel import Channel
 
 MAX_VARIABLES = 3  # in one strength
-_SWITCHES = (sp.Piecewise, sp.Abs, sp.Min, sp.Max, sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.frac, sp.Mod)
 _SUPPORT = {"Beta": (0.0, 1.0)} | dict.fromkeys(("LogNormal", "Exponential", "Gamma"), (0.0, 1e30))
 
 
@@ -63,16 +65,8 @@ def checked(name: str, value: Any, low: float = -math.inf, high: float = math.in
     """A `scalar`, or an expression in `sympy.stats` variables that stays in range whatever they draw."""
     if not isinstance(value, sp.Expr):
         return inputs.scalar(name, value, low, high)
-    random = {x for x in value.free_symbols if hasattr(x, "pspace")}
-    if random:
-        from sympy.stats import symbolic_probability as operators  # slow to import, unless the user has done so
-
-        if found := [x for x in sp.preorder_traversal(value) if type(x).__module__ == operators.__name__]:
-            raise InvalidInput(f"{name} holds {found[0]}, which is no draw; write its value in its place")
-    value = inputs.scalar(name, value.xreplace({x: _as_draw(x) for x in random}), low, high)
+    value = inputs.scalar(name, _with_draws(name, value), low, high)
     drawn = variables(value)
-    if len({x.name for x in drawn}) < len(drawn):
-        raise InvalidInput(f"two different random variables in {name} share a name; give each its own")
     if len(drawn) > MAX_VARIABLES:
         raise TooLarge(f"{name} has {len(drawn)} random variables, and a strength stops at {MAX_VARIABLES}")
     if drawn and _is_numeric(value):
@@ -84,6 +78,20 @@ def checked(name: str, value: Any, low: float = -math.inf, high: float = math.in
                 "choose a law whose support stays in that range"
             )
     return value
+
+
+def _with_draws(name: str, value: sp.Expr) -> sp.Expr:
+    """With a `Draw` in place of each `sympy.stats` variable."""
+    draws = {x: _as_draw(x) for x in value.free_symbols if hasattr(x, "pspace")}
+    if not draws:
+        return value
+    if len({x.name for x in draws}) < len(draws):
+        raise InvalidInput(f"two different random variables in {name} share a name; give each its own")
+    for node in sp.preorder_traversal(value):
+        if node not in draws and type(node).__module__ == "sympy.stats.symbolic_probability":
+            raise InvalidInput(f"{name} holds {node}, which is no draw; write its value in its place")
+    plain = evaluable(name, value.xreplace({x: draw.args[0] for x, draw in draws.items()}))
+    return plain.xreplace({draw.args[0]: draw for draw in draws.values()})
 
 
 def _as_draw(random: sp.Expr) -> Draw:
@@ -117,13 +125,7 @@ def _numbers(variable: Variable) -> list[float]:
 @lru_cache(maxsize=256)
 def _function(value: sp.Expr) -> Callable[..., Array]:
     """Takes an array for each variable. Where the value is not real it gives NaN."""
-    drawn = variables(value)
-    try:
-        compiled = to_numpy([x.symbol for x in drawn], in_values(value))
-        with np.errstate(all="ignore"):
-            compiled(*np.ones((len(drawn), 2)))
-    except (NotImplementedError, NameError, TypeError, ValueError):
-        raise InvalidInput(f"NumPy cannot evaluate the strength {value}; write it with elementary functions") from None
+    compiled = to_numpy([x.symbol for x in variables(value)], in_values(value))
 
     def evaluate(*draws: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -206,11 +208,10 @@ def mean(value: Scalar) -> Scalar:
     for x in sorted(drawn, key=lambda x: x.family != "Finite"):
         if x.family == "Finite":
             result = sp.Add(*(chance * result.xreplace({x.symbol: outcome}) for outcome, chance in x.outcomes))
-        elif result.is_polynomial(x.symbol):
-            coefficients = sp.Poly(result, x.symbol, domain="EX").all_coeffs()[::-1]
-            if x.family == "StudentT" and (x.parameters[0] <= len(coefficients) - 1) == sp.true:
+        elif powers := coefficients(result, x.symbol):
+            if x.family == "StudentT" and (x.parameters[0] <= len(powers) - 1) == sp.true:
                 raise InvalidInput(f"{value} has no mean, so the augmented rows have no variance")
-            result = sp.Add(*(coefficient * x.moment(order) for order, coefficient in enumerate(coefficients)))
+            result = sp.Add(*(coefficient * x.moment(order) for order, coefficient in enumerate(powers)))
         else:
             return _integrated(value)
     return _number_if_possible(result)
@@ -313,7 +314,7 @@ class Expansion:
 def _require_smooth(factors: sp.Tuple, drawn: Iterable[Variable]) -> None:
     """A Gauss rule averages over a continuous strength, and would step over a jump or a kink."""
     continuous = [x.symbol for x in drawn if x.family != "Finite"]
-    for switch in factors.atoms(*_SWITCHES):
+    for switch in factors.atoms(*SWITCHES):
         if switch.has(*continuous):
             raise NotCovered(
                 f"the strength jumps or bends in {switch}, and the theory needs a smooth one; "
