@@ -110,6 +110,11 @@ def test_nothing_narrow_is_stepped_over(function, mean):
     assert errors[0] < 1e-3 * mean
 
 
+def test_a_high_power_of_a_sum_has_closed_moments():
+    closed = maps.closed(ct.Coordinatewise(lambda x: (x + E + stats.Normal("f", 0, 1)) ** 7).function)
+    assert (closed.gain**2 + closed.common + closed.fresh).subs(maps.DEVIATION, 1) == 3**7 * sp.factorial2(13)
+
+
 def generated():
     rng = np.random.default_rng(0)
     return [
@@ -133,6 +138,10 @@ def generated():
         (lambda x: x / E, {}, "infinite"),
         (lambda x: sp.tan(x), {}, "infinite"),
         (lambda x: (x + E) ** 100_001, {}, "finite"),
+        (lambda x: x * sp.sqrt(B - 0.5), {}, "not real and finite where b is 0"),
+        (lambda x: sp.Piecewise((x, 1 / B > 2), (-x, True)), {}, "where b is 0"),
+        (lambda x: x * stats.FiniteRV("f", {1: 0.5, 2: 0.2}), {}, "do not give a Finite law"),
+        (lambda x: x * stats.Die("d", 10**9), {}, "more than 5000 values"),
         (sp.sqrt, {}, "not real"),
         (lambda x: sp.I * x, {}, "real and finite"),
         (lambda x: sp.Piecewise((x, abs(x) < 3)), {}, "not real and finite"),

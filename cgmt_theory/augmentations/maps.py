@@ -70,7 +70,9 @@ class Map:
 @lru_cache(maxsize=256)
 def _composed(first: Map, second: Map) -> Map:
     expression, variables = second.numbered(len(first.variables))
-    return Map(expression.xreplace({X: first.expression}), first.variables + variables)
+    expression = expression.xreplace({X: first.expression})
+    require_small("the composition of these maps", expression)
+    return Map(expression, first.variables + variables)
 
 
 @lru_cache(maxsize=512)
@@ -105,10 +107,7 @@ def conditional(function: Map) -> Conditional:
     for index, variable in sorted(enumerate(variables), key=lambda pair: pair[1].family != "Finite"):
         if variable.family == "Finite":
             require_small("the map, over the outcomes of its variables,", sp.Tuple(*[mean] * len(variable.outcomes)))
-            mean, square = (
-                sp.Add(*(chance * x.xreplace({variable.symbol: value}) for value, chance in variable.outcomes))
-                for x in (mean, square)
-            )
+            mean, square = _finite_mean(mean, variable), _finite_mean(square, variable)
             continue
         of_mean, of_square = (coefficients(x, variable.symbol) for x in (mean, square))
         if of_mean and of_square:
@@ -118,6 +117,18 @@ def conditional(function: Map) -> Conditional:
         else:
             left.append(index)
     return Conditional(mean, square, tuple(left), tuple(orders))
+
+
+def _finite_mean(expression: sp.Expr, variable: Variable) -> sp.Expr:
+    terms = []
+    for value, chance in variable.outcomes:
+        try:
+            terms.append(chance * expression.xreplace({variable.symbol: value}) if chance != 0 else sp.S.Zero)
+        except (TypeError, ValueError):  # SymPy will not compare what is not real
+            terms.append(sp.nan)
+        if terms[-1].has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I):
+            raise InvalidInput(f"the coordinatewise map is not real and finite where {variable.name} is {value}")
+    return sp.Add(*terms)
 
 
 def _polynomial_mean(terms: list[sp.Expr], variable: Variable) -> sp.Expr:
@@ -192,9 +203,9 @@ def closed_values(function: Map, deviations: Array, values: Mapping[sp.Symbol, f
     compiled = _compiled(closed(function).all, (DEVIATION, *function.parameters))
     with np.errstate(all="ignore"):
         found = compiled(deviations, *(np.float64(values[x]) for x in function.parameters))
-    table = np.array(np.broadcast_arrays(deviations, *found)[1:], dtype=float)
-    if not np.isfinite(table).all():
-        raise InvalidInput("the moments of the coordinatewise map are not finite at these values")
+    table = np.array(np.broadcast_arrays(deviations, *found)[1:]) * 1.0
+    if np.iscomplexobj(table) or not np.isfinite(table).all():
+        raise InvalidInput("the moments of the coordinatewise map are not real and finite at these values")
     return table
 
 

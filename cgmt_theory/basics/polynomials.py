@@ -9,7 +9,7 @@ _MAX_TERMS = 3000
 
 
 def coefficients(expression: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
-    """Of 1, x, x², …, not expanded; none if it is not a polynomial in x of modest degree."""
+    """Of 1, x, x², …, expanded only within high powers; none if it is not a polynomial in x of modest degree."""
     if not expression.has(x):
         return [expression]
     if expression == x:
@@ -32,6 +32,8 @@ def coefficients(expression: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
             sp.Add(*(a * part[n - i] for i, a in enumerate(product) if 0 <= n - i < len(part)))
             for n in range(len(product) + len(part) - 1)
         ]
+        if expression.is_Pow and len(parts) > 2:  # or each factor would double their length
+            product = list(map(expanded, product))
     return product
 
 

@@ -10,10 +10,12 @@ import numpy as np
 import sympy as sp
 from scipy import special
 
-from ..errors import InvalidInput, NotCovered
+from ..errors import InvalidInput, NotCovered, TooLarge
 from .functions import Own
 from .gauss import beta_rule, gamma_rule, normal_rule
 from .inputs import Array, frozen
+
+_MAX_OUTCOMES = 5000
 
 
 def _two_sided(lower: Callable[[Array], Array], upper: Callable[[Array], Array], z: Array) -> Array:
@@ -74,6 +76,8 @@ class Variable:
             if all(x.is_number for x in variable.parameters):
                 variable.check([float(x) for x in variable.parameters])
             return variable
+        if family in ("Die", "Binomial") and (distribution.high > _MAX_OUTCOMES) == sp.true:
+            raise TooLarge(f"the variable {random} has more than {_MAX_OUTCOMES} values; use a continuous one")
         if getattr(random.pspace, "is_Finite", False) and isinstance(chances := distribution.dict, dict | sp.Dict):
             if not all(isinstance(sp.sympify(value), sp.Expr) for value in chances):
                 raise InvalidInput(f"the values of the variable {random} must be numbers")
@@ -123,7 +127,8 @@ class Variable:
     def check(self, numbers: Sequence[float]) -> None:
         """SymPy checks numeric parameters, but not the values that symbols get later."""
         if self.family == "Finite":
-            valid = min(numbers[len(numbers) // 2 :]) >= 0
+            chances = numbers[len(numbers) // 2 :]
+            valid = min(chances) >= 0 and abs(sum(chances) - 1) < 1e-9
         elif self.family == "Uniform":
             valid = numbers[0] <= numbers[1]
         elif self.family in ("Normal", "LogNormal", "Laplace", "Logistic"):
