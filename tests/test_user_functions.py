@@ -328,7 +328,8 @@ def test_a_gaussian_expectation_is_right_or_refused():
 @pytest.mark.parametrize(
     ("name", "printed"),
     [
-        (r"\sigma_{n}", r"\tilde{\sigma}_{n}"),
+        (r"\sigma_{n}", r"\sigma_{n}"),
+        ("q_{C}", r"\tilde{q}_{C}"),
         (r"\tau_{1,2}", r"\tau_{1,2}"),
         (r"\hat{\tau}^2", r"{\hat{\tau}^{2}}"),
         (r"r_{\max}", r"r_{\mathrm{max}}"),

@@ -33,6 +33,7 @@ RESERVED = frozenset(
     "k m n p q s t u v w x y z g h b c G H J M S V X Q C D A R T P "  # noqa: SIM905
     r"\lambda \kappa \rho \mu \beta \eta \ell \Psi \Sigma \sigma \nu \psi \phi \gamma \varrho".split()
 )
+_NEVER_INDEXED = (r"\sigma",)  # in the derivation, so a user's σₙ needs no tilde
 
 
 def escape(text: str) -> str:
@@ -84,9 +85,10 @@ def user_name(name: str, reserved: Collection[str] = RESERVED) -> str:
     if not parts:
         return rf"\text{{{escape(name)}}}"
     base = rf"\{parts['accent']}{{{letter(parts['base'])}}}" if parts["accent"] else letter(parts["base"])
-    if base in reserved or (parts["accent"] and letter(parts["base"]) in reserved):
+    index = parts["lower"] or parts["digits"]
+    if letter(parts["base"]) in reserved and not (index and base in _NEVER_INDEXED):
         base = rf"\tilde{{{base}}}"
-    text = base + script("_", parts["lower"] or parts["digits"]) + script("^", parts["upper"])
+    text = base + script("_", index) + script("^", parts["upper"])
     return f"{{{text}}}" if parts["upper"] else text
 
 
