@@ -18,7 +18,7 @@ from .render.curve import curve
 from .render.derivation import derive
 from .render.report import check
 from .solver.min_max import sample_min_max
-from .solver.solution import solve
+from .solver.solve import solve
 from .symbolic import auxiliary, lagrangian, min_max
 from .symbolic.nodes import inner
 

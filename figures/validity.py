@@ -9,7 +9,7 @@ from cgmt_theory.augmentations import diagnosis
 from cgmt_theory.render import plots
 from cgmt_theory.solver import coverage
 from cgmt_theory.solver.roots import find_root
-from cgmt_theory.solver.solution import as_problem, equations_of
+from cgmt_theory.solver.solve import as_problem, equations_of
 
 JUDGED, TRIALS = ("overlap", "variance", "train_loss"), 400
 

@@ -21,7 +21,7 @@ from sympy import stats
 import cgmt_theory as ct
 from cgmt_theory.kernels import fourier, grids, labels, loss, rows, smoothing
 from cgmt_theory.solver import newton, search
-from cgmt_theory.solver.solution import as_problem, equations_of, root_of
+from cgmt_theory.solver.solve import as_problem, equations_of, root_of
 
 # With lam = 0 and k = inf a minimiser always exists, but its loss can be far below the smallest float.
 RIGHT = ("solved", "no minimiser", "beyond floats")

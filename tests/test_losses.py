@@ -50,7 +50,7 @@ COVERING = [
 def test_a_covering_set_agrees_with_simulation(changes):
     model = BASE.replace(**changes)
     assert ct.derive(model).equations
-    exchangeable = ct.lagrangian(model).layout.exchangeable
+    exchangeable = ct.lagrangian(model).layout.reducible
     report = assert_agrees(model, trials=20, tolerance=None if exchangeable else 0.03)
     assert not exchangeable or report.theory.rel_error < 1e-6
 
@@ -73,7 +73,7 @@ def test_the_squared_loss_matches_random_matrix_theory(log_ratio, log_lam, signa
 def test_the_closed_form_is_shown_and_equals_the_quadrature():
     model = BASE.replace(loss="squared", augmentation=ct.Crop(0.3), label_noise=0.1)
     derivation = ct.derive(model)
-    assert not any(equation.has(ct.symbolic.nodes.Expectation) for equation in derivation.equations)
+    assert not any(equation.has(ct.symbolic.expectations.Expectation) for equation in derivation.equations)
     assert r"\nu" in derivation.latex()
     assert_same(model, model.replace(loss=(1 - t) ** 2 / 2 + 1e-12 * sp.log(1 + sp.exp(t))), rel=1e-8)
 

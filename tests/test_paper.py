@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import cgmt_theory as ct
 from cgmt_theory.paper import classical, ten
-from cgmt_theory.symbolic.nodes import Expectation
+from cgmt_theory.symbolic.expectations import Expectation
 
 MODEL = ct.Model(m=200, p=500, k=10, lam=0.01, augmentation=ct.Permutation(50))
 

@@ -11,7 +11,7 @@ from sympy import stats
 import cgmt_theory as ct
 from cgmt_theory.questions.role import Role, end_of
 from cgmt_theory.questions.tuning import unaugmented
-from cgmt_theory.solver.solution import as_problem
+from cgmt_theory.solver.solve import as_problem
 
 CROP = ct.Model(m=200, p=500, k=10, lam=0.1, signal=4, augmentation=ct.Crop(0.2))
 PERMUTATION = CROP.replace(augmentation=ct.Permutation(50, 0.5))

@@ -87,8 +87,8 @@ def test_matrices_that_commute_cost_one_eigendecomposition_for_a_whole_curve(mon
     calls, eigh = [], ct.basics.operators.eigenvectors
     monkeypatch.setattr(ct.basics.operators, "eigenvectors", lambda matrix: calls.append(1) or eigh(matrix))
     model = ct.Model(m=50, p=77, k=3, lam=0.1, covariance=correlated(77), augmentation=ct.Noise(1))
-    assert not any(ct.curve(model, scale=np.linspace(0.1, 2, 8)).errors + ct.curve(model, k=range(1, 9)).errors)
-    assert len(calls) == 1
+    assert not any(ct.curve(model, scale=np.linspace(0.1, 2, 8)).errors) and len(calls) == 1
+    assert not any(ct.curve(model, k=range(1, 9)).errors) and len(calls) == 2
 
 
 def test_the_cost_does_not_involve_p():

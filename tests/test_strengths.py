@@ -28,6 +28,7 @@ SOURCE = in_coordinates(6, correlated(6), "gaussian")
     "augmentation",
     [
         ct.Noise(S),
+        ct.Coordinatewise(lambda x: x * stats.Normal("e", 0.5, 1), on=U),
         ct.Noise(abs(stats.Normal("n", 0, 1))),
         ct.Noise(sp.sqrt(S + U) * DIE),
         ct.Compose(ct.SignFlip(0.5), ct.Linear(A), ct.Linear(blur(6)), ct.Noise(U), ct.Permutation(2)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import sympy as sp
@@ -18,8 +18,8 @@ from ..basics.substitution import substitute
 from ..basics.tex import latex, user_name
 from ..basics.variables import Variable
 from ..errors import InvalidInput, NotCovered
-from . import maps
-from .augmentation import Augmentation, Piece, Sampler
+from . import maps, strength
+from .augmentation import Augmentation, OnWholeCoordinates, Piece, Sampler
 from .channel import WHOLE, Channel, Frame, NotInFrame, Split, first_share
 from .maps import Map, X
 from .sampled import sampled_moments
@@ -29,7 +29,7 @@ _AVERAGES = ("Expectation", "Variance")  # classes of sympy.stats, which is slow
 
 
 @dataclass(frozen=True, repr=False)
-class Coordinatewise(Augmentation):
+class Coordinatewise(OnWholeCoordinates):
     """x ↦ function(x) on each coordinate, with its `sympy.stats` variables drawn anew for each.
 
     Parameters
@@ -52,13 +52,14 @@ class Coordinatewise(Augmentation):
     function: Any
     on: Any = None
     values: tuple[tuple[sp.Symbol, float], ...] = field(default=(), init=False)  # of the symbols, once it is bound
+    strength_name: ClassVar = "on"
 
     def __post_init__(self) -> None:
         if not isinstance(self.function, Map):
             self._set(function=_as_map(self.function))
         if self.on is not None:
             listed = np.ndim(self.on) or isinstance(self.on, set | frozenset)
-            self._set(on=inputs.indices("on", self.on) if listed else inputs.scalar("on", self.on, 0, 1))
+            self._set(on=inputs.indices("on", self.on) if listed else strength.checked("on", self.on, 0, 1))
 
     @property
     def linear(self) -> bool:
@@ -84,7 +85,7 @@ class Coordinatewise(Augmentation):
         return other
 
     def split(self, p: Any) -> Split | None:
-        if isinstance(self.on, tuple):
+        if isinstance(self.on, tuple) or self.variables:
             return None
         return WHOLE if self.on is None else first_share(self.on, p)
 
@@ -100,16 +101,23 @@ class Coordinatewise(Augmentation):
             return np.array([True, False])
         return frame.operator((np.arange(frame.p) < inputs.whole_count(self.on, frame.p)).astype(float)) != 0
 
-    def pieces(self, frame: Frame) -> list[Piece]:
+    def pieces(self, frame: Frame) -> list[Piece] | None:
+        return None if self.variables else self._pieces(frame)
+
+    def _pieces(self, frame: Frame) -> list[Piece]:
         chosen = self._chosen(frame)
         return [Piece(chosen, self.function, dict(self.values)), Piece(~chosen, Map(), {})]
 
     def moments(self, channel: Channel) -> Channel:
+        if self.variables:
+            return self._averaged_over_branches(channel)
         if not self.linear and not channel.law_is_known and channel.untouched:
             return sampled_moments(self, channel)
-        return through_pieces(channel, self.pieces(channel.frame))
+        return through_pieces(channel, self._pieces(channel.frame))
 
     def sampler(self, source: Channel) -> Sampler:
+        if self.variables:
+            return self._drawn_sampler(source)
         chosen, values = self._chosen(source.frame), dict(self.values)
 
         def apply(copies: Array, rng: Generator) -> Array:
@@ -142,7 +150,7 @@ class Coordinatewise(Augmentation):
             for name, x in variables.items()
         ]
         drawn = f", where {' and '.join(laws)}, drawn anew each time" if laws else ""
-        text = f"Replace {where} $x$ by $f(x) = {latex(expression)}${drawn}."
+        text = f"Replace {where} $x$ by $f(x) = {latex(expression)}${drawn}.{strength.definition(self.on)}"
         if None in maps.closed(self.function).all:
             text += (
                 r" Its moments $a_f = \mathbb{E}[x f]/\mathbb{E}x^2$, $d_f = "

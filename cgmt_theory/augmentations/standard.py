@@ -266,6 +266,7 @@ class Permutation(OnWholeCoordinates):
 
     groups: Any
     fraction: Scalar = 1.0
+    notation: ClassVar = {"fraction": "r"}
     strength_name: ClassVar = "fraction"
 
     def __post_init__(self) -> None:

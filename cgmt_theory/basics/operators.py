@@ -10,8 +10,6 @@ from .inputs import MAX_DENSE, Array
 
 NEGLIGIBLE = 1e-12  # relative size below which an entry or an eigenvalue is rounding
 
-_last_basis: dict[int, Array] = {}
-
 
 def require_dense(p: int) -> None:
     if p > MAX_DENSE:
@@ -80,20 +78,19 @@ def eigenvectors(matrix: Array) -> Array:
     return np.linalg.eigh(matrix)[1]
 
 
-def common_basis(operators: Sequence[Array]) -> tuple[Array, list[Array]] | None:
-    """An orthonormal basis that diagonalises all of them, with their eigenvalues; None if there is none."""
-    p = len(operators[0])
+def common_basis(operators: Sequence[Array], guess: Array | None = None) -> tuple[Array, list[Array]] | None:
+    """An orthonormal basis that diagonalises all of them, with their eigenvalues; None if there is none.
+
+    `guess` is tried first: along a sweep the operators change, but their eigenvectors seldom do.
+    """
     if any(size(a - a.T) > NEGLIGIBLE * size(a) for a in operators):
         return None
     if not all(commute(a, b) for i, a in enumerate(operators) for b in operators[:i]):
         return None
-    # Along a sweep the operators change but their eigenvectors seldom do.
-    if p in _last_basis and (found := _eigenvalues_in(_last_basis[p], operators)):
-        return _last_basis[p], found
+    if guess is not None and len(guess) == len(operators[0]) and (found := _eigenvalues_in(guess, operators)):
+        return guess, found
     mixture = add(*(a * np.cos(1.0 + i) / (size(a) or 1) for i, a in enumerate(operators)))
     basis = eigenvectors(dense(mixture))
-    _last_basis.clear()
-    _last_basis[p] = basis
     found = _eigenvalues_in(basis, operators)
     return (basis, found) if found else None
 

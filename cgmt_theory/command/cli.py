@@ -19,7 +19,7 @@ from ..render.curve import Curve, curve
 from ..render.derivation import derive
 from ..render.files import typeset, writable, write_csv, write_text
 from ..render.report import check
-from ..solver.solution import solve
+from ..solver.solve import solve
 from .flags import add_model_flags, subject_from
 from .values import assignments, number_list
 

@@ -16,8 +16,9 @@ from ..errors import CGMTError, InvalidInput
 from ..model.losses import LINKS, LOSSES
 from ..model.mixture import Mixture
 from ..model.model import Model
+from ..structure.sectors import ANY_SIZE
+from ..structure.shape import layout_of
 from ..symbolic.problem import Problem
-from ..symbolic.sectors import ANY_SIZE, layout_for_display
 from . import values
 
 _NUMBERS = {
@@ -130,7 +131,7 @@ def _subject(
     problem = getattr(loaded, "problem", loaded)
     if isinstance(problem, Problem) and isinstance(problem.source, Model):
         model = problem.source.replace(**given, values={**problem.source.values, **assigned})
-        changed = problem.with_model(model).with_layout(layout_for_display(model))
+        changed = problem.with_model(model).with_layout(layout_of(model))
         return changed.with_expression(changed.expression, assigned)
     if isinstance(loaded, Model):
         return loaded.replace(**given, values={**loaded.values, **assigned})

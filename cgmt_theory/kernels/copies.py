@@ -1,159 +1,241 @@
-"""Expectations over a block of k exchangeable copies, at a cost that does not grow with k."""
+"""Expectations over rows that interact through one score, at a cost that does not grow with their number."""
 
 import math
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
-from ..basics.gauss import gauss_rule
 from ..basics.inputs import Array
-from ..symbolic.copies import is_quadratic
-from ..symbolic.nodes import Curvature, Mass, Score
-from . import integrands
+from ..symbolic.expectations import Average, CopiesLaw, Expectation
+from .cases import Case, Cases, Group, Row
 from .fourier import Series, falling_powers
-from .grids import Plan, Planner, Point, score_edges
-from .integrands import Means
-from .labels import label_kernel
-from .loss import loss_kernel
+from .grids import Placed, Plan, Planner, Window, score_edges
+from .integrands import Polynomials, polynomials
+from .integrator import Integrator, Sampling
+from .labels import LabelledScore
+from .loss import LossKernel
 from .quadrature import NODES, on_panels
+from .smoothing import Rule, Smoothing
 
 KINK_NOISE = 1e-8
 _TINY = 1e-100
 _REUSE = ((0.3, 1e-3), (0.03, 1e-9), (0.03, 1e-11))  # by level: how far a plan stretches, and what it may lose
 
 
-class CopiesKernel:
-    """`means` at a `Point`, to an accuracy that rises with `level`."""
+class Factorised(Integrator):
+    """Integrates over t, with the density of w₀ = t − V·Σαg as a Fourier series, so that each term factorises."""
 
-    levels = len(NODES)
+    levels, exact = len(NODES), True
 
-    def __init__(
-        self, means: Means, loss: sp.Expr, link: sp.Expr, signal: float, k: float, weights: Array | None = None
-    ) -> None:
-        self.signal, self.k = signal, k
-        self.defect = 0.0  # how far the last rule was from giving a total probability of 1
-        self.loss, self.labels = loss_kernel(loss), label_kernel(link)
-        self.closed_form = integrands.closed_forms(means, loss, k == math.inf) if _quadratic(loss) else None
-        self.means = means = (*means, Mass())
-        self._scored = np.array([isinstance(mean, Score) for mean in means])
-        patterns = [mean.args for mean in means if isinstance(mean, Curvature)]
-        self._shared, self._fresh = any(patterns), () in patterns
-        self._degrees = np.array([mean.degree for mean in means])
-        self._weights = None if weights is None or (weights == 1).all() else weights
-        self._plans: dict[Any, tuple[Point, Any]] = {}
+    @classmethod
+    def accepts(cls, averages: Sequence[Average]) -> bool:
+        return all(isinstance(x, Expectation) and isinstance(x.law, CopiesLaw) for x in averages)
 
-    def __call__(self, point: Point, level: int) -> Array:
+    def __init__(self, averages: Sequence[Average], scalars: tuple[sp.Symbol, ...], sampling: Sampling) -> None:
+        super().__init__(averages, scalars, sampling)
+        self.count, places = len(averages), dict[CopiesLaw, list[int]]()
+        for index, average in enumerate(averages):
+            places.setdefault(average.law, []).append(index)
+        self.populations = [
+            (
+                indices,
+                Cases(law, scalars, sampling.labels, sampling.weights),
+                Quadrature(polynomials(tuple(averages[i].args[0] for i in indices), law, scalars), self.loss),
+            )
+            for law, indices in places.items()
+        ]
+        rows = [row for law in places for row in law.rows]
+        nested = any(law.own_labels for law in places) or any(row.tied for row in rows)
+        self.aim = (
+            1e-6 if nested else 1e-7 if self.loss.kinked else 1e-8 if any(x.variance != 0 for x in rows) else 1e-9
+        )
+        self.floor = 10 * KINK_NOISE * self.loss.kinked * bool(averages) / (1 + (len(rows) > 1))
+
+    def __call__(self, scalars: Sequence[float], level: int) -> Array:
         level = max(level, self.loss.steep)  # the coarsest rule neglects tails that such a loss magnifies
-        if self._weights is None:
-            return self._checked(self._unweighted(point, level, None))
-        # A weight ω on a block's loss multiplies V by ω, and each mean by a power of ω.
-        values, counts = np.unique(self._weights[self._weights > 0], return_counts=True)
-        logs, chances = gauss_rule(np.log(values), counts / self._weights.size, NODES[level] // 2)
-        total = np.zeros(len(self.means))
-        total[-1] = 1 - chances.sum()  # the blocks of weight zero
-        for weight, chance in zip(np.exp(logs), chances, strict=True):
-            scaled = point._replace(step_shared=weight * point.step_shared, step_fresh=weight * point.step_fresh)
-            total += chance * weight**self._degrees * self._unweighted(scaled, level, weight)
-        return self._checked(total)
+        values, self.defect = np.empty(self.count), 0.0
+        for indices, cases, quadrature in self.populations:
+            total, expected = np.zeros(len(indices) + 1), 0.0
+            for key, case in enumerate(cases(scalars, level)):
+                total += case.chance * quadrature(case, scalars, level, key)
+                expected += case.chance * case.score.mass
+            values[indices], self.defect = total[:-1], max(self.defect, abs(total[-1] - expected))
+        return values
 
-    def _checked(self, values: Array) -> Array:
-        self.defect = abs(values[-1] - 1)
-        return values[:-1]
 
-    def _unweighted(self, point: Point, level: int, key: Any) -> Array:
-        q_shared, q_fresh, step_shared, step_fresh, overlap = point
-        k = self.k
-        if self.closed_form:
-            return np.array([*self.closed_form(k, self.labels.slope(self.signal), *point), 1.0])
-        rows = 1.0 if k == math.inf else k
-        if k == 1 or not self._fresh:  # the copies coincide: one row with k times the loss
-            step = rows * step_shared + step_fresh
-            return self._single_row(q_shared + q_fresh, step, overlap, level, key) * rows**self._degrees
-        if not self._shared:  # the copies are independent
-            return self._single_row(q_fresh, step_fresh, 0, level, key) * rows ** np.sign(self._degrees)
-        # A kink can pin β̂ to zero wherever the copies differ, with an infinite multiplier. A trace of
-        # noise keeps that finite.
-        q_fresh += (KINK_NOISE**2 if self.loss.kinked else 1e-24 * q_shared) + _TINY
-        q_shared += 1e-20 * q_fresh
-        point = Point(q_shared, q_fresh, max(step_shared, _TINY), self._usable(step_fresh), overlap)
-        return self._planned(self._infinite if k == math.inf else self._finite, self._plan_copies, point, level, key)
+class _Nodes(NamedTuple):
+    """One rule over a row's noise, with −V·αg and the weighted functions of the row at its nodes."""
 
-    def _plan_copies(self, point: Point) -> Plan:
-        return Planner(self.loss, self.labels, self.signal, point, self.k).plan()
+    rule: Rule
+    shifts: Array
+    weighted: Array
 
-    def _usable(self, step: float) -> float:
-        """At a kink, the curvature lives on an interval as long as the step, which floats must resolve."""
-        return max(step, 1e-11) if self.loss.kinked else step
 
-    def _planned(self, integrate: Any, make_plan: Any, point: Point, level: int, key: Any) -> Array:
-        """A recent plan serves nearby points, for as long as it still holds all the probability."""
-        if self.loss.smooth and key in self._plans:
-            old, plan = self._plans[key]
+class Quadrature:
+    """The integrals of some polynomials over one case, to an accuracy that rises with `level`."""
+
+    def __init__(self, polynomials: Polynomials, loss: LossKernel) -> None:
+        self.polynomials, self.loss = polynomials, loss
+        self._plans: dict[Hashable, tuple[list[float], Plan | Array]] = {}
+
+    def __call__(self, case: Case, scalars: Sequence[float], level: int, key: Hashable = None) -> Array:
+        """A recent plan serves nearby cases, for as long as it still holds all the probability."""
+        case = _as_one_row(case) or self._regular(case)
+        rows = [row for group in case.groups for row in group.rows]
+        point = [case.step, case.score.variance, case.score.overlap, case.score.shift, *(x.size for x in case.groups)]
+        point += [x for row in rows for x in (row.gain, row.variance, row.step, row.weight, 1 + abs(row.mean))]
+        old, plan = self._plans.get((key, len(rows)), (None, None))
+        if self.loss.smooth and old and plan is not None and len(old) == len(point):
             slack, defect = _REUSE[min(level, 2)]
-            if all(abs(a - b) <= slack * abs(b) for a, b in zip(point, old, strict=True)):
-                values = integrate(point, plan, level)
-                close = all(abs(a - b) <= 1e-3 * abs(b) for a, b in zip(point, old, strict=True))
-                if close or abs(values[-1] - 1) < defect:
+            moved = max(abs(a - b) / (abs(b) or _TINY) for a, b in zip(point, old, strict=True))
+            if moved <= slack:
+                values = self._integrals(case, plan, scalars, level)
+                if moved <= 1e-3 or abs(values[-1] - case.score.mass) < defect:
                     return values
-        self._plans[key] = point, make_plan(point)
-        return integrate(point, self._plans[key][1], level)
+        self._plans[key, len(rows)] = point, (plan := self._plan(case))
+        return self._integrals(case, plan, scalars, level)
 
-    def _single_row(self, variance: float, step: float, overlap: float, level: int, key: Any) -> Array:
-        point = Point(max(variance, _TINY), 0, self._usable(step), 0, overlap)
-        return self._planned(self._row, self._plan_row, point, level, key)
+    def _regular(self, case: Case) -> Case:
+        """A kink can pin β̂ to 0 where the copies differ. A trace of noise keeps that multiplier finite."""
+        trace = (KINK_NOISE**2 if self.loss.kinked else 1e-24 * case.score.variance) + _TINY
+        groups = [
+            x._replace(rows=[r._replace(variance=r.variance + trace * r.noisy) for r in x.rows]) for x in case.groups
+        ]
+        score, rows = case.score, [row for group in groups for row in group.rows]
+        if not any(row.gain for row in rows):
+            return case._replace(
+                score=LabelledScore(score.law, score.label, 0, 0, score.signal, score.shift), groups=groups
+            )
+        if score.variance < (least := 1e-20 * max(row.variance for row in rows) + _TINY):
+            score = LabelledScore(score.law, score.label, least, score.overlap, score.signal, score.shift)
+        return case._replace(step=max(case.step, _TINY), score=score, groups=groups)
 
-    def _plan_row(self, point: Point) -> Array:
-        return score_edges(self.loss.for_variance(point.q_shared), self.labels, self.signal, point)
+    def _plan(self, case: Case) -> Plan | Array:
+        """For one row, just the edges of the panels."""
+        if case.step or not case.score.variance:
+            return Planner(self.loss, case).plan()
+        loss, placed = self._one_row(case)
+        return score_edges(loss, case.score, placed.row.mean, placed.step)
 
-    def _row(self, point: Point, edges: Array, level: int) -> Array:
-        loss = self.loss.for_variance(point.q_shared)
-        x, lengths = on_panels(edges, NODES[level])
-        u, g, h = loss.prox(x, point.step_shared, rough=not level)
-        values = np.ones((len(self.means), len(x)))
-        values[:-1] = integrands.single_row(self.means[:-1])(g, h, loss.function.value(u))
-        return self._against_density(values, x + loss.origin, lengths, point, level)
+    def _one_row(self, case: Case) -> tuple[LossKernel, Placed]:
+        (row,) = case.groups[0].rows
+        loss = self.loss.for_variance(case.score.variance + row.mean**2)
+        return loss, Placed.of(row, loss, loss.origin - row.mean)
 
-    def _against_density(self, values: Array, w: Array, lengths: Array, point: Point, level: int) -> Array:
-        plain, scored = self.labels.density(w, point.overlap, point.q_shared, self.signal, level)
-        return np.where(self._scored, values @ (scored * lengths), values @ (plain * lengths))
+    def _integrals(self, case: Case, plan: Plan | Array, scalars: Sequence[float], level: int) -> Array:
+        if isinstance(plan, Plan):
+            moments = np.sum([self._moments(case, plan, window, level) for window in plan.windows], axis=0)
+        else:
+            (loss, placed), (x, lengths) = self._one_row(case), on_panels(plan, NODES[level])
+            sums = case.groups[0].size * np.array(self.polynomials.summands(*_variables(placed, loss, x, level)[1]))
+            densities = case.score.density(x + (loss.origin - placed.row.mean), level) * lengths
+            moments = self.polynomials.of_sums(sums) @ densities.T
+        return self.polynomials.combined(moments * [1, case.label], case.step, scalars)
 
-    def _infinite(self, point: Point, plan: Plan, level: int) -> Array:
-        compiled = integrands.infinite_copies(self.means)
-        t, lengths = on_panels(plan.windows[0].edges, NODES[level])
-        total = np.zeros(len(self.means))
-        for rule in plan.smoothing.rules(t, math.sqrt(point.q_fresh), NODES[level]):
-            u, g, h = plan.loss.prox(rule.nodes, point.step_fresh, rough=not level)
-            averages = rule.average(np.stack([g, *compiled.of_row(g, h, plan.loss.function.value(u))], axis=-1)).T
-            values = np.array(np.broadcast_arrays(*compiled.combine(point.step_shared, *averages[1:])))
-            w = t[rule.rows] - point.step_shared * averages[0] + plan.loss.origin
-            total += self._against_density(values, w, lengths[rule.rows], point, level)
-        return total
-
-    def _finite(self, point: Point, plan: Plan, level: int) -> Array:
-        """With the density of w₀ = t − V·Σg as a Fourier series, each term factorises over the copies."""
-        compiled, total = integrands.many_copies(self.means), np.zeros(len(self.means))
-        for window in plan.windows:
-            t, lengths = on_panels(window.edges, NODES[level])
-            series = Series(self.labels, self.signal, point, window, level, len(t))
-            coefficients = series.coefficients[self._scored.astype(int)]
-            for rule in plan.smoothing.rules(t, math.sqrt(point.q_fresh), NODES[level]):
-                u, g, h = plan.loss.prox(rule.nodes, point.step_fresh, rough=not level)
-                g = np.minimum(g, plan.largest_gradient)
-                functions = np.array(compiled.of_row(g, h, plan.loss.function.value(u)))
-                weighted = (
-                    rule.weights * functions[:, None] if g.ndim == 1 else (rule.weights * functions).swapaxes(0, 1)
+    def _moments(self, case: Case, plan: Plan, window: Window, level: int) -> Array:
+        """Each monomial's integral over one window of t, under the density and under its score."""
+        t, lengths = on_panels(window.edges, NODES[level]) if window.period else (np.zeros(1), np.ones(1))
+        planned = iter(zip(plan.smoothings, plan.limits, strict=True))
+        w, sums, random = t + plan.origin, np.zeros((len(self.polynomials.sums), len(t))), []
+        for group in case.groups:
+            rows = [(Placed.of(row, plan.loss, plan.origin), *next(planned)) for row in group.rows]
+            if group.is_random:
+                random.append((group, [x for row in rows for x in self._nodes(*row, plan.loss, t, case.step, level)]))
+            else:
+                means = group.size * np.sum(
+                    [self._means(placed, smoothing, plan.loss, t, level) for placed, smoothing, _ in rows], axis=0
                 )
-                for terms, shifts, waves in series.runs(-point.step_shared * g, t[rule.rows] + plan.loss.origin):
-                    one = rule.average(shifts.view(float)).view(complex)
-                    shifts += 1
-                    brackets = (weighted @ shifts.view(float)).view(complex)
-                    powers = falling_powers(one, self.k, compiled.order, waves)
-                    brackets = brackets if g.ndim == 1 else brackets.swapaxes(0, 1)
-                    values = compiled.combine(float(self.k), point.step_shared, *brackets, *powers)
-                    summed = np.array([lengths[rule.rows] @ value for value in values])
-                    total += (summed * coefficients[:, terms]).real.sum(1)
-        return total
+                w, sums = (
+                    w - case.step * means[0],
+                    sums + means[1:] * (self.polynomials.averaged == group.averaged)[:, None],
+                )
+        if not random:
+            densities = case.score.density(w, level) if window.period else case.score.totals[:, None]
+            return self.polynomials.of_sums(sums) @ (densities * lengths).T
+        moments = np.sum(
+            [self._of_random(random, *x) for x in self._runs(case.score, window, random, w, level)], axis=0
+        )
+        if len(random) < len(case.groups):
+            moments = self.polynomials.merged(self.polynomials.of_sums(sums)[..., None], moments)
+        return lengths @ moments
+
+    def _means(self, placed: Placed, smoothing: Smoothing, loss: LossKernel, t: Array, level: int) -> Array:
+        """The means of αg and of each summand over a row's noise, times the chance of its type."""
+        means = np.empty((len(t), 1 + len(self.polynomials.sums)))
+        for rule in placed.rules(smoothing, t, NODES[level]):
+            push, variables = _variables(placed, loss, rule.nodes, level)
+            means[rule.rows] = rule.average(np.stack([push, *self.polynomials.summands(*variables)], axis=-1))
+        return placed.row.chance * means.T
+
+    def _nodes(
+        self, placed: Placed, smoothing: Smoothing, limit: float, loss: LossKernel, t: Array, step: float, level: int
+    ) -> Iterator[_Nodes]:
+        for rule in placed.rules(smoothing, t, NODES[level]):
+            push, variables = _variables(placed, loss, rule.nodes, level, limit)
+            rule, scored = placed.weighted(rule, t, level)
+            functions = np.array(self.polynomials.functions(*variables))
+            functions = functions[:, None] if push.ndim == 1 else functions
+            rule = rule._replace(weights=placed.row.chance * rule.weights)
+            weighted = rule.weights * functions
+            if scored is not None:
+                weighted[self.polynomials.scored] = scored * functions[self.polynomials.scored]
+            yield _Nodes(rule, -step * push, weighted)
+
+    @staticmethod
+    def _runs(
+        score: LabelledScore, window: Window, random: list[tuple[Group, list[_Nodes]]], w: Array, level: int
+    ) -> Iterator[tuple[Array, Array]]:
+        """Runs of the series' coefficients, with exp(z·x) − 1 for each x among w and the shifts."""
+        shifts = [nodes.shifts.ravel() for _, listed in random for nodes in listed]
+        if not window.period:
+            return iter([(score.totals[:, None] + 0j, np.zeros((1 + sum(map(len, shifts)), 1), dtype=complex))])
+        return Series(score, window, level, len(w)).runs(np.concatenate([w - window.centre, *shifts]))
+
+    def _of_random(self, random: list[tuple[Group, list[_Nodes]]], coefficients: Array, table: Array) -> Array:
+        """The monomials' moments at each t, summed over one run of the series."""
+        polynomials, moments = self.polynomials, None
+        start = len(table) - sum(nodes.shifts.size for _, listed in random for nodes in listed)
+        waves: Array | float = table[:start] + 1
+        shape, conjugates = (start, table.shape[1]), np.ascontiguousarray(coefficients.conj()).view(float).T
+        for group, listed in random:
+            one, brackets = np.zeros(shape, dtype=complex), np.zeros((len(polynomials.scored), *shape), dtype=complex)
+            for rule, shifts, weighted in listed:
+                part, start = table[start : start + shifts.size].reshape(*shifts.shape, -1), start + shifts.size
+                one[rule.rows] += rule.average(part.view(float)).view(complex)
+                part = (part + 1).view(float)
+                found = weighted @ part if shifts.ndim == 1 else (weighted.swapaxes(0, 1) @ part).swapaxes(0, 1)
+                brackets[:, rule.rows] += found.view(complex)
+            powers, waves = falling_powers(one, round(group.size), polynomials.order, waves), 1.0
+            terms = polynomials.of_brackets(brackets, powers).view(float)
+            if len(random) == 1:  # the series can be summed first, which leaves far fewer numbers
+                return np.tensordot(polynomials.ways(group.size), terms @ conjugates, 1)
+            own = np.tensordot(polynomials.ways(group.size), terms, 1).view(complex)
+            moments = own if moments is None else polynomials.merged(moments, own)
+        assert moments is not None
+        return moments.view(float) @ conjugates
 
 
-_quadratic = sp.cacheit(is_quadratic)
+def _variables(
+    placed: Placed, loss: LossKernel, x: Array, level: int, limit: float = math.inf
+) -> tuple[Array, tuple[Array | float, ...]]:
+    """At the prox of x: how hard the row pushes t, and the arguments of the functions of one row."""
+    row, (u, g, h) = placed.row, loss.prox(x, placed.step, rough=not level)
+    g, value = g if limit == math.inf else np.minimum(g, limit), loss.function.value(u)
+    if row.weight != 1:
+        g, h, value = row.weight * g, row.weight * h, row.weight * value
+    sign = np.full(g.shape, row.label) if row.labelled else row.label  # the score's size is in the rule's weights
+    return g if row.gain == 1 else row.gain * g, (g if row.label > 0 else -g, h, value, sign, *row.values)
+
+
+def _as_one_row(case: Case) -> Case | None:
+    """One row, or copies that coincide, take the shared step and noise as their own."""
+    (group, *others), score = case.groups, case.score
+    row: Row = group.rows[0]
+    if others or len(group.rows) > 1 or row.noisy and (group.averaged or group.size > 1):
+        return None
+    variance = max(row.gain**2 * score.variance + row.variance, _TINY)
+    score = LabelledScore(score.law, score.label, variance, row.gain * score.overlap, score.signal, score.shift)
+    row = row._replace(gain=1.0, variance=0.0, noisy=False, step=row.step + group.size * row.gain**2 * case.step)
+    return Case(case.chance, case.label, 0.0, score, [Group(group.size, group.averaged, [row])])

@@ -1,167 +1,132 @@
-"""Traces and inner products over the features, for commuting or for dense matrices."""
+"""Traces and inner products over the features, and the law of the estimator that they describe."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
 
 import numpy as np
 import scipy.linalg
 import sympy as sp
-from scipy.special import erfcx
 
 from ..basics import operators as op
 from ..basics.functions import to_numpy
-from ..basics.inputs import Array
-from ..errors import NotConverged, NotCovered
+from ..basics.inputs import Array, Scalar
+from ..errors import NotConverged
+from ..structure.family import Family
 from ..symbolic import symbols as s
-from ..symbolic.equations import entries
-from ..symbolic.nodes import Entry, Inner, Mean, Trace, summands
+from ..symbolic.nodes import Entry, Factors, Inner, Mean, Trace, summands
+from ..symbolic.system import Estimator
+from .soft import SOFT
 
-Arrays = Mapping[sp.Basic, Array]
-Definitions = tuple[tuple[sp.Basic, sp.Expr], ...]
-Evaluator = Callable[..., Sequence[float]]
-
-
-def _tail_moments(mean: Any, variance: Any, threshold: float) -> list[tuple[Any, Any, Any]]:
-    """E (±x − threshold)₊ⁿ for n = 0, 1, 2, on each side."""
-    deviation = np.sqrt(np.maximum(variance, 1e-200))
-    sides = []
-    for gap in (threshold - mean, threshold + mean):
-        z = np.minimum(np.abs(gap) / deviation, 18.0)  # far enough that nothing is left, yet no underflow
-        density = np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-        ratio = math.sqrt(math.pi / 2) * erfcx(z / math.sqrt(2))
-        mass, first = density * ratio, deviation * density * (1 - z * ratio)
-        second = variance * density * ((1 + z * z) * ratio - z)
-        past = gap < 0
-        sides.append((
-            np.where(past, 1 - mass, mass),
-            np.where(past, first - gap, first),
-            np.where(past, gap * gap + variance - second, second),
-        ))  # fmt: skip
-    return sides
+Value = Scalar  # of an unknown: a float, or an array for a family of terms
 
 
-def _soft(order: int, sign: int) -> Callable[..., Any]:
-    def moment(mean: Any, variance: Any, threshold: float) -> Any:
-        upper, lower = _tail_moments(mean, variance, threshold)
-        return upper[order] + sign * lower[order]
-
-    return moment
-
-
-def reciprocal(x: Any) -> Any:
+def reciprocal(x: Value) -> Value:
     """1/x, and 0 on the null space, where the estimator is taken to vanish."""
     return (x > 0) / (x + (x == 0))
 
 
-SOFT = {"SoftMass": _soft(0, 1), "SoftMean": _soft(1, -1), "SoftAbs": _soft(1, 1), "SoftSquare": _soft(2, 1)}
+@lru_cache(maxsize=1024)
+def scalar_function(expressions: tuple[sp.Basic, ...], scalars: tuple[sp.Expr, ...]) -> Callable[..., Value]:
+    """Compiles expressions in `scalars`, which may be nodes as well as symbols."""
+    plain = {scalar: sp.Dummy() for scalar in scalars}
+    return to_numpy(
+        list(plain.values()), [sp.S(x).xreplace(plain) for x in expressions], {"reciprocal": reciprocal, **SOFT}
+    )
 
 
-def _weighted(shares: Any, values: Any) -> Any:
-    return values if shares is None else shares @ values
+class FeatureFunction:
+    """Expressions in scalars, traces, inner products and means over the coordinates, compiled."""
+
+    def __init__(self, expressions: Sequence[sp.Expr], scalars: tuple[sp.Expr, ...], stacked: set[sp.Basic]) -> None:
+        """`stacked` are the arrays that stand for a whole family."""
+        whole = sp.Tuple(*expressions)
+        self.products, means = (sorted(whole.atoms(*x), key=sp.default_sort_key) for x in ((Inner, Trace), (Mean,)))
+        self.combine = scalar_function(tuple(expressions), (*self.products, *means, *scalars))
+        self.families = [next((x for x in stacked if mean.has(x)), None) for mean in means]
+        insides = sp.Tuple(*(mean.args[0] for mean in means)).xreplace({Entry(x): 1 for x in stacked})
+        self.entries = sorted(insides.atoms(Entry), key=sp.default_sort_key)
+        self.insides = scalar_function(tuple(insides), (*self.entries, *scalars)) if means else None
+
+    def __call__(self, features: "Features", values: Sequence[Value]) -> list[Value]:
+        if not (self.products or self.insides):
+            return self.combine(*values)
+        fitted = features.at(values)
+        found = [fitted.trace(x.args) if isinstance(x, Trace) else fitted.inner(x.args) for x in self.products]
+        if self.insides:
+            insides = self.insides(*(fitted.arrays[entry.args[0]] for entry in self.entries), *values)
+            found += map(fitted.mean_of, insides, self.families)
+        return self.combine(*found, *values)
 
 
-def flattened(expressions: tuple[sp.Expr, ...], definitions: Definitions) -> tuple[sp.Symbol, sp.Tuple]:
-    """For commuting matrices: a symbol for the sectors' shares, and the expressions in plain entries."""
-    shares = sp.Dummy()
-    named = {Entry(name): entries(value) for name, value in definitions if name != s.G}
-    named[Entry(s.G)] = sp.Function("reciprocal")(entries(dict(definitions)[s.G].args[0]))
-    flat = entries(sp.Tuple(*expressions)).xreplace(named)
-    return shares, flat.replace(Mean, lambda x: sp.Function("weighted")(shares, x) if x.has(Entry) else x)
+class Combinations:
+    """The weights and words of G⁻¹, b and Q̂, with the lasso's threshold, compiled."""
 
-
-@lru_cache(maxsize=512)
-def _spectral_function(
-    expressions: tuple[sp.Expr, ...], definitions: Definitions, scalars: tuple[sp.Expr, ...]
-) -> tuple[list[sp.Basic], Callable[..., Any]]:
-    shares, flat = flattened(expressions, definitions)
-    arrays = sorted(flat.atoms(Entry), key=str)
-    plain = {node: sp.Dummy() for node in (*arrays, *scalars)}
-    names = {"reciprocal": reciprocal, "weighted": _weighted, **SOFT}
-    return [entry.args[0] for entry in arrays], to_numpy([shares, *plain.values()], list(flat.xreplace(plain)), names)
-
-
-@lru_cache(maxsize=512)
-def _dense_function(
-    expressions: tuple[sp.Expr, ...], definitions: Definitions, scalars: tuple[sp.Expr, ...]
-) -> tuple[list[sp.Expr], Callable[..., Any]]:
-    """b and Q̂ are expanded, so that the nodes left depend on G alone."""
-    linear = {name: value for name, value in definitions if name != s.G}
-
-    def expanded(kind: Any, factors: tuple[Any, ...]) -> sp.Expr:
-        for i, factor in enumerate(factors):
-            if factor in linear:
-                parts = summands(linear[factor])
-                return sp.Add(*(c * expanded(kind, (*factors[:i], *word, *factors[i + 1 :])) for c, word in parts))
-        return kind(*factors)
-
-    whole = sp.Tuple(*expressions)
-    whole = whole.xreplace({node: expanded(type(node), node.args) for node in whole.atoms(Inner, Trace)})
-    nodes = sorted(whole.atoms(Inner, Trace), key=str)
-    plain = {node: sp.Dummy() for node in (*nodes, *scalars)}
-    return nodes, to_numpy(list(plain.values()), list(whole.xreplace(plain)))
+    def __init__(self, estimator: Estimator, scalars: tuple[sp.Expr, ...]) -> None:
+        terms = [list(summands(x)) for x in (estimator.precision, estimator.pull, estimator.noise)]
+        self.precision, self.pull, self.noise = ([word[0] if word else None for _, word in listed] for listed in terms)
+        weights = [sp.Tuple(*(weight for weight, _ in listed)) for listed in terms]
+        self.count, self.weights = len(scalars), scalar_function((*weights, estimator.threshold), scalars)
 
 
 class Features:
-    """Compiles derived expressions in the multipliers, for one set of matrices and vectors."""
+    """The matrices and vectors of one model."""
 
-    def __init__(
-        self, definitions: Mapping[sp.Basic, sp.Expr], matrices: Arrays, vectors: Arrays, shares: Array
-    ) -> None:
-        self.definitions, self.shares = tuple(definitions.items()), shares
-        self.matrices, self.vectors = matrices, vectors
-        self.precision = list(summands(definitions[s.G].args[0]))
-        self._resolvents: dict[tuple[float, ...], _Resolvent] = {}
-        self._null_space: dict[tuple[bool, ...], Array] = {}
+    def __init__(self, combinations: Combinations, arrays: Mapping[sp.Basic, Array | Family], shares: Array) -> None:
+        self.combinations, self.shares = combinations, shares
+        self.arrays = {name: x for name, x in arrays.items() if isinstance(x, np.ndarray)}
+        self.families = {name: x for name, x in arrays.items() if not isinstance(x, np.ndarray)}
+        self._resolvents: list[tuple[Sequence[Value], Array]] = []
+        self._null_spaces: dict[tuple[bool, ...], Array] = {}
 
-    def evaluator(self, expressions: tuple[sp.Expr, ...], scalars: tuple[sp.Expr, ...]) -> Evaluator:
-        """The expressions as a function of the scalars."""
-        names, function = _spectral_function(expressions, self.definitions, scalars)
-        arrays = [self.matrices[name] if name in self.matrices else self.vectors[name] for name in names]
-        if all(array.ndim == 1 for array in arrays):
-            given = [self.shares, *arrays] if len(self.shares) > 1 else [None, *(float(a[0]) for a in arrays)]
-            return lambda *values: function(*given, *values)
-        if any(expression.has(Mean) for expression in expressions):
-            raise NotCovered(LASSO_NEEDS_DIAGONAL)
-        nodes, combine = _dense_function(expressions, self.definitions, scalars)
-        weights = scalar_function(tuple(weight for weight, _ in self.precision), scalars)
+    def at(self, values: Sequence[Value]) -> "Fitted":
+        """At these multipliers and parameters."""
+        words = self.combinations
+        precision, pull, noise, threshold = words.weights(*values[: words.count])
+        vectors = (np.dot(weight, self.arrays[word]) for weight, word in zip(pull, words.pull, strict=True))
+        named = {
+            s.G: self._resolvent(precision),
+            s.b: sum(vectors, np.zeros(len(self.shares))),
+            s.noise_covariance: self.combination(noise, words.noise),
+        }
+        return Fitted({**self.arrays, **named}, self.families, self.shares, threshold)
 
-        def evaluate(*values: float) -> Sequence[float]:
-            resolvent = self.resolvent(tuple(weights(*values)))
-            return combine(*map(resolvent.value, nodes), *values)
+    def combination(self, weights: Sequence[Value], words: Sequence[sp.Basic | None]) -> Array:
+        """Σ weight·matrix, where the word None is the identity."""
+        diagonal, dense = np.zeros(len(self.shares)), None
+        for weight, word in zip(weights, words, strict=True):
+            if word in self.families:
+                part = self.families[word].combined(weight)
+            else:
+                part = weight * (np.ones(1) if word is None else self.arrays[word])
+            if part.ndim == 1:
+                diagonal += part
+            else:
+                dense = part if dense is None else np.add(dense, part, out=dense)
+        if dense is not None:
+            dense.flat[:: len(dense) + 1] += diagonal
+        return diagonal if dense is None else dense
 
-        return evaluate
-
-    def combination(self, weights: Sequence[float], words: Sequence[tuple[Any, ...]]) -> Array:
-        parts = [
-            w * (self.matrices[word[0]] if word else np.ones(len(self.shares)))
-            for w, word in zip(weights, words, strict=True)
-        ]
-        return op.add(np.zeros(len(self.shares)), *parts) if all(p.ndim == 1 for p in parts) else _dense_sum(parts)
-
-    def resolvent(self, weights: tuple[float, ...]) -> "_Resolvent":
-        """G for these weights of the terms of its inverse. Most steps of a Jacobian leave them unchanged."""
-        if weights not in self._resolvents:
-            if len(self._resolvents) > 1:
-                del self._resolvents[next(iter(self._resolvents))]
-            self._resolvents[weights] = _Resolvent(self._inverse(weights), self.matrices, self.vectors, self.shares)
-        return self._resolvents[weights]
-
-    def _inverse(self, weights: tuple[float, ...]) -> Array:
-        words = [word for _, word in self.precision]
-        precision = self.combination(weights, words)
+    def _resolvent(self, weights: Sequence[Value]) -> Array:
+        """G. Most steps of a Jacobian leave its weights unchanged, so the last two dense ones are kept."""
+        for known, inverse in self._resolvents:
+            if all(map(np.array_equal, known, weights)):
+                return inverse
+        precision = self.combination(weights, self.combinations.precision)
         if precision.ndim == 1:
             return reciprocal(precision)
-        null: Any = 0.0
-        if not any(weight and not word for weight, word in zip(weights, words, strict=True)):
-            present = tuple(map(bool, weights))
-            if present not in self._null_space:
+        self._resolvents = [*self._resolvents[-1:], (weights, self._inverse(precision, weights))]
+        return self._resolvents[-1][1]
+
+    def _inverse(self, precision: Array, weights: Sequence[Value]) -> Array:
+        null: Value = 0.0
+        if not any(word is None and weight for weight, word in zip(weights, self.combinations.precision, strict=True)):
+            present = tuple(bool(np.any(weight)) for weight in weights)
+            if present not in self._null_spaces:
                 values, vectors = np.linalg.eigh(precision)
                 basis = vectors[:, values < op.NEGLIGIBLE * values[-1]]
-                self._null_space[present] = basis @ basis.T
+                self._null_spaces[present] = basis @ basis.T
             scale = precision.diagonal().mean()
-            precision, null = precision + scale * self._null_space[present], self._null_space[present] / scale
+            precision, null = precision + scale * self._null_spaces[present], self._null_spaces[present] / scale
         factor, failed = scipy.linalg.lapack.dpotrf(precision.T, lower=True, overwrite_a=True)
         if failed:
             raise NotConverged("the feature precision lost definiteness")
@@ -171,51 +136,69 @@ class Features:
         return inverse
 
 
-LASSO_NEEDS_DIAGONAL = (
-    "the lasso needs moments and covariances that are diagonal in the coordinates, since ‖β‖₁ is not "
-    "invariant to rotations; use simulate"
-)
+class Fitted:
+    """The arrays, with G, b and Q̂ among them, and the products that have been asked of them."""
+
+    def __init__(
+        self, arrays: Mapping[sp.Basic, Array], families: Mapping[sp.Basic, Family], shares: Array, threshold: float
+    ) -> None:
+        self.arrays, self.families, self.shares, self.threshold = arrays, families, shares, threshold
+        self._products: dict[Factors, Array] = {}
+
+    def inner(self, factors: Factors) -> Value:
+        """⟨a, M₁⋯Mₙ·b⟩. A family of matrices stands in the middle, with the same vector on both sides."""
+        if family := self.families.get(factors[len(factors) // 2]):
+            return family.forms(self._applied(factors[len(factors) // 2 + 1 :]))
+        factors = factors[::-1] if self.arrays[factors[-1]].ndim == 2 else factors
+        return self.arrays[factors[0]] @ (self.shares * self._applied(factors[1:]))
+
+    def _applied(self, factors: Factors) -> Array:
+        if len(factors) > 1 and factors not in self._products:
+            self._products[factors] = op.apply(self.arrays[factors[0]], self._applied(factors[1:]))
+        return self._products[factors] if len(factors) > 1 else self.arrays[factors[0]]
+
+    def trace(self, factors: Factors) -> Value:
+        """tr̄(Σ·G), or tr̄(Σ·G·Q̂·G) in any rotation, where Σ may be the identity."""
+        place = next((index for index, factor in enumerate(factors) if factor not in (s.G, s.noise_covariance)), None)
+        other = self._sandwich if s.noise_covariance in factors else self.arrays[s.G]
+        if place is None:
+            return float(self.shares @ op.diagonal(other))
+        family = self.families.get(factors[place])
+        return family.traces(other) if family else trace_of(self.arrays[factors[place]], other, self.shares)
+
+    @cached_property
+    def _sandwich(self) -> Array:
+        return op.product(self.arrays[s.G], self.arrays[s.noise_covariance], self.arrays[s.G])
+
+    def mean_of(self, entries: Array, family: sp.Basic | None) -> Value:
+        """The mean over the coordinates of `entries`, times those of each member of a family."""
+        if family in self.families:
+            return self.families[family].traces(entries)
+        return self.shares @ entries if family is None else self.arrays[family] @ (self.shares * entries)
+
+    def _soft(self, name: str) -> Array:
+        return SOFT[name](self.arrays[s.b], self.arrays[s.noise_covariance], self.threshold)
+
+    @cached_property
+    def mean(self) -> Array:
+        """E β̂."""
+        return self.arrays[s.G] * self._soft("SoftMean") if self.threshold else self._applied((s.G, s.b))
+
+    @cached_property
+    def spread(self) -> Array:
+        """Var β̂."""
+        if self.threshold:
+            return np.maximum(self.arrays[s.G] ** 2 * self._soft("SoftSquare") - self.mean**2, 0)
+        return self._sandwich
+
+    @property
+    def resolvent(self) -> Array:
+        """The mean response of β̂ to b."""
+        return self.arrays[s.G] * self._soft("SoftMass") if self.threshold else self.arrays[s.G]
 
 
-def _dense_sum(parts: Sequence[Array]) -> Array:
-    total = op.add(*(part for part in parts if part.ndim == 2))
-    total.flat[:: len(total) + 1] += sum(part for part in parts if part.ndim == 1)
-    return total
-
-
-@lru_cache(maxsize=512)
-def scalar_function(expressions: tuple[sp.Expr, ...], scalars: tuple[sp.Expr, ...]) -> Callable[..., Any]:
-    plain = {scalar: sp.Dummy() for scalar in scalars}
-    return to_numpy(list(plain.values()), [sp.S(expression).xreplace(plain) for expression in expressions])
-
-
-class _Resolvent:
-    """One G, with the products and traces that have been asked of it."""
-
-    def __init__(self, inverse: Array, matrices: Arrays, vectors: Arrays, shares: Array) -> None:
-        self.matrices, self.vectors, self.shares = {**matrices, s.G: inverse}, vectors, shares
-        self._known: dict[Any, Any] = {}
-
-    def value(self, node: sp.Expr) -> float:
-        if node not in self._known:
-            self._known[node] = self._trace(node.args) if isinstance(node, Trace) else self._inner(node.args)
-        return self._known[node]
-
-    def _inner(self, factors: tuple[Any, ...]) -> float:
-        vector = self.vectors[factors[-1]]
-        for matrix in factors[-2:0:-1]:
-            vector = op.apply(self.matrices[matrix], vector)
-        return float(self.shares @ (self.vectors[factors[0]] * vector))
-
-    def _trace(self, factors: tuple[Any, ...]) -> float:
-        middle = (len(factors) + 1) // 2
-        left, right = self._product(factors[:middle]), self._product(factors[middle:])
-        if left.ndim == 1 or right.ndim == 1:
-            return float(self.shares @ (op.diagonal(left) * op.diagonal(right)))
-        total = np.vdot(left, right) if len(factors) < 4 else np.einsum("ij,ji", left, right)
-        return float(total) / len(left)
-
-    def _product(self, factors: tuple[Any, ...]) -> Array:
-        if factors not in self._known:
-            self._known[factors] = op.product(*(self.matrices[factor] for factor in factors))
-        return self._known[factors]
+def trace_of(matrix: Array, other: Array, shares: Array) -> float:
+    """tr̄ of the product of two symmetric matrices."""
+    if matrix.ndim == other.ndim == 2:
+        return float(np.vdot(matrix, other)) / len(matrix)
+    return float(shares @ (op.diagonal(matrix) * op.diagonal(other)))

@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
 from ..basics.inputs import Array
 from ..errors import NotConverged
-from .grids import WINDOW_EDGE, Point, Window
-from .labels import LabelKernel
+from .grids import WINDOW_EDGE, Window
+from .labels import LabelledScore
 from .quadrature import TAIL
 
-_BATCH = 40_000  # complex numbers in one array, to stay in cache
+_BATCH = 60_000  # complex numbers in one array, to stay in cache
 _MAX_WORK = 3e6  # pairs of a t and a frequency
 _SMALLEST_TERM = (1e-6, 1e-12, 1e-14)  # by level
 
@@ -24,17 +23,15 @@ class Series:
     `coefficients` has a row for the density weighted by the link, and one for that by its slope.
     """
 
-    def __init__(
-        self, labels: LabelKernel, signal: float, point: Point, window: Window, level: int, nodes: int
-    ) -> None:
+    def __init__(self, score: LabelledScore, window: Window, level: int, nodes: int) -> None:
         period = window.period * (1 + 0.12 * max(level - 1, 0))  # so that comparing levels tests it too
         self.centre, self.damping, self.spacing = window.centre, window.damping, 2j * math.pi / period
-        sharpest = labels.sharpest(point.overlap, point.q_shared, signal)
+        sharpest = score.sharpest
         bandwidth = (TAIL if level else 5.0) * math.hypot(1 / sharpest, 1 / window.taper)
         half = math.ceil(bandwidth * period / (2 * math.pi)) + 1
         _require_affordable(half)
         offsets = np.arange(-half, half) * (period / (2 * half))
-        densities = np.array(labels.density(window.centre + offsets, point.overlap, point.q_shared, signal, level))
+        densities = score.density(window.centre + offsets, level)
         if window.damping:
             densities *= np.exp(-window.damping * offsets)
         if window.taper < math.inf:
@@ -44,28 +41,26 @@ class Series:
         series[:, 0] /= 2
         series[:, 1::2] *= -1
         sizes = np.abs(series)
-        negligible = (1e-40 if window.damping else 1e-7) / math.sqrt(point.q_shared * max(signal, 1))
+        negligible = (1e-40 if window.damping else 1e-7) / math.sqrt(score.variance * max(score.signal, 1))
         smallest = _SMALLEST_TERM[min(level, 2)] * (sizes[:, :1] + negligible)
         self.coefficients = series[:, : 1 + np.flatnonzero((sizes > smallest).any(0)).max(initial=0)]
         _require_affordable(nodes * self.coefficients.shape[1])
 
-    def runs(self, shifts: Array, t: Array) -> Iterator[tuple[slice, Array, Array]]:
-        """For runs of j: exp(zⱼ·shifts) − 1, accurate for small shifts, and exp(zⱼ·(t − centre)).
+    def runs(self, x: Array) -> Iterator[tuple[Array, Array]]:
+        """For runs of j: their coefficients, and exp(zⱼ·x) − 1, which is accurate for small x.
 
         Each table is the product of a coarse and a fine one, so it needs few exponentials.
         """
         total = self.coefficients.shape[1]
-        count = min(max(_BATCH // max(len(t), shifts.size), 16), total)
+        count = min(max(_BATCH // len(x), 16), total)
         stride = math.isqrt(count - 1) + 1
-        x = np.concatenate([shifts.ravel(), t - self.centre])[:, None]
-        fine = np.expm1(x * (self.spacing * np.arange(stride)))[:, None]
+        fine = np.expm1(x[:, None] * (self.spacing * np.arange(stride)))[:, None]
         for start in range(0, total, count):
             stop = min(start + count, total)
-            coarse = np.expm1(x * (self.damping + self.spacing * np.arange(start, stop, stride)))[..., None]
+            coarse = np.expm1(x[:, None] * (self.damping + self.spacing * np.arange(start, stop, stride)))[..., None]
             table = (coarse + 1) * fine
             table += coarse
-            table = table.reshape(len(x), -1)[:, : stop - start]
-            yield slice(start, stop), table[: shifts.size].reshape(*shifts.shape, -1).copy(), table[shifts.size :] + 1
+            yield self.coefficients[:, start:stop], np.ascontiguousarray(table.reshape(len(x), -1)[:, : stop - start])
 
 
 def _require_affordable(work: int) -> None:
@@ -73,7 +68,7 @@ def _require_affordable(work: int) -> None:
         raise NotConverged("the block expectation needs too many nodes at these parameters")
 
 
-def falling_powers(minus_one: Array, k: Any, order: int, factor: Array) -> list[Any]:
+def falling_powers(minus_one: Array, k: int, order: int, factor: Array | float) -> list[Array | float]:
     """factor·(1 + minus_one)^(k − r) for r = 0, …, order; zero for r > k, where no term needs it."""
     one, lowest = minus_one + 1, max(k - order, 0)
     if lowest < 100:

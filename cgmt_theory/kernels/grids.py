@@ -1,6 +1,7 @@
-"""Where the integrals over an exchangeable block need their nodes."""
+"""Where the integrals over a block need their nodes."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,47 +9,41 @@ import numpy as np
 
 from ..basics.inputs import Array
 from ..errors import NotConverged
-from .labels import LabelKernel
+from .cases import Case, Row
+from .labels import LabelledScore
 from .loss import LossKernel, decay_steps
 from .quadrature import DEPTH, GAUSSIAN_WIDTH, LOG_WIDTH, TAIL, accumulated, panel_edges, steps
-from .smoothing import Smoothing, reach_of
+from .smoothing import Rule, Smoothing, reach_of
 
 _UNIFORM = np.linspace(-1, 1, 33)
 _SPREAD_OUT = np.concatenate([_UNIFORM, np.sinh(np.linspace(-9, 9, 48)[1:-1]) / math.sinh(9)])
 _TILTS = np.outer([1, -1], TAIL * 1.6 ** -np.array([0, 0.5, 1, 2, 3, 4.5, 6, 8, 11])).ravel()
+_SIDES = np.array([1.0, -1.0])
 _PROBE_NODES = 7
 _MAX_PANELS = 200
 WINDOW_EDGE = 16.0  # tapers, from where a window is 1 to where it is 0
 
 
-class Point(NamedTuple):
-    """Cov w = q_shared·11ᵀ + q_fresh·I, V = step_shared·11ᵀ + step_fresh·I, and Cov[w, s] = overlap·1."""
-
-    q_shared: float
-    q_fresh: float
-    step_shared: float
-    step_fresh: float
-    overlap: float
-
-
-def score_edges(loss: LossKernel, labels: LabelKernel, signal: float, point: Point, tail: float = TAIL + 0.5) -> Array:
-    """Panels for the score w of a single row, out to `tail` deviations, measured from `loss.origin`."""
-    variance, _, step, _, overlap = point
-    deviation = math.sqrt(variance)
+def score_edges(loss: LossKernel, score: LabelledScore, mean: float, step: float, tail: float = TAIL + 0.5) -> Array:
+    """Panels for the margin mean + w of a single row, out to `tail` deviations, measured from `loss.origin`."""
+    deviation, middle = math.sqrt(score.variance), mean - loss.origin
     end = tail * deviation
-    x, needs, _ = loss.variation(-end - loss.origin, end - loss.origin, step, step)
-    w = np.concatenate([x[1:-1], end * _SPREAD_OUT - loss.origin])
-    w.sort()
+    x, needs, _ = loss.variation(middle - end, middle + end, step, step)
+    margins = np.concatenate([x[1:-1], end * _SPREAD_OUT + middle])
+    margins.sort()
     needed = accumulated(
-        steps(np.interp(w, x, accumulated(needs))),
-        steps(w) / (GAUSSIAN_WIDTH * deviation),
-        labels.variation(w + loss.origin, overlap, variance, signal),
+        steps(np.interp(margins, x, accumulated(needs))),
+        steps(margins) / (GAUSSIAN_WIDTH * deviation),
+        score.variation(margins - middle),
     )
-    return panel_edges(w, needed, loss.corners(step))
+    return panel_edges(margins, needed, loss.corners(step))
 
 
 class Window(NamedTuple):
-    """Panels in t, and the Fourier series that serves them. A finite `taper` cuts the density off outside."""
+    """Panels in t, and the Fourier series that serves them. A finite `taper` cuts the density off outside.
+
+    Where the rows share nothing, t is 0, and so is the period.
+    """
 
     edges: Array
     period: float
@@ -57,33 +52,87 @@ class Window(NamedTuple):
     taper: float = math.inf
 
 
+class Placed(NamedTuple):
+    """A row whose margin, from the loss's origin, is the prox with this `step` of offset + gain·t + its noise."""
+
+    row: Row
+    offset: float
+    step: float
+
+    @classmethod
+    def of(cls, row: Row, loss: LossKernel, origin: float) -> "Placed":
+        """At a kink the curvature lives on an interval as long as the step, which floats must resolve."""
+        offset, step = row.mean + row.gain * origin - loss.origin, row.weight * row.step
+        offset = offset if abs(offset) > 1e-15 * abs(loss.origin) else 0.0
+        return cls(row, offset, max(step, 1e-11 + 1e-8 * abs(offset) * (not row.noisy)) if loss.kinked else step)
+
+    def rules(self, smoothing: Smoothing, t: Array, nodes: int) -> list[Rule]:
+        return smoothing.rules(self.offset + self.row.gain * t, math.sqrt(self.row.variance), nodes)
+
+    def weighted(self, rule: Rule, t: Array, level: int) -> tuple[Rule, Array | None]:
+        """The rule weighted by the probability of the row's own label, and the weights under that label's score."""
+        if (labelled := self.row.labelled) is None:
+            return rule, None
+        from scipy.ndimage import map_coordinates  # slow to import
+
+        spacing = labelled.sharpest / (3 + 7 * level)
+        count = math.ceil((TAIL + 4) * math.sqrt(labelled.variance) / spacing)
+        noise = rule.nodes - (self.offset + self.row.gain * t[rule.rows, None])
+        at, tables = (noise / spacing + count)[None], labelled.given(spacing * np.arange(-count, count + 1), level)
+        plain, scored = (map_coordinates(table, at, order=3 if level else 1, mode="nearest") for table in tables)
+        return rule._replace(weights=rule.weights * np.maximum(plain, 0)), rule.weights * scored
+
+
 class Plan(NamedTuple):
+    """t is measured from `origin`. Each row has its smoothing, and a limit to which its gradient may be cut down."""
+
     windows: list[Window]
-    smoothing: Smoothing
-    largest_gradient: float
+    smoothings: Sequence[Smoothing]
+    limits: Sequence[float]
     loss: LossKernel
+    origin: float
 
 
 class Planner:
     """Probes t, refining until the probes follow the integrand, and then places panels by what they saw."""
 
-    def __init__(self, loss: LossKernel, labels: LabelKernel, signal: float, point: Point, k: float) -> None:
-        # From here on t is measured from `loss.origin`, and w₀ from 0.
-        self.loss = loss = loss.for_variance(point.q_shared + point.q_fresh)
-        self.labels, self.point, self.k = labels, point, k
-        self.law = point.overlap, point.q_shared, signal
-        self.spread, self.deviation = math.sqrt(point.q_shared), math.sqrt(point.q_fresh)
-        self.total_step = point.step_shared * (1 if k == math.inf else k)
-        reach, step = reach_of(self.deviation, k, self.total_step), point.step_fresh
-        # t − total_step·g(t ± reach) = ∓(the end of w₀), which is one prox with the sum of both steps.
-        shift, ends = np.array([reach, -reach]), np.array([-TAIL, TAIL]) * self.spread - loss.origin
-        u, g, _ = loss.prox(shift + ends, step + self.total_step)
-        slight = self.total_step * abs(g[0]) < self.spread
-        self.low, self.high = ends + self.total_step * g if slight else u - step * g - shift
-        self.smoothing = Smoothing(loss, (self.low, self.high), step, reach, step + self.total_step)
-        self.loss_needs = accumulated(self.smoothing.needs)
+    def __init__(self, loss: LossKernel, case: Case) -> None:
+        self.case, self.score, self.spread = case, case.score, math.sqrt(case.score.variance)
+        rows = [row for group in case.groups for row in group.rows]
+        self.groups = [group for group in case.groups for _ in group.rows]
+        self.loss = loss = loss.for_variance(max(x.gain**2 * self.spread**2 + x.variance + x.mean**2 for x in rows))
+        sharpest = min(rows, key=lambda row: (not row.gain, row.variance, -row.chance))
+        self.origin = (loss.origin - sharpest.mean) / sharpest.gain if loss.origin and sharpest.gain else 0.0
+        self.rows = [Placed.of(row, loss, self.origin) for row in rows]
+        self.count = sum(group.size for group in case.groups)
+        self.total_step, self.random = case.step * self.count, any(group.is_random for group in case.groups)
+        reaches = [
+            reach_of(math.sqrt(row.variance), math.inf if group.averaged else group.size, self.total_step * row.weight)
+            for row, group in zip(rows, self.groups, strict=True)
+        ]
+        ends = list(map(self._ends, self.rows, reaches)) if self.spread else [(0.0, 0.0)]
+        self.low, self.high = min(low for low, _ in ends), max(high for _, high in ends)
+        self.smoothings = list(map(self._smoothing, self.rows, reaches))
+
+    def _ends(self, placed: Placed, reach: float) -> tuple[float, float]:
+        """The t at which w₀ reaches each end of its range, if all rows are like this one, and extreme."""
+        row, ends = placed.row, np.array([-TAIL, TAIL]) * self.spread - self.origin
+        pull, shift = self.total_step * row.gain * row.weight, placed.offset + math.copysign(reach, row.gain) * _SIDES
+        u, g, _ = self.loss.prox(shift + row.gain * ends, placed.step + pull * row.gain)
+        slight = abs(pull) * np.abs(g).max() < self.spread
+        low, high = ends + pull * g if slight else (u - placed.step * g - shift) / row.gain
+        return low, high
+
+    def _smoothing(self, placed: Placed, reach: float) -> Smoothing:
+        row = placed.row
+        low, high = sorted(placed.offset + row.gain * t for t in (self.low, self.high))
+        sharpness = row.labelled.sharpest / math.sqrt(row.variance) if row.labelled else 1.0
+        largest_step = placed.step + self.total_step * row.weight * row.gain**2
+        return Smoothing(self.loss, (low, high), placed.step, reach, largest_step, sharpness)
 
     def plan(self) -> Plan:
+        if not self.spread:  # the rows are independent
+            return Plan([Window(np.zeros(1), 0.0)], self.smoothings, [math.inf] * len(self.rows), self.loss, 0.0)
         t = self._seeds()
         seen = self._probe(t)
         for _ in range(30):
@@ -92,7 +141,7 @@ class Planner:
             if not len(alive) or len(t) > 20 * _MAX_PANELS:
                 break
             t, seen = t[alive[0] : alive[-1] + 2], seen[:, alive[0] : alive[-1] + 2]
-            self.high, lengths = t[-1], steps(t)
+            self.low, self.high, lengths = t[0], t[-1], steps(t)
             needed = self._needed(t, *seen[2:])
             coarse = np.flatnonzero((steps(needed) > 0.8) & (lengths > 1e-15 * np.abs(t[1:])))
             if not len(coarse):
@@ -105,94 +154,146 @@ class Planner:
             t, seen = t[order], np.hstack([seen, self._probe(added)])[:, order]
         raise NotConverged("the block expectation is too sharply varying to integrate at these parameters")
 
+    @cached_property
+    def _moving(self) -> list[tuple[Placed, Smoothing]]:
+        """The rows whose margins depend on t."""
+        return [pair for pair in zip(self.rows, self.smoothings, strict=True) if pair[0].row.gain]
+
+    def _corners(self, sides: Sequence[int], sharper_than: float = math.inf) -> list[float]:
+        """The t at which a row meets a kink, with its noise at each of `sides`."""
+        return [
+            (corner + side * smoothing.reach - placed.offset) / placed.row.gain
+            for placed, smoothing in self._moving
+            for corner in smoothing.corners
+            for side in (sides if smoothing.reach else [0])
+            if smoothing.reach < sharper_than * abs(placed.row.gain)
+        ]
+
     def _seeds(self) -> Array:
-        low, high, smoothing = self.low, self.high, self.smoothing
-        features = np.interp(np.arange(0, self.loss_needs[-1], 0.4), self.loss_needs, smoothing.x)
-        seeds = np.concatenate([
-            np.round(features / self.deviation) * self.deviation,
-            [corner + side * smoothing.reach for corner in smoothing.corners for side in (-1, 0, 1)],
-            (low + high + (high - low) * _UNIFORM[1:-1]) / 2,
-        ])  # fmt: skip
-        return np.unique(np.concatenate([seeds[(low < seeds) & (seeds < high)], [low, high]]))
+        low, high = self.low, self.high
+        seeds = [np.array(self._corners((-1, 0, 1))), (low + high + (high - low) * _UNIFORM[1:-1]) / 2]
+        for placed, smoothing in self._moving[:: 1 + len(self._moving) // 4]:
+            x, needed = smoothing.loss_panels
+            features, deviation = np.interp(np.arange(0, needed[-1], 0.4), needed, x), math.sqrt(placed.row.variance)
+            features = np.round(features / deviation) * deviation if deviation else features
+            seeds.append((features - placed.offset) / placed.row.gain)
+        t = np.concatenate(seeds)
+        return np.unique(np.concatenate([t[(low < t) & (t < high)], [low, high]]))
 
     @cached_property
     def _lowest_score(self) -> float:
         """Below this w₀ has no density; noiseless labels bring it close to 0."""
         w = -(TAIL + 1) * self.spread * 0.6 ** np.arange(14)
-        if self.spread < 10 * self.labels.sharpest(*self.law):
+        if self.spread < 10 * self.score.sharpest:
             return w[0]
-        empty = self.labels.density(w, *self.law)[0] * self.spread < math.exp(-2 * DEPTH)
+        empty = self.score.density(w)[0] * self.spread < math.exp(-2 * DEPTH)
         return w[max(int(np.argmin(empty)) - 1, 0)]
 
     @cached_property
-    def _gradient_limits(self) -> tuple[float, float]:
-        """How far above `_lowest_score` the other copies let t be, and the limit that follows from x ≥ t − reach."""
-        point = self.point
-        room = self.total_step * max(-self.smoothing.g[-1], 0) + self.loss.origin - self._lowest_score
-        x = np.array([-room - self.smoothing.reach])
-        return room, float(self.loss.prox(x, point.step_fresh + point.step_shared).g[0])
+    def _gradient_limits(self) -> list[tuple[float, float]]:
+        """For each row: how far the others let t be from the end of w₀ that it pushes to, and the limit so set."""
+        pulls = [x.row.gain * x.row.weight * g for x, smoothing in self._moving for g in smoothing.g[[0, -1]].tolist()]
+        rooms = {
+            1: self.total_step * max(-min(pulls, default=0), 0) + self.origin - self._lowest_score,
+            -1: self.total_step * max(*pulls, 0, 0) - self.origin + (TAIL + 1) * self.spread,
+        }
+        found = []
+        for placed, smoothing in zip(self.rows, self.smoothings, strict=True):
+            row, room = placed.row, rooms[1 if placed.row.gain > 0 else -1]
+            x = np.array([placed.offset - abs(row.gain) * room - smoothing.reach])
+            found.append((room, float(self.loss.prox(x, placed.step + self.case.step * row.weight * row.gain**2).g[0])))
+        return found
 
-    @property
-    def largest_gradient(self) -> float:
-        """One copy with this gradient puts w₀ out of range, so a larger one may be cut down to it."""
-        room, at_any_t = self._gradient_limits
-        at_highest_t = max(self.high + room, room - self.loss.origin) / self.point.step_shared
-        # A saturating gradient never gets there, and must not be cut.
-        reached = 0 < at_any_t < self.loss.g[0] / 2
-        return 1.4 * (min(at_any_t, at_highest_t) if reached else at_highest_t)
+    def _limits(self) -> list[float]:
+        """One row with such a gradient puts w₀ out of range, so a larger one may be cut down to it."""
+        limits = []
+        for placed, group, (room, at_any_t) in zip(self.rows, self.groups, self._gradient_limits, strict=True):
+            push = self.case.step * placed.row.gain * placed.row.weight
+            farthest = max(self.high, -self.origin) if push > 0 else max(-self.low, self.origin)
+            at_farthest_t = (farthest + room) / abs(push) if push and group.is_random else math.inf
+            # A saturating gradient never gets there, and must not be cut.
+            reached = 0 < at_any_t < self.loss.g[0] / 2 and at_farthest_t < math.inf
+            limits.append(1.4 * (min(at_any_t, at_farthest_t) if reached else at_farthest_t))
+        return limits
 
     def _averages(self, t: Array, tilts: Array) -> tuple[Array, Array]:
-        """At each t: the means of g, g² and h over one copy, and log E exp(tilt·V·Σg) for each tilt."""
-        means = np.empty((len(t), 3 + len(tilts)))
-        for rule in self.smoothing.rules(t, self.deviation, _PROBE_NODES):
-            _, g, h = self.loss.prox(rule.nodes, self.point.step_fresh, rough=True)
-            g = (np.minimum(g, self.largest_gradient) if len(tilts) else g)[..., None]
-            exponents = np.minimum(np.maximum(g * (self.point.step_shared * tilts), -40), 600)
-            means[rule.rows] = rule.average(np.concatenate([g, g * g, h[..., None], np.expm1(exponents)], axis=-1))
-        tilted = means[:, 3:]
-        cumulants = self.k * np.log1p(np.maximum(tilted, -1 + 1e-15))
-        cumulants[tilted > 1e180] = np.inf  # an exponent was cut off, so this tilt bounds nothing
-        return means[:, :3].T, cumulants
+        """At each t: the mean and variance of S = Σ gain·g, the mean of −dS/dt, and each log E exp(tilt·V·S)."""
+        limits = self._limits() if len(tilts) else [math.inf] * len(self.rows)
+        parts, tilts = iter(zip(self.rows, self.smoothings, limits, strict=True)), self.case.step * tilts
+        moments, cumulants = np.zeros((3, len(t))), np.zeros((len(t), len(tilts)))
+        for group in self.case.groups:
+            means = np.zeros((len(t), 3 + len(tilts) * group.is_random))
+            for _, (placed, smoothing, limit) in zip(group.rows, parts, strict=False):
+                row = placed.row
+                for rule in placed.rules(smoothing, t, _PROBE_NODES):
+                    _, g, h = self.loss.prox(rule.nodes, placed.step, rough=True)
+                    g = (np.minimum(g, limit) * (row.gain * row.weight))[..., None]
+                    columns = [g, g * g, h[..., None] * (row.gain**2 * row.weight)]
+                    columns += [np.expm1(np.minimum(np.maximum(g * tilts, -40), 600))] if group.is_random else []
+                    rule = placed.weighted(rule, t, 0)[0]
+                    means[rule.rows] += row.chance * rule.average(np.concatenate(columns, axis=-1))
+            mean, square, curvature = means[:, :3].T
+            moments += group.size * np.array([mean, np.maximum(square - mean**2, 0) * group.is_random, curvature])
+            if group.is_random:
+                logs = np.log1p(np.maximum(means[:, 3:], -1 + 1e-15))
+                cumulants += group.size * np.where(
+                    logs > 414, np.inf, logs
+                )  # an exponent was cut off: it bounds nothing
+            else:
+                cumulants += group.size * np.outer(mean, tilts)
+        return moments, cumulants
 
     def _probe(self, t: Array) -> Array:
-        """At each t: Chernoff bounds on w₀ = t − V·Σg against its range, its centre and width, and E h."""
-        finite, spread = self.k < math.inf, self.spread
-        (mean, square, curvature), cumulants = self._averages(t, _TILTS / spread if finite else _TILTS[:0])
-        t = t + self.loss.origin
-        centre = t - self.total_step * mean
-        if not finite:
+        """At each t: Chernoff bounds on w₀ = t − V·S against its range, its centre and width, and E h."""
+        spread, step = self.spread, self.case.step
+        (mean, variance, curvature), cumulants = self._averages(t, _TILTS / spread if self.random else _TILTS[:0])
+        t, curvature = t + self.origin, curvature / self.count
+        centre = t - step * mean
+        if not self.random:
             return np.array([TAIL * spread - centre, TAIL * spread + centre, centre, 0 * t + spread, curvature])
         upper, lower = _chernoff(cumulants + _TILTS**2 / 2, _TILTS / spread)
-        scatter = self.total_step * self.point.step_shared * np.maximum(square - mean**2, 0)
-        return np.array([upper - t, lower + t, centre, np.sqrt(spread**2 + scatter / 2), curvature])
+        return np.array([upper - t, lower + t, centre, np.sqrt(spread**2 + step**2 * variance / 2), curvature])
 
     def _needed(self, t: Array, centre: Array, width: Array, curvature: Array) -> Array:
-        smoothing, lengths, noise = self.smoothing, steps(t), 5 * self.deviation
+        lengths = steps(t)
         gaussian = np.maximum(steps(centre) / np.minimum(width[1:], width[:-1]), lengths / self.spread)
-        loss = np.minimum(steps(np.interp(t, smoothing.x, self.loss_needs)), lengths / noise)
-        decay = decay_steps(curvature, curvature.max() + 1e-290, self.total_step + self.point.step_fresh)
-        decay = np.minimum(decay, 100 * lengths / noise)  # anything sharper is only where a tail was cut
+        loss, corners, finest = np.zeros((3, len(lengths)))
+        for placed, smoothing in self._moving:
+            x, noise = placed.offset + placed.row.gain * t, 5 * math.sqrt(placed.row.variance)
+            smoothed = lengths * (abs(placed.row.gain) / noise) if noise else math.inf
+            loss = np.maximum(loss, np.minimum(np.abs(steps(np.interp(x, *smoothing.loss_panels))), smoothed))
+            finest = np.maximum(finest, smoothed)
+            near = (
+                steps(np.clip(x - at, -smoothing.reach, smoothing.reach)) / noise for at in smoothing.corners if noise
+            )
+            corners = np.maximum(corners, np.sqrt(sum(part * part for part in near)))
+        decay = decay_steps(curvature, curvature.max() + 1e-290, self.total_step + max(x.step for x in self.rows))
+        decay = np.minimum(decay, 100 * finest)  # anything sharper is only where a tail was cut
+        jacobian = steps(np.log1p(self.total_step * curvature)) / (1.3 * LOG_WIDTH)
+        if (
+            not self.loss.smooth and not np.isfinite(finest).all()
+        ):  # a row without noise jumps at a kink, where panels end
+            jumps = np.sort(self._corners([0], 1e-300))
+            across = jumps.searchsorted(t[1:], "right") > jumps.searchsorted(t[:-1])
+            decay[across] = jacobian[across] = 0
         return accumulated(
-            gaussian / GAUSSIAN_WIDTH,
-            self.labels.variation(centre, *self.law),
-            np.maximum(loss, decay),
-            steps(np.log1p(self.total_step * curvature)) / (1.3 * LOG_WIDTH),
-            *(steps(np.clip(t - corner, -smoothing.reach, smoothing.reach)) / noise for corner in smoothing.corners),
+            gaussian / GAUSSIAN_WIDTH, self.score.variation(centre), np.maximum(loss, decay), jacobian, corners
         )
 
     def _finished(self, t: Array, needed: Array, above: Array, below: Array) -> Plan:
-        smoothing = self.smoothing
         points = np.concatenate([[_crossing(t, below)], t[1:-1], [-_crossing(-t[::-1], above[::-1])]])
-        forced = [corner + side * smoothing.reach for corner in smoothing.corners for side in (-1, 1)]
-        edges = panel_edges(points, np.interp(points, t, needed), forced)
+        forced = set(self._corners((-1, 1), math.inf if len(self.rows) == 1 else self.spread))
+        edges = panel_edges(points, np.interp(points, t, needed), list(forced))
         period, damping = _period(np.interp(points, t, above).max(), np.interp(points, t, below).max(), self.spread)
-        windows = [Window(edges, period, damping=damping)]
-        if self.k < math.inf:
-            sharpest = self.labels.sharpest(*self.law)
-            smoothing.resolve(sharpest / self.point.step_shared, self.largest_gradient)
+        windows, limits = [Window(edges, period, damping=damping)], [math.inf] * len(self.rows)
+        if self.random:
+            sharpest, limits = self.score.sharpest, self._limits()
+            for placed, smoothing, limit in zip(self.rows, self.smoothings, limits, strict=True):
+                if limit < math.inf:
+                    smoothing.resolve(sharpest / abs(self.case.step * placed.row.gain * placed.row.weight), limit)
             if period > (60 if self.loss.steep else 250) * sharpest:
                 windows = self._local_windows(windows[0], sharpest)
-        return Plan(windows, smoothing, self.largest_gradient, self.loss)
+        return Plan(windows, self.smoothings, limits, self.loss, self.origin)
 
     def _local_windows(self, whole: Window, sharpest: float) -> list[Window]:
         """Where β̂ is close to β*, the density has a step; a series for each panel then needs few terms."""
@@ -201,13 +302,13 @@ class Planner:
         upper, lower = _chernoff(self._averages(edges, tilts)[1], tilts)
         windows, saved = [], 0.0
         for i in range(len(edges) - 1):
-            low, high = edges[i] - upper[i] + self.loss.origin, edges[i + 1] + lower[i + 1] + self.loss.origin
+            low, high = edges[i] - upper[i] + self.origin, edges[i + 1] + lower[i + 1] + self.origin
             slack = 0.05 * (abs(upper[i]) + abs(lower[i + 1]))  # for a plan that is used at nearby points
             taper = max(sharpest, min((max(low, -high) - slack) / (WINDOW_EDGE + 4), (high - low) / 8))
             period = high - low + 2 * (slack + WINDOW_EDGE * taper)
             # Damping at the density's own rate, at the top of the window, keeps its digits far out in a tail.
             ends = np.array([low, high, high + taper])
-            start, end, beyond = np.log(self.labels.density(ends, *self.law)[0] + 1e-200)
+            start, end, beyond = np.log(self.score.density(ends)[0] + 1e-200)
             if max(start, end) < -2 * DEPTH - 40:  # behind the step, nothing is left
                 continue
             damping = min(max(beyond - end, 0) / taper, 100 / period) * self.loss.steep

@@ -1,75 +1,126 @@
-"""The derived integrands of an exchangeable block, compiled."""
+"""Derived integrands as polynomials in the sums over a block's rows, and the moments of those sums."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache, reduce
 
+import numpy as np
 import sympy as sp
 
 from ..basics.functions import to_numpy
+from ..basics.inputs import Array
+from ..errors import DerivationError
 from ..symbolic import symbols as s
-from ..symbolic.copies import factorised, over_t, quadratic_mean, row_sums, without_k
-from ..symbolic.nodes import BlockMean, RowMean, RowSum
+from ..symbolic.copies import factorised
+from ..symbolic.expectations import CopiesLaw, RowMean, RowSum
 
-Means = tuple[BlockMean, ...]
-_ROW = [s.g, s.h, s.row_loss]
-
-
-@dataclass(frozen=True)
-class Integrands:
-    """`of_row` gives functions of one copy's (g, h, loss), and `combine` the integrands from their averages."""
-
-    of_row: Callable[..., Any]
-    combine: Callable[..., Any]
-    order: int = 0  # the most copies that one term singles out
+Monomial = tuple[int, ...]  # positions in the list of sums, in rising order
 
 
-def single_row_expressions(means: Means) -> list[sp.Expr]:
-    """In (g, h, loss) and the score, for a block of one row."""
-    integrands = (row_sums(mean).xreplace({s.shared_step: 0}) for mean in means)
-    return [integrand.replace(RowSum, lambda summand: summand) for integrand in integrands]
+class Polynomials:
+    """Each integrand times dw₀/dt = 1 + V·Σα²h, which clears its fractions; the last is dw₀/dt itself."""
+
+    def __init__(self, integrands: Sequence[sp.Expr], law: CopiesLaw, scalars: tuple[sp.Symbol, ...]) -> None:
+        step, polynomials = _over_t(integrands, law)
+        self.sums = sorted(sp.Tuple(*polynomials).atoms(RowSum, RowMean), key=sp.default_sort_key)
+        self.averaged = np.array([isinstance(total, RowMean) for total in self.sums])
+        terms = [_terms(polynomial, self.sums) for polynomial in polynomials]
+        present = {monomial for found in terms for monomial, _ in found}
+        parts = (itertools.combinations(monomial, size) for monomial in present for size in range(len(monomial) + 1))
+        self.monomials: list[Monomial] = sorted(set(itertools.chain(*parts)), key=lambda x: (len(x), x))
+        self.order = len(self.monomials[-1])
+        self._padded = np.array([(*x, *[-1] * (self.order - len(x))) for x in self.monomials], dtype=int)
+        entries = [
+            (i, 2 * self.monomials.index(x) + scored, c) for i, t in enumerate(terms) for (x, scored), c in t.items()
+        ]
+        self._integrand, self._moment, weights = (list(column) for column in zip(*entries, strict=True))
+        self._weights, self.count = to_numpy([step, *scalars], weights), len(polynomials)
+        self._plan_merging()
+        self._plan_factorising([symbol for symbol, _ in law.rows[0].values])
+
+    def _plan_merging(self) -> None:
+        """A sum over two groups of rows is the sum of their sums, so a monomial expands by Leibniz's rule."""
+        place, ways = {x: index for index, x in enumerate(self.monomials)}, Counter[tuple[int, int, int]]()
+        for monomial in self.monomials:
+            for sides in itertools.product((0, 1), repeat=len(monomial)):
+                left, right = (tuple(x for x, y in zip(monomial, sides, strict=True) if y == side) for side in (0, 1))
+                ways[place[monomial], place[left], place[right]] += 1
+        whole, self._left, self._right = np.array(list(ways)).T
+        self._merging = (whole == np.arange(len(self.monomials))[:, None]) * np.array(list(ways.values()), dtype=float)
+
+    def _plan_factorising(self, values: list[sp.Symbol]) -> None:
+        summands = [total.args[0] for total in self.sums]
+        expansions = [
+            {} if self.averaged[list(x)].any() else factorised(tuple(summands[i] for i in x)) for x in self.monomials
+        ]
+        products = sorted({product for found in expansions for product in found}, key=sp.default_sort_key)
+        functions = sorted({f for product in products for f in product}, key=sp.default_sort_key)
+        self.products = [tuple(map(functions.index, product)) for product in products]
+        self._ways = np.array([[found.get(product, 0) for product in products] for found in expansions], dtype=float)
+        self._lengths = [len(product) for product in products]
+        self.scored = np.array([f.has(s.row_score) for f in functions], dtype=bool)
+        arguments = [s.g, s.h, s.row_loss, s.row_score, *values]
+        self.summands, self.functions = to_numpy(arguments, summands), to_numpy(arguments, functions)
+
+    def of_sums(self, sums: Array) -> Array:
+        """The monomials, where the sums are known."""
+        return np.vstack([sums, np.ones(sums.shape[1])])[self._padded].prod(axis=1)
+
+    def of_brackets(self, brackets: Array, powers: Sequence[Array | float]) -> Array:
+        """Each product of brackets [f] times its power of [1]; `ways` takes these to the monomials' moments."""
+        terms = np.empty((len(self.products), *brackets.shape[1:]), dtype=complex)
+        known: dict[tuple[int, ...], Array] = {}
+        for term, product in zip(terms, self.products, strict=True):
+            head = product[:-1]
+            if head and head not in known:
+                known[head] = reduce(
+                    np.multiply, (brackets[i] for i in head[1:]), brackets[head[0]] * powers[len(product)]
+                )
+            np.multiply(
+                known[head] if head else powers[len(product)], brackets[product[-1]] if product else 1, out=term
+            )
+        return terms
+
+    def ways(self, count: float) -> Array:
+        falling = [math.prod(count - i for i in range(length)) for length in range(self.order + 1)]
+        return self._ways * [falling[length] for length in self._lengths]
+
+    def merged(self, left: Array, right: Array) -> Array:
+        """The moments of two independent groups together, from each one's along the first axis."""
+        products = left[self._left] * right[self._right]
+        return (
+            (self._merging @ products.reshape(len(products), -1).view(float))
+            .view(products.dtype)
+            .reshape(-1, *products.shape[1:])
+        )
+
+    def combined(self, moments: Array, step: float, scalars: Sequence[float]) -> Array:
+        """The integrals, from each monomial's under the density and under its score."""
+        return np.bincount(self._integrand, moments.ravel()[self._moment] * self._weights(step, *scalars), self.count)
 
 
-@cache
-def single_row(means: Means) -> Callable[..., Any]:
-    return to_numpy(_ROW, [integrand.xreplace({s.score: 1}) for integrand in single_row_expressions(means)])
+@lru_cache(maxsize=512)
+def polynomials(integrands: tuple[sp.Expr, ...], law: CopiesLaw, scalars: tuple[sp.Symbol, ...]) -> Polynomials:
+    return Polynomials(integrands, law, scalars)
 
 
-@cache
-def many_copies(means: Means) -> Integrands:
-    """`combine` takes (k, V_shared, the brackets [f], and [1]^(k−r) for r = 0, 1, …)."""
-    expansions = [factorised(integrand.xreplace({s.score: 1})) for integrand in over_t(list(means), False)]
-    order = max(len(product) for expansion in expansions for product in expansion)
-    functions = sorted({f for expansion in expansions for product in expansion for f in product}, key=str)
-    bracket = {f: sp.Dummy() for f in functions}
-    powers = [sp.Dummy() for _ in range(order + 1)]
-    # Scalar coefficients are named first, so that each costs one array operation.
-    weights = {weight: sp.Dummy() for expansion in expansions for weight in expansion.values()}
-    sums = [
-        sp.Add(*(
-            power * sp.Add(*(weights[c] * sp.Mul(*map(bracket.get, fs)) for fs, c in terms.items() if len(fs) == r))
-            for r, power in enumerate(powers)
-        ))
-        for terms in expansions
-    ]  # fmt: skip
-    scalars = to_numpy([s.k, s.shared_step], list(weights))
-    arrays = to_numpy([*weights.values(), *bracket.values(), *powers], sums)
-    return Integrands(to_numpy(_ROW, functions), lambda k, step, *rest: arrays(*scalars(k, step), *rest), order)
+def _over_t(integrands: Sequence[sp.Expr], law: CopiesLaw) -> tuple[sp.Symbol, list[sp.Expr]]:
+    """A symbol for the shared step, and the integrands over t."""
+    step, rows = sp.Dummy(), {(bool(group.averaged), row) for group in law.groups for row in group.types}
+    pivot = next((x for x in law.step.free_symbols if not (law.step / x).has(x)), None)
+    named = {pivot: step * pivot / law.step} if pivot else {}
+    gain = s.gain if s.gain in dict(law.rows[0].values) else law.rows[0].gain
+    kinds = {RowMean if averaged else RowSum for averaged, row in rows if row.gain != 0}
+    jacobian = 1 + step * sp.Add(*(kind(gain**2 * s.h) for kind in kinds))
+    return step, [sp.expand(sp.cancel(x.xreplace(named) * jacobian), deep=False) for x in (*integrands, sp.S.One)]
 
 
-@cache
-def infinite_copies(means: Means) -> Integrands:
-    """`combine` takes (V_shared, the means over η)."""
-    integrands = sp.Tuple(*over_t(list(means), True)).xreplace({s.score: 1})
-    averages = {mean: sp.Dummy() for mean in sorted(integrands.atoms(RowMean), key=str)}
-    combine = to_numpy([s.shared_step, *averages.values()], list(integrands.xreplace(averages)))
-    return Integrands(to_numpy(_ROW, [mean.args[0] for mean in averages]), combine)
-
-
-@cache
-def closed_forms(means: Means, loss: sp.Expr, infinite: bool) -> Callable[..., Any]:
-    """Takes (k, ν, q_shared, q_fresh, V_shared, V_fresh, μ)."""
-    point = [sp.Dummy(positive=True) for _ in range(4)] + [sp.Dummy(real=True)]
-    values = [quadratic_mean(mean, loss / s.k if infinite else loss, *point) for mean in means]
-    return to_numpy([s.k, s.label_slope, *point], [without_k(v) for v in values] if infinite else values)
+def _terms(polynomial: sp.Expr, sums: list[sp.Expr]) -> dict[tuple[Monomial, int], sp.Expr]:
+    """The coefficient of each monomial, without and with the score of the block's label."""
+    try:
+        terms = sp.Poly(polynomial, s.score, *sums).terms()
+    except sp.PolynomialError:
+        raise DerivationError(f"the integrand {polynomial} does not factorise over the rows of a block") from None
+    return {(tuple(i for i, n in enumerate(powers) for _ in range(n)), scored): c for (scored, *powers), c in terms}

@@ -1,11 +1,10 @@
-"""The label model, averaged over the latent given a Gaussian score.
+"""The law of a label, averaged over its latent given a Gaussian score.
 
-By the symmetry of the data every label may be taken as +1, with weight f(s) = link(s) + 1 − link(−s).
-Written as base + Σᵢ weightᵢ·Φ((s − centreᵢ)/scaleᵢ), its Gaussian averages are in closed form.
+Written as base + Σᵢ weightᵢ·Φ((s − centreᵢ)/scaleᵢ), a link has its Gaussian averages in closed form.
 """
 
 import math
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,84 +22,53 @@ _COMPONENTS = (5, 16, 24, 36)  # of the logistic link, by level
 _ROOT_2PI = math.sqrt(2 * math.pi)
 
 
-class Mixture(NamedTuple):
+class Steps(NamedTuple):
+    """base + Σ weights·Φ((s − centres)/√variances)."""
+
+    base: float
     weights: Array
     centres: Array
     variances: Array
 
 
-class LabelKernel:
+class LinkKernel:
+    """P(y = +1) as a function of latent + offset."""
+
     def __init__(self, expression: sp.Expr) -> None:
-        self.link = probability_link(expression)
-        jumps = np.array([right - left for left, right in self.link.jumps(0)])
-        self.continuous = not (np.abs(jumps) > 1e-14).any()
-        self._jumps = jumps
-        self._by_level = [None if self.link.breaks else _as_mixture(self.link.expressions[0], n) for n in _COMPONENTS]
-        self._exact = self._by_level[-1]
-        self._panels = np.empty((0, 2)) if self._exact else self._resolving_panels()
-        self._centres = sorted({0.0, *self.link.breaks, *(-at for at in self.link.breaks)})
-        exact = self._exact
-        self._narrowest = float(exact.variances[np.abs(exact.weights) > 1e-9].min()) if exact else 0.0
-        self._typical = float(np.average(exact.variances, weights=np.abs(exact.weights))) / 2 if exact else 0.0
+        self.link = link = probability_link(expression)
+        self._jumps = np.array([right - left for left, right in link.jumps(0)])
+        self.continuous = not (np.abs(self._jumps) > 1e-14).any()
+        self._by_level = [None if link.breaks else _as_steps(link.expressions[0], n) for n in _COMPONENTS]
+        exact = self._by_level[-1]
+        self._panels = np.empty((0, 2)) if exact else self._resolving_panels()
+        self.narrowest = float(exact.variances[np.abs(exact.weights) > 1e-9].min()) if exact else 0.0
+        self.typical = float(np.average(exact.variances, weights=np.abs(exact.weights))) / 2 if exact else 0.0
+        probes = np.sinh(np.linspace(0.013, 5, 200))
+        self.symmetric = bool(np.abs(link.value(probes) + link.value(-probes) - 1).max() < 1e-15) and (
+            exact is not None or not len(self._panels) and link.breaks == (0,)
+        )
 
-    def density(self, w: Array, overlap: float, variance: float, signal: float, level: int = 3) -> tuple[Array, Array]:
-        """N(w; 0, variance) times E[f(s) | w], and times E[f′(s) | w]."""
-        gaussian = np.exp(w * w * (-0.5 / variance)) / (_ROOT_2PI * math.sqrt(variance))
-        if not signal:
-            return gaussian, gaussian
-        residual = _residual(overlap, variance, signal)
-        weights, centres, variances = self._by_level[min(level, 3)] or self._mixture(residual, signal)
-        scales = (variances + residual) ** -0.5
-        z = ((overlap / variance) * w[:, None] - centres) * scales
-        base = 1 - math.fsum(weights.tolist()) / 2
-        mean = ndtr(z) @ weights + (base if base > 1e-14 else 0)
-        return gaussian * mean, gaussian * (np.exp(-0.5 * z * z) @ (weights * scales / _ROOT_2PI))
+    def steps(self, level: int, middle: float, signal: float, smoothing: float, sharp: Array | None = None) -> Steps:
+        """Good near `middle`, for a latent of variance `signal`, in averages over Gaussians of variance `smoothing`.
 
-    def slope(self, signal: float) -> float:
-        """E f′(s), which is E[y·s]/signal."""
-        return float(self.density(np.zeros(1), 0.0, 1.0, signal)[1][0]) * _ROOT_2PI
-
-    def error_rate(self, overlap: float, variance: float, signal: float) -> float:
-        """P(sign of the score ≠ y), by Owen's formula for a bivariate normal quadrant."""
-        if not (overlap and variance and signal):
-            return 0.5
-        residual = max(signal - overlap**2 / variance, 0.0)
-        weights, centres, variances = self._mixture(signal / 16, signal, residual)
-        with np.errstate(divide="ignore"):
-            slopes = overlap / np.sqrt(variance * (variances + residual))
-        return 0.5 - float(weights @ owens_t(centres / np.sqrt(signal + variances), slopes))
-
-    def sharpest(self, overlap: float, variance: float, signal: float) -> float:
-        """The standard deviation of a Gaussian whose spectrum covers that of the density."""
-        sharpness = overlap**2 / (variance * (_residual(overlap, variance, signal) + self._narrowest)) if signal else 0
-        return math.sqrt(variance / (1 + sharpness))
-
-    def variation(self, w: Array, overlap: float, variance: float, signal: float) -> Array:
-        """The panels that E[f | w] needs between consecutive w."""
-        if not (signal and overlap):
-            return np.zeros(len(w) - 1)
-        latent = w * (overlap / variance)
-        width = 2.2 * math.sqrt(_residual(overlap, variance, signal) + self._typical)
-        needs = [np.abs(steps(np.arcsinh((latent - centre) / width))) for centre in self._centres]
-        return (needs[0] if len(needs) == 1 else np.max(needs, axis=0)) * (1.3 / LOG_WIDTH)
-
-    def _mixture(self, smoothing: float, signal: float, near_zero: float | None = None) -> Mixture:
-        """Good for averages over Gaussians of variance `smoothing`, or of `near_zero` next to 0."""
-        if self._exact:
-            return self._exact
+        `sharp` are further points at which the averages vary faster.
+        """
+        if exact := self._by_level[min(level, 3)]:
+            return exact
         reach, width = (TAIL + 1) * math.sqrt(signal), 4 * math.sqrt(smoothing)
-        centres, weights = [np.array(self.link.breaks)], [self._jumps]
-        graded = math.sqrt(near_zero or 0) * np.sinh(np.arange(-20.0, 21))
-        for low, high in np.clip(self._panels, -reach, reach):
+        inside = np.abs(np.array(self.link.breaks) - middle) <= reach
+        centres, weights = [np.array(self.link.breaks)[inside]], [self._jumps[inside]]
+        for low, high in np.clip(self._panels, middle - reach, middle + reach):
             if high > low:
                 if high - low > 2000 * width:
                     raise TooLarge("the classifier is too close to β* to integrate this link; use a built-in one")
                 edges = np.linspace(low, high, 1 + math.ceil((high - low) / width))
-                points, lengths = on_panels(np.union1d(edges, graded[(low < graded) & (graded < high)]), 16)
+                edges = edges if sharp is None else np.union1d(edges, sharp[(low < sharp) & (sharp < high)])
+                points, lengths = on_panels(edges, 16)
                 centres.append(points)
                 weights.append(lengths * self.link.derivatives(points)[0])
-        at, weight = np.concatenate(centres), np.concatenate(weights)
-        return Mixture(np.concatenate([weight, weight]), np.concatenate([at, -at]), np.zeros(2 * len(at)))
+        base = float(self.link.value(np.nextafter([middle - reach], -math.inf))[0])
+        return Steps(base, np.concatenate(weights), np.concatenate(centres), np.zeros(sum(map(len, centres))))
 
     def _resolving_panels(self) -> Array:
         """Intervals on which 16 nodes resolve the link's slope, bisected until they do."""
@@ -121,21 +89,135 @@ class LabelKernel:
         return np.array(done).reshape(-1, 2)
 
 
-def _residual(overlap: float, variance: float, signal: float) -> float:
-    """Var(s | w)."""
-    return max(signal - overlap**2 / variance, 1e-13 * signal)
+class LabelLaw(NamedTuple):
+    """The law of a label given its latent, or with no link, that a cluster's label is fixed."""
+
+    link: LinkKernel | None
+    offset: float = 0.0
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether changing the sign of the latent changes that of the label."""
+        return self.link is not None and self.link.symmetric and not self.offset
 
 
-def _as_mixture(link: sp.Expr, components: int) -> Mixture | None:
+class LabelledScore:
+    """A score w ~ N(0, variance), with Cov[w, s] = overlap and Var s = signal, and the weight f(s + shift) of a label.
+
+    Both w and s are multiplied by the label, so f(s) is link(s + offset) for +1 and 1 − link(offset − s) for −1.
+    The label 0 stands for both, with the sum of these.
+    """
+
+    def __init__(
+        self, law: LabelLaw, label: int, variance: float, overlap: float = 0.0, signal: float = 0.0, shift: float = 0.0
+    ) -> None:
+        self.law, self.label, self.shift = law, label, shift
+        self.variance, self.overlap, self.signal = variance, overlap, signal
+        self.slope = overlap / variance if variance else 0.0
+        self.residual = max(signal - self.slope * overlap, 1e-13 * signal, 1e-200)  # Var(s | w)
+        self._sides = (label,) if label else (1,) if law.symmetric else (1, -1)
+
+    def _steps(self, level: int, smoothing: float, sharp: Array | None = None) -> Steps:
+        link, offset, parts = self.law.link, self.law.offset, []
+        assert link is not None
+        for side in self._sides:
+            middle = offset + side * self.shift
+            found = link.steps(level, middle, self.signal, smoothing, None if sharp is None else middle + side * sharp)
+            base = found.base if side > 0 else 1 - found.base - math.fsum(found.weights.tolist())
+            centres = side * (found.centres - middle) if middle or side < 0 else found.centres
+            parts.append(Steps(base if base > 1e-14 else 0.0, found.weights, centres, found.variances))
+        if len(parts) == 2:
+            return Steps(
+                parts[0].base + parts[1].base, *(np.concatenate(x) for x in list(zip(*parts, strict=True))[1:])
+            )
+        return parts[0] if self.label else parts[0]._replace(base=2 * parts[0].base, weights=2 * parts[0].weights)
+
+    def given(self, w: Array, level: int = 3) -> tuple[Array, Array]:
+        """E[f | w] and E[f′ | w]."""
+        if self.law.link is None or not (self.signal or self.label or self.shift):
+            return np.ones(len(w)), np.zeros(len(w))
+        base, weights, centres, variances = self._steps(level, self.residual)
+        scales = (variances + self.residual) ** -0.5
+        z = (self.slope * w[:, None] - centres) * scales
+        return ndtr(z) @ weights + base, np.exp(-0.5 * z * z) @ (weights * scales / _ROOT_2PI)
+
+    def density(self, w: Array, level: int = 3) -> Array:
+        """The two rows of `given`, times the density of w."""
+        return np.array(self.given(w, level)) * (
+            np.exp(w * w * (-0.5 / self.variance)) / (_ROOT_2PI * self.variance**0.5)
+        )
+
+    @cached_property
+    def totals(self) -> Array:
+        """E f and E f′."""
+        return np.array(LabelledScore(self.law, self.label, 0, 0, self.signal, self.shift).given(np.zeros(1)))[:, 0]
+
+    @property
+    def mass(self) -> float:
+        """E f."""
+        return float(self.totals[0]) if self.law.link and (self.label or self.shift) else 1.0
+
+    @property
+    def sharpest(self) -> float:
+        """The standard deviation of a Gaussian whose spectrum covers that of the density."""
+        link = self.law.link
+        return math.sqrt(
+            self.variance / (1 + (self.slope * self.overlap / (self.residual + link.narrowest) if link else 0))
+        )
+
+    def variation(self, w: Array) -> Array:
+        """The panels that E[f | w] needs between consecutive w."""
+        if not ((link := self.law.link) and self.overlap):
+            return np.zeros(len(w) - 1)
+        latent, width = w * self.slope + self.shift, 2.2 * math.sqrt(self.residual + link.typical)
+        centres = {side * (at - self.law.offset) for side in self._sides for at in (0.0, *link.link.breaks)}
+        needs = [np.abs(steps(np.arcsinh((latent - centre) / width))) for centre in centres]
+        return (needs[0] if len(needs) == 1 else np.max(needs, axis=0)) * (1.3 / LOG_WIDTH)
+
+    def errors(self, mean: float, overlaps: Array, variances: Array) -> Array:
+        """E[f·1{mean + w < 0}] for scores w with these moments, by Owen's formula for a bivariate normal quadrant."""
+        deviations = np.sqrt(np.maximum(variances, 1e-290))[:, None]
+        below = -mean / deviations
+        if self.law.link is None or not self.signal:
+            return self.mass * ndtr(below[:, 0])
+        along = overlaps[:, None] / deviations
+        residuals = np.maximum(self.signal - along**2, 0)
+        boundary = float(below.mean()) * self.signal / (float(along.mean()) or 1)
+        sharp = boundary + math.sqrt(residuals.min()) * np.sinh(np.arange(-20.0, 21))
+        base, weights, centres, spreads = self._steps(3, self.signal / 16, sharp)
+        scales = np.sqrt(self.signal + spreads)
+        correlations, complements = -along / scales, np.sqrt(spreads + residuals) / scales
+        return base * ndtr(below[:, 0]) + _quadrant(below, -centres / scales, correlations, complements) @ weights
+
+
+def _quadrant(first: Array, second: Array, correlation: Array, complement: Array) -> Array:
+    """P(X < first, Y < second) for standard normals, where `complement` is √(1 − correlation²)."""
+    if not first.any():
+        with np.errstate(divide="ignore"):
+            return ndtr(second) / 2 + owens_t(second, correlation / complement)
+    first, second = (np.clip(np.where(x == 0, 1e-100, x), -40, 40) for x in (first, second))
+    complement = np.maximum(complement, 1e-100)
+    wedges = (owens_t(a, (b - correlation * a) / (a * complement)) for a, b in ((first, second), (second, first)))
+    return (ndtr(first) + ndtr(second) - ((first < 0) != (second < 0))) / 2 - sum(wedges)
+
+
+def _as_steps(link: sp.Expr, components: int) -> Steps | None:
     """For a constant plus a multiple of a logistic or normal distribution function."""
-    height, shape = link.as_independent(ARGUMENT, as_Add=True)[1].as_independent(ARGUMENT, as_Add=False)
+    constant, varying = link.as_independent(ARGUMENT, as_Add=True)
+    height, shape = varying.as_independent(ARGUMENT, as_Add=False)
     if shape.func not in (Sigmoid, sp.erf, sp.erfc) or not (rate := shape.args[0] / ARGUMENT).is_number:
         return None
     if shape.func is Sigmoid:
-        weights, variances = _logistic_mixture(components)
+        middle, (weights, variances) = 0.5, _logistic_mixture(components)
     else:
-        weights, variances = np.array([2.0 if shape.func is sp.erf else -2.0]), np.array([0.5])
-    return Mixture(2 * float(height * sp.sign(rate)) * weights, 0 * weights, variances / float(rate) ** 2)
+        middle, weights, variances = (
+            float(shape.func(0)),
+            np.array([2.0 if shape.func is sp.erf else -2.0]),
+            np.array([0.5]),
+        )
+    weights = float(height * sp.sign(rate)) * weights
+    base = float(constant + height * middle) - math.fsum(weights.tolist()) / 2
+    return Steps(base, weights, 0 * weights, variances / float(rate) ** 2)
 
 
 @cache
@@ -149,5 +231,5 @@ def _logistic_mixture(nodes: int) -> tuple[Array, Array]:
 
 
 @lru_cache(maxsize=128)
-def label_kernel(expression: sp.Expr) -> LabelKernel:
-    return LabelKernel(expression)
+def link_kernel(expression: sp.Expr) -> LinkKernel:
+    return LinkKernel(expression)

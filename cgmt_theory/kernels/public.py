@@ -1,30 +1,25 @@
 """The kernels as users call them."""
 
 import math
+from functools import cache
 from typing import Any
 
 import mpmath as mp
 import numpy as np
 import sympy as sp
 
+from ..augmentations.standard import Noise
 from ..basics import inputs
-from ..errors import InvalidInput
+from ..errors import InvalidInput, NotCovered
 from ..model import losses
-from ..symbolic import symbols as s
-from ..symbolic.nodes import BlockLoss, Curvature, Gradient, Score
-from .copies import CopiesKernel
-from .grids import Point
+from ..symbolic.lagrangian import lagrangian
+from ..symbolic.pipeline import later_steps
+from ..symbolic.system import System
+from .cases import Case, Group, Row
+from .copies import Quadrature
+from .integrands import Polynomials
+from .labels import LabelLaw, LabelledScore, link_kernel
 from .loss import loss_kernel
-from .precise import exact, precise_prox, smooth_loss
-
-BLOCK_MEANS = {
-    "score": Score(s.Rectangular("T", s.n, s.n)),
-    "gradient_shared": Gradient(s.ones),
-    "gradient_fresh": Gradient(),
-    "curvature_shared": Curvature(s.ones),
-    "curvature_fresh": Curvature(),
-    "loss": BlockLoss(),
-}
 
 
 def prox(x: Any, step: Any, loss: Any = "logistic", digits: int | None = None) -> Any:
@@ -47,11 +42,7 @@ def _minimum(x: Any, step: Any, loss: Any, digits: int | None) -> tuple[Any, Any
             raise InvalidInput("x must be at most 1e14 in size; pass digits= for more")
         u, g, _ = kernel.prox(points.ravel(), float(step))
         return u.reshape(points.shape)[()], (kernel.function.value(u) + step * g * g / 2).reshape(points.shape)[()]
-    inputs.real("x", float(x) if isinstance(x, mp.mpf) else x)
-    value, derivatives = smooth_loss(expression)
-    with mp.workdps(inputs.whole("digits", digits) + 20):
-        u = precise_prox(expression, exact(x), exact(step))
-        return u, value(u) + exact(step) * derivatives(u)[0] ** 2 / 2
+    raise NotCovered("digits= is not available")
 
 
 def block_expectation(
@@ -71,22 +62,28 @@ def block_expectation(
     Cov w = q_shared·11ᵀ + q_fresh·I, V = step_shared·11ᵀ + step_fresh·I, Cov[w, s] = overlap and Var s = signal.
     """
     given = {"q_shared": q_shared, "q_fresh": q_fresh, "step_shared": step_shared, "step_fresh": step_fresh}
-    point = Point(
-        **{name: inputs.real(name, x, 0) for name, x in given.items()}, overlap=inputs.real("overlap", overlap)
-    )
-    if overlap**2 > inputs.real("signal", signal, 0) * q_shared:
+    q_shared, q_fresh, step_shared, step_fresh = (inputs.real(name, x, 0) for name, x in given.items())
+    overlap, signal = inputs.real("overlap", overlap), inputs.real("signal", signal, 0)
+    if overlap**2 > signal * q_shared:
         raise InvalidInput("overlap² cannot exceed signal·q_shared")
     for part in ("shared", "fresh"):
         if bool(given[f"q_{part}"]) != bool(given[f"step_{part}"]):
             raise InvalidInput(f"q_{part} and step_{part} must be both positive or both zero")
-    kernel = CopiesKernel(
-        tuple(BLOCK_MEANS.values()),
-        _expression("loss", loss, losses.LOSSES),
-        _expression("labels", labels, losses.LINKS),
-        max(signal, math.ulp(0.0) ** 0.25),
-        inputs.whole("k", k),
-    )
-    return dict(zip(BLOCK_MEANS, kernel(point, 4).tolist(), strict=True))
+    law = LabelLaw(link_kernel(_expression("labels", labels, losses.LINKS)))
+    score = LabelledScore(law, 0, q_shared, overlap, max(signal, math.ulp(0.0) ** 0.25))
+    row = Row(1.0, 1, 0.0, float(bool(q_shared)), q_fresh, step_fresh, 1.0, bool(q_fresh), ())
+    case = Case(1.0, 1, step_shared, score, [Group(inputs.whole("k", k), False, [row])])
+    values = Quadrature(_plain_copies(), loss_kernel(_expression("loss", loss, losses.LOSSES)))(case, (), 4)
+    names = ("score", "gradient_shared", "gradient_fresh", "curvature_shared", "curvature_fresh", "loss")
+    return dict(zip(names, values.tolist(), strict=False))
+
+
+@cache
+def _plain_copies() -> Polynomials:
+    """The integrands that the derivation gives for k noisy copies."""
+    reduced = later_steps(lagrangian(Noise(1)))[-1]
+    assert isinstance(reduced, System)
+    return Polynomials([x.args[0] for x in reduced.averages], reduced.averages[0].law, ())
 
 
 def _expression(name: str, given: Any, named: dict[str, sp.Expr]) -> sp.Expr:

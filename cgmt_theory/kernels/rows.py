@@ -10,15 +10,15 @@ import numpy as np
 import sympy as sp
 from scipy.special import bdtr, ndtri
 
+from ..basics.functions import to_numpy
 from ..basics.inputs import Array
-from ..errors import NotConverged, TooLarge
-from ..structure.layout import Layout, Rows
+from ..errors import NotConverged, NotCovered, TooLarge
+from ..structure.layout import Signal, Term, latent_variance
 from ..symbolic import symbols as s
-from ..symbolic.nodes import BlockLoss, Curvature, Gradient, Score, Word
+from ..symbolic.expectations import Average, BlockLoss, BlockMean, Curvature, Gradient, Score
+from ..symbolic.nodes import Word, coefficients
 from .block_prox import Blocks
-from .integrands import Means
-from .labels import label_kernel
-from .loss import loss_kernel
+from .integrator import Integrator, Sampling
 
 REPLICATES = 8  # independent scramblings, whose spread gives the error
 SCRAMBLING = 7  # the seed of those
@@ -45,36 +45,84 @@ class _Sample:
     start: Array | None = None
 
 
-class RowsKernel:
-    """`means` for each replicate, given the coefficients of each term and signal."""
+@dataclass(frozen=True, eq=False)
+class _Form:
+    """R_l = U·patterns[l]·Uᵀ + diag(diagonals[l]) and T_r = U·cross[r], where U = factors[row types]."""
 
-    def __init__(
-        self, means: Means, loss: sp.Expr, link: sp.Expr, layout: Layout, rows: Rows, k: int, kept: bool, weights: Array
-    ) -> None:
-        self.size, self.k, self.kept = k + kept, k, kept
+    draws: Array
+    factors: Array
+    patterns: dict[Term, Array]
+    diagonals: dict[Term, Array]
+    cross: dict[Signal, Array]
+    latent: Array
+
+
+def _form(sampling: Sampling) -> _Form:
+    (rows, *others), model, numbers = sampling.block.rows, sampling.model, sampling.block.numbers
+    if others or model.asymmetric or any(x.variables for x in rows.expansions):
+        raise NotCovered("classes and drawn strengths need copies whose means are multiples of one another")
+    count = rows.draws.shape[1]
+    if rows.given:
+        mix = np.eye(count) if model.label_mix is None else model.label_mix
+        cross = {x: (rows.given[x.term] @ mix.T)[None] for x in rows.signals}
+        latent = sum((numbers[x.latent] * mix @ cross[x][0] for x in rows.signals), np.zeros((len(mix), len(mix))))
+        return _Form(rows.draws, np.eye(count), {x: r[None] for x, r in rows.given.items()}, {}, cross, latent)
+    factors = np.eye(count) if rows.families else np.array(list(rows.shared.values()), float).reshape(-1, count).T
+    unit = np.eye(factors.shape[1])
+    axes = {x: np.array([d if rows.families else unit[i]], float) for i, (x, d) in enumerate(rows.shared.items())}
+    axes |= dict.fromkeys(rows.families, unit)
+    patterns = {x: np.einsum("ai,bj->abij", d, d).reshape(-1, *unit.shape) for x, d in axes.items()}
+    diagonals = {x: np.array(d, float) for x, d in rows.fresh.items()}
+    latent = np.array([[numbers[latent_variance()]]])
+    return _Form(rows.draws, factors, patterns, diagonals, {x: axes[x.term][..., None] for x in rows.signals}, latent)
+
+
+class Sobol(Integrator):
+    """Samples whole blocks, and solves each one's prox."""
+
+    exact, aim = False, 1e-3
+
+    @classmethod
+    def accepts(cls, averages: Sequence[Average]) -> bool:
+        return all(isinstance(x, BlockMean) for x in averages)
+
+    def __init__(self, averages: Sequence[Average], scalars: tuple[sp.Symbol, ...], sampling: Sampling) -> None:
+        super().__init__(averages, scalars, sampling)
+        layout, weights, law = sampling.block.layout, sampling.weights, averages[0].law
+        self.rows = rows = _form(sampling)
+        assert sampling.labels.link is not None
+        self.k, self.kept, self.link = sampling.model.k, layout.sizes.kept, sampling.labels.link
+        self.size = self.k + self.kept
         if self.size > MAX_ROWS:
             raise TooLarge(f"blocks whose rows are not exchangeable stop at {MAX_ROWS} rows, not {self.size}")
-        self.loss, self.link = loss_kernel(loss), label_kernel(link)
-        self.rows = rows
         self.weights = np.maximum(weights, 1e-10 * weights.max())  # so that no multiplier is exactly zero
         types, rank = rows.factors.shape
         if rank > MAX_RANK:
             raise TooLarge(f"blocks whose rows have their own labels stop at {MAX_RANK} rows, not {rank}")
-        names = [term.name for term in layout.terms]
-        self.patterns = np.array([rows.patterns.get(n, np.zeros((rank, rank))) for n in names]).reshape(
-            len(names), rank, rank
+        patterns = [rows.patterns.get(term, np.zeros((1, rank, rank))) for term in layout.terms]
+        self.patterns = np.concatenate(patterns)
+        self.diagonals = np.array(
+            [rows.diagonals.get(t, np.zeros(types)) for t, x in zip(layout.terms, patterns, strict=True) for _ in x]
         )
-        self.diagonals = np.array([rows.diagonals.get(n, np.zeros(types)) for n in names]).reshape(-1, types)
-        crosses = [rows.cross[signal.name] for signal in layout.signals]
-        self.crosses = np.array(crosses).reshape(len(crosses), rank, len(rows.latent))
+        crosses = [rows.cross[signal] for signal in layout.signals]
+        self.crosses = np.concatenate([np.zeros((0, rank, len(rows.latent))), *crosses])
+        words = [
+            [Word(s.row_matrix(term)) for term in layout.terms],
+            [Word(s.cross_pattern(x)) for x in layout.signals],
+        ]
+        given = zip((law.covariance, law.step, law.cross), (words[0], *words), strict=True)
+        self._coefficients = to_numpy(list(scalars), [[coefficients(x)[w.args] for w in listed] for x, listed in given])
+        position: dict[Word, range] = {}
+        for listed, parts in zip(words, (patterns, crosses), strict=True):
+            ends = np.cumsum([0, *map(len, parts)])
+            position |= {word: range(*ends[i : i + 2]) for i, word in enumerate(listed)}
+        self._asked = [(type(x), i) for x in averages for i in ([0] if isinstance(x, BlockLoss) else position[x.word])]
+        definite = np.einsum("lii->l", self.patterns) + self.diagonals.sum(1) > 0
+        self._definite = np.array([kind is Gradient and definite[i] for kind, i in self._asked])
         values, vectors = np.linalg.eigh(rows.latent)
         kept_axes = np.flatnonzero(values > 1e-12 * max(values[-1], 1e-290))[::-1]
         self.latent_root = vectors[:, kept_axes] * np.sqrt(values[kept_axes])
         self.latent_inverse = (vectors[:, kept_axes] / values[kept_axes]) @ vectors[:, kept_axes].T
-        position = {Word(s.row_matrix(term)).args: i for i, term in enumerate(layout.terms)}
-        position |= {(s.cross_pattern(signal),): i for i, signal in enumerate(layout.signals)}
-        self._asked = [(type(mean), 0 if isinstance(mean, BlockLoss) else position[mean.args]) for mean in means]
-        self._definite = np.array([kind is Gradient and not layout.terms[i].between for kind, i in self._asked])
         self._first = 9 if self.loss.kinked else 7  # the curvature jumps at a kink, which takes more points
         each = REPLICATES * (self.size + rank**2 + rank**3 / 10) * (len(self._label_patterns()) or 1)
         self.levels = max(int(math.log2(_MAX_WORK / (each * (1 + 7 * self.loss.kinked)))) - self._first - 1, 2)
@@ -83,7 +131,8 @@ class RowsKernel:
         self._drawn: list[list[_Sample]] = []
         self._axes: Array | None = None
 
-    def __call__(self, q: Array, step: Array, overlap: Array, level: int) -> Array:
+    def __call__(self, scalars: Sequence[float], level: int) -> Array:
+        q, step, overlap = (np.concatenate([[], *map(np.ravel, x)]) for x in self._coefficients(*scalars))
         basis, cross = self.rows.factors, np.tensordot(overlap, self.crosses, 1)
         loading = cross @ self.latent_inverse
         root = self._root(np.tensordot(q, self.patterns, 1) - loading @ cross.T, np.abs(q).max(initial=0))

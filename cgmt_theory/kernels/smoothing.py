@@ -35,11 +35,19 @@ class Smoothing:
     """Gauss–Hermite where g is smooth on the scale of the noise, and elsewhere panels that all t share."""
 
     def __init__(
-        self, loss: LossKernel, span: tuple[float, float], step: float, reach: float, largest_step: float
+        self,
+        loss: LossKernel,
+        span: tuple[float, float],
+        step: float,
+        reach: float,
+        largest_step: float,
+        sharpness: float,
     ) -> None:
-        self.reach, self.corners = reach, loss.corners(step)
+        """`sharpness` is the share of the noise's deviation over which its weight changes, if a label weights it."""
+        self.reach, self.corners, self.sharpness = reach, loss.corners(step), sharpness
         self.x, self.loss_needs, self.g = loss.variation(span[0] - reach, span[1] + reach, step, largest_step)
         self.needs = self.loss_needs
+        self.loss_panels = self.x, accumulated(self.loss_needs)  # up to each x
 
     def resolve(self, scale: float, limit: float) -> None:
         """Also follow g to within `scale`, while |g| is below `limit`."""
@@ -52,8 +60,11 @@ class Smoothing:
         self.needs = np.hypot(self.loss_needs, growth)
 
     def rules(self, t: Array, deviation: float, nodes: int) -> list[Rule]:
+        """For t in rising or falling order."""
+        if not deviation:
+            return [Rule(slice(None), t[:, None], np.ones((len(t), 1)))]
         reach = self.reach
-        if t[-1] - t[0] + 2 * reach < _SHARED_PANELS * GAUSSIAN_WIDTH * deviation:
+        if abs(t[-1] - t[0]) + 2 * reach < _SHARED_PANELS * GAUSSIAN_WIDTH * deviation:
             return [self._shared(slice(None), t, deviation, nodes)]
         needed = accumulated(self.needs)
         rough = np.interp(t + reach, self.x, needed) - np.interp(t - reach, self.x, needed) > 1.0
@@ -61,19 +72,19 @@ class Smoothing:
             rough |= np.abs(t - corner) < reach
         rules = []
         if not rough.all():
-            points, weights = gauss_hermite(nodes)
+            points, weights = gauss_hermite(min(round(nodes / self.sharpness**2), 400))
             rows = np.flatnonzero(~rough)
             rules.append(Rule(rows, t[rows, None] + deviation * points, np.tile(weights, (len(rows), 1))))
         if rough.any():
             rows = np.flatnonzero(rough)
-            stretch = (t[rows] - t[rows[0]]) // (6 * reach)  # keeps each matrix of weights narrow
+            stretch = np.abs(t[rows] - t[rows[0]]) // (6 * reach)  # keeps each matrix of weights narrow
             for part in np.split(rows, np.flatnonzero(steps(stretch)) + 1):
                 rules.append(self._shared(part, t[part], deviation, nodes))
         return rules
 
     def _shared(self, rows: slice | Array, t: Array, deviation: float, nodes: int) -> Rule:
-        low, high = t[0] - self.reach, t[-1] + self.reach
-        needed = accumulated(self.needs, steps(self.x) / (GAUSSIAN_WIDTH * deviation))
+        low, high = min(t[0], t[-1]) - self.reach, max(t[0], t[-1]) + self.reach
+        needed = accumulated(self.needs, steps(self.x) / (GAUSSIAN_WIDTH * deviation * self.sharpness))
         inside = slice(*self.x.searchsorted((low, high)))
         points = np.concatenate([[low], self.x[inside], [high]])
         x, lengths = on_panels(panel_edges(points, np.interp(points, self.x, needed), self.corners), nodes)

@@ -11,8 +11,9 @@ from ..basics import operators as op
 from ..basics.tables import Table, Tabular
 from ..errors import NotCovered
 from ..model.model import Model
+from ..structure.sectors import template_of
 from ..symbolic import symbols as s
-from ..symbolic.sectors import as_model, sectors
+from ..symbolic.problem import as_model
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,17 +43,18 @@ def assumption_11(subject: Model | Augmentation | None) -> Assumption:
     model = as_model(source)
     if model.own_labels or model.keep_original:
         raise NotCovered("Assumption 11 is about identically distributed copies of an original")
-    found = sectors(source)
-    if found is None:
+    template = template_of(model)
+    if template is None or (split := template.setting.split(s.p)) is None:
         return _numerically(source)
-    channel = found.augmentation.after(Channel.identity(Frame(s.p, found.split), model.feature_covariance))
+    augmentation, given = template.setting.augmentation or Identity(), {x: y.given for x, y in template.stands.items()}
+    channel = augmentation.after(Channel.identity(Frame(s.p, split), model.feature_covariance))
     names, invariance, idempotence = [], [], []
-    for j, name in enumerate(found.split.names):
+    for j, name in enumerate(split.names):
         shared, total, cross, own = (
-            sp.nsimplify(x[j], rational=True)
+            sp.nsimplify(sp.S(x[j]).xreplace(given), rational=True)
             for x in (channel.shared, channel.total, channel.cross, channel.covariance)
         )
-        if found.split.shares[j] != 0 and total != 0:
+        if split.shares[j] != 0 and total != 0:
             names.append(name)
             invariance.append(sp.simplify(shared / total - cross / sp.sqrt(sp.factor(total * own))))
             idempotence.append(sp.factor((shared / total) ** 2 - shared / total))

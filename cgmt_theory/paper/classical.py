@@ -6,7 +6,7 @@ import sympy as sp
 
 from ..basics.functions import Own
 from ..basics.tex import spelled
-from ..symbolic.nodes import positive
+from ..symbolic.symbols import positive
 from . import ten
 from .ten import Equations, alpha, theta
 

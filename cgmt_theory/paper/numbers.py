@@ -15,8 +15,10 @@ from ..errors import NotConverged, NotCovered
 from ..kernels import block_expectation
 from ..model.losses import LINKS, LOSSES
 from ..model.model import Model
-from ..solver.solution import Solution, solve
+from ..solver.solution import Solution
+from ..solver.solve import solve
 from ..structure.geometry import geometry
+from ..structure.layout import Meaning, Pattern
 from . import ten
 from .assumption import assumption_11
 
@@ -26,14 +28,17 @@ def _constants(model: Model) -> tuple[float, float]:
     model = model.bound
     plain = (model.loss, model.link, model.l1) == (LOSSES["logistic"], LINKS["logistic"], 0)
     extras = (model.covariance, model.penalty, model.weights)
-    block = geometry(model).block
-    if not plain or any(x is not None for x in extras) or model.k == math.inf or not block.layout.exchangeable:
+    found = geometry(model)
+    matrices = {term.meaning: np.asarray(matrix) for term, matrix in found.block.matrices.items()}
+    alike = not model.asymmetric and all(term.pattern is not Pattern.GIVEN for term in found.block.matrices)
+    if not plain or any(x is not None for x in extras) or model.k == math.inf or not alike:
         raise NotCovered("the ten equations are for ridge logistic regression on k copies of isotropic features")
-    if set(block.matrices) != {"C", "D"} or not block.vectors or model.k == 1:
+    if len(matrices) != 2 or not found.block.vectors or model.k == 1:
         raise NotCovered("the ten equations need k > 1 copies that share some of the signal, and differ")
-    if not assumption_11(model).holds or not np.allclose(block.matrices["C"] + block.matrices["D"], 1):
+    if not assumption_11(model).holds or not np.allclose(sum(matrices.values()), 1):
         raise NotCovered("the ten equations need Assumption 11 and unit variance, as permutations and sign flips have")
-    return float(block.shares @ block.matrices["D"]), math.sqrt(block.shares @ block.vectors[""] ** 2)
+    shares, (vector,) = found.frame.shares, found.block.vectors.values()
+    return float(shares @ matrices[Meaning.FRESH]), math.sqrt(shares @ vector**2)
 
 
 def paper_unknowns(solution: Solution) -> dict[str, float]:

@@ -14,10 +14,10 @@ from ..augmentations.standard import CONTRAST_SHARE as gamma
 from ..basics import inputs
 from ..basics.functions import Own
 from ..basics.tex import spelled
-from ..render.derivation import as_document, as_markdown, ragged
-from ..symbolic.nodes import Expectation, positive
+from ..render.document import as_document, as_markdown, ragged
+from ..symbolic.expectations import Expectation
 from ..symbolic.notation import equation_lines, tex
-from ..symbolic.symbols import k, kappa, label_slope, lam
+from ..symbolic.symbols import k, kappa, label_slope, lam, positive
 
 alpha, theta = Own("alpha", real=True), Own("theta", real=True)
 sigma_1, sigma_2, tau_1, tau_2, nu_1, nu_2, r_1, r_2 = (

@@ -7,7 +7,7 @@ from ..basics import inputs
 from ..basics.inputs import Unrounded
 from ..errors import NoMinimiser, NotCovered
 from ..model.model import Model
-from ..solver.solution import as_plain_model, solve
+from ..solver.solve import as_plain_model, solve
 from .tuning import tune, unaugmented
 
 

@@ -16,7 +16,7 @@ from ..model.model import Model
 from ..model.outputs import Outputs, by_name
 from ..model.parameters import Key, contents
 from ..solver.sensitivity import implicit_slope
-from ..solver.solution import as_problem, root_of
+from ..solver.solve import as_problem, root_of
 from ..solver.sweep import varied
 from ..symbolic.problem import Problem
 from .role import Role, end_of, model_of, needs_whole_coordinates, shares_of, unrounded

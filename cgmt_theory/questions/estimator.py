@@ -5,19 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from ..basics import operators as op
 from ..basics.inputs import Array, frozen
-from ..errors import NotCovered
-from ..solver.estimator import coordinate_moments
+from ..solver.estimator import InCoordinates
 from ..solver.existence import follow_branch
-from ..solver.fixed_point import FixedPoint
-from ..solver.solution import as_plain_model, as_problem, equations_of, root_of
+from ..solver.solve import as_plain_model, as_step, equations_of, root_of
 from ..symbolic.problem import primary
 
 
 def threshold(model: Any) -> float:
     """The p/m past which the model has no unique minimiser without its penalties.
 
-    It is good to about 1e-6 for exchangeable copies, and to 1e-2 for other blocks.
+    It is good to about 1e-6 for exchangeable copies, and to 1e-2 for sampled blocks.
+
+    Parameters: `model` is a `Model`, whose m and penalties are set aside.
+
+    >>> import cgmt_theory as ct
+    >>> round(ct.threshold(ct.Model(m=100, p=10, signal=5)), 4)
+    0.3256
     """
     equations = equations_of(primary(as_plain_model(model).replace(lam=0, l1=0, penalty=None)))
     return follow_branch(equations, decide=False).ratio
@@ -37,11 +42,13 @@ class CoordinateLaw:
 
 
 def coordinate_law(model: Any) -> CoordinateLaw:
-    problem = as_problem(model)
-    root = root_of(problem)
-    equations = FixedPoint(problem, coordinates=True)
-    if equations.compiled is not root.equations.compiled:
-        raise NotCovered("the moments have different terms in the coordinate basis; use simulate(model).estimates")
-    mean, variance = coordinate_moments(equations, root.equations.decode(root.state.x))
-    arrays = (equations.geometry.block.beta, mean, np.sqrt(variance))
-    return CoordinateLaw(*(frozen(np.array(x)) for x in arrays))
+    """The limiting law of each coordinate of β̂.
+
+    Parameters: `model` is a `Model`, or its Lagrangian or derivation. For a mixture, `beta` is 0.
+
+    >>> import cgmt_theory as ct
+    >>> ct.coordinate_law(ct.Model(m=40, p=2, lam=0.1)).std.round(2).tolist()
+    [0.51, 0.51]
+    """
+    law = InCoordinates(root_of(as_step(model))).law
+    return CoordinateLaw(*(frozen(np.array(x)) for x in (law.beta, law.mean, np.sqrt(op.diagonal(law.spread)))))

@@ -18,7 +18,8 @@ from ..errors import CGMTError, InvalidInput, NoMinimiser, NotConverged
 from ..model.model import Model
 from ..model.outputs import CLASS_OUTPUTS
 from ..model.parameters import Key, contents, name_of
-from ..solver.solution import Solution, as_problem, root_of, solution_of
+from ..solver.solution import Solution, solution_of
+from ..solver.solve import as_problem, root_of
 from ..solver.sweep import Sweep, parameter_of, varied
 from ..symbolic.problem import Problem
 from .role import Role, differences, end_of, model_of, unrounded

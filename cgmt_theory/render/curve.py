@@ -23,7 +23,8 @@ from ..model.model import Model
 from ..model.outputs import ALL_OUTPUTS, CLASS_OUTPUTS, OUTPUTS, Outputs
 from ..model.parameters import Key, name_of
 from ..questions.role import Role
-from ..solver.solution import Solution, as_problem, solution_of
+from ..solver.solution import Solution, solution_of
+from ..solver.solve import as_problem
 from ..solver.sweep import Sweep, varied
 from ..symbolic.problem import Problem
 from . import plots

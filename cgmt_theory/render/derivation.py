@@ -1,33 +1,30 @@
 """`derive`, and the derivation that it returns."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import sympy as sp
 
-from ..basics.tex import escape
-from ..symbolic.equations import System
-from ..symbolic.nodes import Constant
-from ..symbolic.notation import equation_lines
-from ..symbolic.pipeline import run_steps
-from ..symbolic.problem import Problem, is_infinite, lagrangian
-from ..symbolic.sectors import Sectors, as_model, sectors
-from ..symbolic.specialise import specialise
-from . import glossary
+from ..solver.resume import steps_from
+from ..solver.solution import Solution
+from ..symbolic.lagrangian import lagrangian
+from ..symbolic.pipeline import problem_of
+from ..symbolic.problem import Problem
+from ..symbolic.system import Step, System
+from .document import Style, document, fragment, markdown
+from .export import script
 
 
 @dataclass(frozen=True, eq=False)
 class Derivation:
-    """`steps` holds the Lagrangian, and then the result of each rewrite."""
+    """`steps` holds what was given, and then the result of each rewrite."""
 
-    steps: tuple[Problem | System, ...]
-    _sectors: Sectors | None = field(default=None, repr=False)
+    steps: tuple[Step, ...]
 
     @property
     def problem(self) -> Problem:
-        assert isinstance(self.steps[0], Problem)
-        return self.steps[0]
+        return problem_of(self.steps[0])
 
     @property
     def system(self) -> System:
@@ -45,66 +42,37 @@ class Derivation:
 
     @property
     def outputs(self) -> dict[str, sp.Expr]:
-        return {name: self.system.explicit(value) for name, value in self.system.outputs.items()}
+        return self.system.outputs
 
-    def latex(self) -> str:
+    def latex(
+        self,
+        *,
+        prefix: str | None = None,
+        rename: Mapping[Any, str] | None = None,
+        width: float | str | None = None,
+        solution: Solution | None = None,
+    ) -> str:
         """The equations and outputs with every symbol defined, to paste into a paper that loads amsmath and amssymb."""
-        return ragged([self._setting(terms=not self._is_explicit), *self._result()])
+        return fragment(self.steps, Style(prefix, rename or {}, width, solution))
 
-    def document(self, title: str = "The limiting equations and their derivation") -> str:
+    def document(
+        self,
+        title: str = "The limiting equations and their derivation",
+        *,
+        prefix: str | None = None,
+        rename: Mapping[Any, str] | None = None,
+        width: float | str | None = None,
+        solution: Solution | None = None,
+    ) -> str:
         """The whole derivation, as a LaTeX document."""
-        sections = [("Setting", self._setting(terms=True))]
-        for previous, step in zip((None, *self.steps), self.steps[:-1], strict=False):
-            sections.append((step.title, _joined(step.reason, *_shown(step, previous))))
-        sections.append((self.system.title, _joined(self.system.reason, *self._result())))
-        return as_document(title, sections)
+        return document(self.steps, title, Style(prefix, rename or {}, width, solution))
 
-    @property
-    def _is_explicit(self) -> bool:
-        return self._sectors is not None and self.system.layout.exchangeable
-
-    def _setting(self, terms: bool) -> str:
-        text = glossary.setting(self.problem, self.system.envelope.args[0], self._sectors)
-        return _joined(text, glossary.terms(self.problem) if terms else "")
-
-    def _result(self) -> list[str]:
-        system = self.system
-        expressions = [*system.unknowns.values(), *system.outputs.values(), *system.definitions.values()]
-        beyond = (
-            ""
-            if system.layout.within_theorem
-            else (
-                "An indefinite term puts these equations outside the dependent CGMT as proved; they are confirmed "
-                "by simulation only."
-            )
-        )
-        model, outputs = as_model(self.problem.source), system.outputs
-        shown = {
-            r"\text{overlap}": outputs["overlap"],
-            r"\text{variance}": outputs["variance"],
-            r"\text{loss}": system.explicit(outputs["train_loss"]),
-            r"\text{risk} - \text{loss}": outputs["train_risk"] - outputs["train_loss"],
-        }
-        return [
-            _joined(
-                "In the limit, the unknowns on the left solve"
-                if system.unknowns
-                else "No unknowns are left, as the data vanish.",
-                system.latex(),
-                "where" if system.definitions else "",
-                equation_lines(system.definitions.items()),
-                glossary.sector_names(self._sectors, expressions) if self._sectors else "",
-                glossary.feature_operations(expressions),
-                glossary.expectations(system, is_infinite(model)),
-                glossary.WEAK_SCORE if model.link.has(sp.Heaviside, sp.Piecewise, sp.sign) else "",
-                glossary.kinks(system.envelope.args[0]),
-                beyond,
-            ),
-            _joined(glossary.OUTPUTS, equation_lines(shown.items())),
-        ]
+    def to_python(self) -> str:
+        """A script that needs only NumPy and SciPy, solves these equations, and prints the outputs as JSON."""
+        return script(self.system)
 
     def _repr_markdown_(self) -> str:
-        return as_markdown([self._setting(terms=not self._is_explicit), *self._result()])
+        return markdown(self.steps)
 
     def _repr_latex_(self) -> str:
         return self.system.latex()
@@ -115,43 +83,5 @@ class Derivation:
 
 
 def derive(subject: Any = None) -> Derivation:
-    """Take an augmentation, a model or a Lagrangian through every step."""
-    problem = subject if isinstance(subject, Problem) else lagrangian(subject)
-    steps = run_steps(problem)
-    system = steps[-1]
-    assert isinstance(system, System) and problem.source is not None
-    found = None if sp.Tuple(*system.definitions.values()).has(Constant) else sectors(problem.source)
-    return Derivation((*steps, specialise(system, found)) if found else tuple(steps), found)
-
-
-def _shown(step: Problem | System, previous: Any) -> list[str]:
-    if isinstance(step, Problem):
-        known = previous.definitions if previous else {}
-        new = [(name, value) for name, value in step.definitions.items() if name not in known]
-        return [step.latex(), "where" if new else "", equation_lines(new), glossary.step_symbols(step, previous)]
-    if isinstance(previous, Problem):
-        return [step.latex(), glossary.DERIVATIVES]
-    changed = [(e.lhs, e.rhs) for e in step.equations if e not in previous.equations]
-    return [equation_lines(changed), glossary.expectations(step, step.title.startswith("Infinite"))]
-
-
-def _joined(*parts: str) -> str:
-    return "\n".join(filter(None, parts))
-
-
-def ragged(paragraphs: Sequence[str]) -> str:
-    """Text that is dense with mathematics cannot be justified without overfull lines."""
-    return "\\begingroup\\raggedright\\allowdisplaybreaks\n" + "\n\n".join(paragraphs) + "\n\\par\\endgroup\n"
-
-
-def as_markdown(paragraphs: Sequence[str]) -> str:
-    text = "\n\n".join(paragraphs).replace("--", "–")
-    return text.replace("\\begin{align*}", "\n$$\n\\begin{aligned}").replace("\\end{align*}", "\\end{aligned}\n$$\n")
-
-
-def as_document(title: str, sections: Sequence[tuple[str, str]]) -> str:
-    body = ragged([f"\\section{{{heading}}}\n{text}" for heading, text in sections])
-    return (
-        "\\documentclass{article}\n\\usepackage{amsmath,amssymb}\n"
-        f"\\title{{{escape(title)}}}\n\\author{{}}\n\\date{{}}\n\\begin{{document}}\n\\maketitle\n{body}\\end{{document}}\n"
-    )
+    """Take an augmentation, a model, a Lagrangian or any later step through every step that is left."""
+    return Derivation(steps_from(subject if isinstance(subject, Problem | System) else lagrangian(subject)))

@@ -13,7 +13,8 @@ from ..model.model import Model
 from ..model.outputs import OUTPUTS, Outputs
 from ..montecarlo import Trials, simulate
 from ..solver.kernel_check import kernel_gaps
-from ..solver.solution import Solution, as_problem, root_of, solution_of
+from ..solver.solution import Solution, solution_of
+from ..solver.solve import as_problem, root_of
 
 JUDGED = ("overlap", "variance", "train_loss")  # error rates near ½ agree with anything
 STANDARD_ERRORS = 4.0

@@ -1,35 +1,26 @@
 """Refines a root until finer rules confirm it, and measures what error is left."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from ..basics.inputs import Array
 from ..errors import NotConverged
-from ..kernels.copies import KINK_NOISE
+from ..model.outputs import Outputs, by_name
 from .fixed_point import FixedPoint
 from .newton import State, iterate, largest
+from .replicates import by_replicates
+from .root import Root, moved
+from .scores import Scores
 from .search import at_level, spacing
 
 _SAFETY = 3.0  # times the change that a finer rule makes
-_STANDARD_ERRORS = 4.0  # of the Sobol replicates: 99.5% for Student's t with 7 degrees of freedom
-
-
-@dataclass(frozen=True, eq=False)
-class Root:
-    equations: FixedPoint
-    state: State
-    outputs: Array
-    rel_error: float
-    level: int
 
 
 def refined(equations: FixedPoint, state: State, tolerance: float) -> Root:
     """The best root that the rules allow, stopping at `tolerance`."""
     if state.drift() > 1:  # the error estimate relies on the Jacobian in every direction
-        _renew_jacobian(equations, state, int(equations.exact and not equations.kernel.loss.smooth))
-    return (_by_quadrature if equations.exact else _by_replicates)(equations, state, tolerance)
+        _renew_jacobian(equations, state, int(equations.exact and not equations.integrator.loss.smooth))
+    return (_by_quadrature if equations.exact else by_replicates)(equations, state, tolerance)
 
 
 def _renew_jacobian(equations: FixedPoint, state: State, level: int) -> None:
@@ -52,8 +43,8 @@ def _converge(equations: FixedPoint, state: State, level: int, aim: float) -> No
 
 def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Root:
     tolerance = min(tolerance, 1e-6)  # a looser one saves little, and could stop short in a flat valley
-    best, floor = None, 10 * KINK_NOISE * equations.kernel.loss.kinked
-    for level in range(1, equations.kernel.levels - 1):
+    best, floor = None, equations.integrator.floor
+    for level in range(1, equations.integrator.levels - 1):
         try:
             _converge(equations, state, level, max(tolerance / (8 if level == 1 else 30), _rounding(state) / 30))
             before = equations.outputs(state.x, state.values[-1])
@@ -66,7 +57,9 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
             break
         state.advance(values, step := state.step(values))
         outputs = equations.outputs(state.x, state.values[-1])
-        change = max(largest((outputs - before) / equations.scales(outputs)), largest(step), equations.kernel.defect)
+        change = max(
+            largest((outputs - before) / equations.scales(outputs)), largest(step), equations.integrator.defect
+        )
         change *= 1 if level == 1 else 3  # by now it may be noise, of which this is a single sample
         rounding = _rounding(state)
         root = Root(equations, replace(state), outputs, _SAFETY * change + rounding + floor, level + 1)
@@ -85,58 +78,26 @@ def _rounding(state: State) -> float:
     return 2e-12 * (10 + state.inverse_norm())
 
 
-def _by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root:
-    level, repeats = 1, 0
-    while True:
-        values, replicates = equations(state.x, level)
-        assert replicates is not None
-        step = state.step(values)
-        if largest(step) > 0.1:
-            iterate(at_level(equations, level), state, 1e-2, spacing(equations, level), budget=15)
-            repeats += 1
-            if repeats > 8:
-                raise NotConverged("Newton's method did not settle on the Sobol rule")
-            continue
-        before = equations.outputs(state.x, values[-1])
-        left_out, outputs = [_moved(equations, state, row) for row in replicates], _moved(equations, state, values)
-        scales = equations.scales(outputs)
-        sampling = _STANDARD_ERRORS * largest(np.std(left_out, axis=0) * math.sqrt(len(left_out) - 1) / scales)
-        sampling *= 1.5 if equations.kernel.loss.kinked else 1  # a jumping curvature gives heavier tails
-        # The Jacobian comes from a coarser rule, so a share of the last step may be wrong.
-        unsettled = (0.1 if equations.kernel.loss.smooth else 0.3) * largest((outputs - before) / scales)
-        last = level == equations.kernel.levels - 1
-        finished = sampling + unsettled <= tolerance or (last and unsettled < sampling / 3) or repeats > 8
-        more_points = not last and sampling > max(tolerance - unsettled, 0.8 * tolerance)
-        if finished or not more_points or unsettled > 0.15 * tolerance:  # staying put reuses the points so far
-            state.advance(values, step)
-        if finished:
-            return Root(equations, state, outputs, sampling + unsettled + 1e-9, level)
-        if more_points:
-            # Each level doubles the points, and the error falls at best in proportion.
-            level = min(level + max(int(math.log2(sampling / tolerance) + 1), 1), equations.kernel.levels - 1)
-        else:
-            repeats += 1
+def with_other_errors(root: Root) -> Root:
+    """Adds the errors that no level shows: of moments that are not known exactly, and of the test copies' draws."""
+    equations, state, shifts = root.equations, root.state, [np.zeros(len(root.outputs))]
+    if variants := equations.geometry.variants:
+        base = equations(state.x, level := int(equations.exact)).values - state.values
+        for variant in variants:
+            if equations.lasso and variant.amplification != 1:  # dense, and off the diagonal has no first-order effect
+                continue
+            varied = equations.with_arrays(variant.arrays)
+            shifts.append(
+                variant.amplification * (moved(varied, state, varied(state.x, level).values - base) - root.outputs)
+            )
+    error = largest(np.array(shifts) / equations.scales(root.outputs)) if variants else 0.0
+    if equations.model.test_augmentation is not None:
+        outputs, scales = (Outputs(**by_name(x)) for x in (root.outputs, equations.scales(root.outputs)))
+        fitted = equations.fitted(state.x)
 
+        def scores(nodes: int) -> list[Scores]:
+            return equations.test_errors.scores(outputs.overlap, outputs.variance, lambda: fitted, nodes)
 
-def _moved(equations: FixedPoint, state: State, values: Array) -> Array:
-    """The outputs after the Newton step that answers `values`."""
-    step = state.step(values)
-    return equations.outputs(state.x + step, values[-1] + state.jacobian[-1] @ step)
-
-
-def with_moment_error(root: Root) -> Root:
-    """Adds how far the outputs move under other estimates of moments that are not known exactly."""
-    equations, state = root.equations, root.state
-    if not equations.geometry.variants:
-        return root
-    level = int(equations.exact)
-    base, shifts = equations(state.x, level).values - state.values, []
-    for variant in equations.geometry.variants:
-        if equations.lasso and variant.amplification != 1:  # dense, and off the diagonal has no first-order effect
-            continue
-        equations.use_geometry(variant)
-        moved = _moved(equations, state, equations(state.x, level).values - base)
-        shifts.append(variant.amplification * (moved - root.outputs))
-    equations.use_geometry(equations.geometry)
-    error = largest(np.array(shifts) / equations.scales(root.outputs))
-    return replace(root, rel_error=root.rel_error + error)
+        sizes = [scales.test_error, scales.excess_error, scales.positive_error, scales.negative_error]
+        error += largest(equations.test_errors.uncertainty(scores, outputs.intercept) / sizes)
+    return replace(root, rel_error=root.rel_error + error) if error else root

@@ -1,70 +1,67 @@
-"""What a solve needs of the equations alone. Every model with the same equations shares it."""
+"""A system as functions of its scalars. It depends on nothing else, so all models with that system share it."""
 
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import sympy as sp
 
-from ..kernels.features import scalar_function
-from ..structure.layout import Term
+from ..kernels.features import Combinations, FeatureFunction, scalar_function
 from ..symbolic import symbols as s
-from ..symbolic.equations import System
-from ..symbolic.nodes import BlockLoss, BlockMean, Constant, Word, coefficients
+from ..symbolic.expectations import Average
+from ..symbolic.symbols import Role
+from ..symbolic.system import System
 
 
-@dataclass(frozen=True, eq=False)
 class Compiled:
-    system: System
-    hats: tuple[sp.Symbol, ...]  # the multipliers: block expectations give them
-    bars: tuple[sp.Symbol, ...]  # the order parameters: traces over the features give them
-    parameters: tuple[sp.Symbol, ...]
-    constants: tuple[Constant, ...]
-    means: tuple[BlockMean, ...]  # the block's loss comes last
-    loss: sp.Expr
-    coefficients: Any  # (bars, parameters) → the weight of each term in Cov w and in V, and of each signal
-    hats_from_means: Any
-    # Multipliers that may have either sign, each with the two positive ones that set its scale.
-    signed: tuple[tuple[int, int, int], ...]
-    curvatures: dict[Term, int]  # where each term's V̂ is among the hats
-    steps: dict[Term, int]  # and its V among the bars, if it is there
+    """The `free` unknowns, which are the multipliers and the intercept, give the `orders`, the order parameters.
+
+    Those give the `averages` over a block, and these give the multipliers again.
+    """
+
+    def __init__(self, system: System) -> None:
+        self.layout = layout = system.layout
+        self.free = tuple(x for x in system.unknowns if x.role.is_multiplier or x.role is Role.INTERCEPT)
+        self.orders = tuple(x for x in system.unknowns if x not in self.free)
+        self.intercept = any(x.role is Role.INTERCEPT for x in self.free)
+        named = _resolved(system)
+        orders, free = (tuple(x.value.xreplace(named) for x in listed) for listed in (self.orders, self.free))
+        statistics = tuple(x.xreplace(named) for x in system.statistics)
+        self.averages: list[Average] = [x.xreplace(named) for x in system.averages]
+        # What the explicit traces assume of the model: its moments, and the numbers of its row types.
+        self.assumed_numbers = [x for x in named if not named[x].has(*(y.symbol for y in self.free))]
+        assumed = (*(x.value.xreplace(named) for x in system.moments), *(named[x] for x in self.assumed_numbers))
+        everything = sp.Tuple(*orders, *free, *statistics, *system.estimator, *assumed)
+        unknowns = {x.symbol for x in system.unknowns}
+        self.parameters = tuple(sorted((scalars_in(everything) | {s.kappa, s.lam}) - unknowns, key=sp.default_sort_key))
+        free_scalars = (*(x.symbol for x in self.free), *self.parameters)
+        self.block_scalars = (*(x.symbol for x in self.orders), *[s.intercept] * self.intercept, *self.parameters)
+        stacked = {s.feature_matrix(term) for term in layout.terms if term.is_family}
+        stacked |= {s.cross_vector(signal) for signal in layout.signals if signal.term.is_family}
+        self.combinations = Combinations(system.estimator, free_scalars)
+        self.orders_of = FeatureFunction(orders, free_scalars, stacked)
+        self.free_of = scalar_function(free, (*self.averages, *self.block_scalars))
+        self.assumed_of = scalar_function(assumed, self.parameters)
+        # The penalty's part of the risk is kept apart, so that the loss can be carried along by the Jacobian.
+        overlap, variance, loss, risk = statistics
+        self.loss_of = scalar_function((loss,), (*self.averages, *self.block_scalars))
+        self.statistics_of = FeatureFunction((overlap, variance, risk - loss), free_scalars, stacked)
 
 
 @lru_cache(maxsize=256)
 def compiled(system: System) -> Compiled:
-    layout, unknowns = system.layout, system.unknowns
-    hats = tuple(x for x, value in unknowns.items() if value.has(BlockMean))
-    bars = tuple(x for x in unknowns if x not in hats)
-    means = (*sorted(sp.Tuple(*unknowns.values()).atoms(BlockMean), key=str), BlockLoss())
-    loss, covariance, step, cross = system.envelope.args
-    patterns = [Word(s.row_matrix(term)).args for term in layout.terms]
-    weights = [coefficients(combination)[pattern] for combination in (covariance, step) for pattern in patterns]
-    weights += [coefficients(cross)[(s.cross_pattern(signal),)] for signal in layout.signals]
-    dropped = {x: sp.S.Zero for x, _ in s.conjugates(layout) if x not in unknowns}
-    weights = [weight.xreplace(dropped) for weight in weights]
-    everything = sp.Tuple(*unknowns.values(), *system.outputs.values(), *system.definitions.values(), *weights)
-    parameters = tuple(sorted((_scalars(everything) | {s.kappa, s.lam}) - set(unknowns), key=str))
-    terms = {term.name: term for term in layout.terms}
-    signed = []
-    for signal in layout.signals:
-        owner = s.unknown("qhat", next(term for term in layout.terms if term.signals == (signal, signal)))
-        signed.append((hats.index(s.unknown("muhat", signal)), hats.index(owner), -1))
-    for term in layout.terms:
-        for letter in ("qhat", "Vhat") if term.between else ():
-            first, second = (hats.index(s.unknown(letter, terms[name])) for name in term.between or ())
-            signed.append((hats.index(s.unknown(letter, term)), first, second))
-    return Compiled(
-        system, hats, bars, parameters, tuple(sorted(everything.atoms(Constant), key=str)), means, loss,
-        scalar_function(tuple(weights), bars + parameters),
-        scalar_function(tuple(unknowns[x] for x in hats), means + parameters),
-        tuple(signed),
-        {term: hats.index(s.unknown("Vhat", term)) for term in layout.terms},
-        {term: bars.index(x) for term in layout.terms if (x := s.unknown("V", term)) in bars},
-    )  # fmt: skip
+    return Compiled(system)
 
 
-def _scalars(expression: sp.Basic) -> set[sp.Symbol]:
-    """The symbols, other than those that only give a matrix its shape."""
-    if isinstance(expression, sp.MatrixExpr):
-        return set()
-    return {expression} if expression.is_Symbol else set().union(*map(_scalars, expression.args))
+def _resolved(system: System) -> dict[sp.Basic, sp.Expr]:
+    """Each named scalar in terms of the unknowns and parameters. A sector with no variance has G = 0, not 1/0."""
+    named: dict[sp.Basic, sp.Expr] = {}
+    multipliers = [x.symbol for x in system.unknowns if x.role is Role.CURVATURE]
+    for name, value in system.scalars.items():
+        if name not in system.measured:
+            inverse = value.is_Pow and value.exp == -1 and value.has(s.lam, *multipliers)
+            named[name] = (sp.Function("reciprocal")(value.base) if inverse else value).xreplace(named)
+    return named
+
+
+def scalars_in(expression: sp.Basic) -> set[sp.Symbol]:
+    """The free symbols, other than those that only give a matrix its shape."""
+    return {x for x in expression.free_symbols if isinstance(x, sp.Symbol)}

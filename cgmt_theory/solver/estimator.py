@@ -1,39 +1,116 @@
-"""The law of the estimator's coordinates, at a root of the equations."""
+"""The law of the estimator in the p coordinates, and how the outputs respond to a change in the blocks."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ..basics import operators as op
 from ..basics.inputs import Array
-from ..kernels.features import SOFT, scalar_function
-from ..symbolic import symbols as s
-from ..symbolic.nodes import SoftSquare, summands
+from ..kernels.features import Value
+from ..structure.layout import Signal
+from ..symbolic.pipeline import problem_of
+from ..symbolic.problem import Stage, primary
+from ..symbolic.symbols import Role
+from ..symbolic.system import Unknown
+from .binding import bound
+from .coordinates import Packing
 from .fixed_point import FixedPoint
+from .root import Root
+from .roots import find_root
+from .search import at_level, spacing
 
 
-def coordinate_moments(equations: FixedPoint, hats: list[float], spread: bool = True) -> tuple[Array, Any]:
-    """The mean of β̂ = G(b + Q̂^½ξ), soft-thresholded under a lasso, and the variance of each coordinate.
+class EstimatorLaw(NamedTuple):
+    """β̂ has this mean and the covariance `spread`, and moves by `resolvent` times a pull. `beta` is β*, or 0."""
 
-    Both are in the basis of the equations' geometry.
-    """
-    system, features = equations.compiled.system, equations.features
-    scalars = equations.compiled.hats + equations.compiled.parameters
+    mean: Array
+    resolvent: Array
+    spread: Array
+    intercept: float
+    beta: Array
 
-    def weighted(combination: Any) -> tuple[Any, Any]:
-        terms = list(summands(combination))
-        weights = scalar_function(tuple(weight for weight, _ in terms), scalars)
-        return weights(*hats, *equations.parameters.values()), [word for _, word in terms]
 
-    inverse = features.resolvent(tuple(weighted(system.definitions[s.G].args[0])[0])).matrices[s.G]
-    pulls = zip(*weighted(system.definitions[s.b]), strict=True)
-    pull = sum((weight * features.vectors[word[0]] for weight, word in pulls), np.zeros(len(inverse)))
-    if not (spread or equations.lasso):
-        return op.apply(inverse, pull), None
-    noise = features.combination(*weighted(system.definitions[s.noise_covariance]))
-    if not equations.lasso:
-        return op.apply(inverse, pull), op.diagonal(op.sandwich(inverse, noise))
-    (soft,) = system.objective.expression.atoms(SoftSquare)
-    (threshold,) = scalar_function((soft.args[2],), scalars)(*hats, *equations.parameters.values())
-    mean = inverse * SOFT["SoftMean"](pull, noise, threshold)
-    return mean, np.maximum(inverse**2 * SOFT["SoftSquare"](pull, noise, threshold) - mean**2, 0)
+class Change(NamedTuple):
+    """A first-order change of ⟨β̂,Σβ̂⟩, tr̄(ΣG) and ⟨c,β̂⟩ for any Σ or c, and of a block's mean loss and Σg."""
+
+    second_moment: Callable[[Array], float]
+    step: Callable[[Array], float]
+    pull: Callable[[Array], float]
+    loss: float
+    gradient_sum: float
+
+
+class InCoordinates:
+    """A root, found again with every array in the p coordinates. It is costly: make it once, and ask it often."""
+
+    def __init__(self, root: Root) -> None:
+        given, frame = root.equations.binding.given, root.equations.geometry.frame
+        start = given if given.stage is not Stage.EXPLICIT else primary(problem_of(given).source)
+        self.equations = equations = FixedPoint(bound(start, coordinates=True))
+        alike = equations.layout == root.equations.layout
+        if alike and not (frame.split or frame.blocks):
+            self.root = replace(root, equations=equations, state=replace(root.state))
+        else:
+            self.root = find_root(equations, None if equations.exact else 0.01, replace(root.state) if alike else None)
+
+    @cached_property
+    def law(self) -> EstimatorLaw:
+        equations, x = self.equations, self.root.state.x
+        fitted, beta = equations.fitted(x), equations.geometry.beta
+        intercept = equations.free(x)[-1] if equations.compiled.intercept else 0.0
+        return EstimatorLaw(
+            fitted.mean, fitted.resolvent, fitted.spread, intercept, 0 * fitted.mean if beta is None else beta
+        )
+
+    def response(self, change: Change) -> Array:
+        """The relative changes of `overlap`, `variance` and `train_loss`, once the equations have settled again."""
+        equations, arrays = self.equations, self.equations.arrays
+        moves = self._packing.packed([self._move(x, change) for x in equations.compiled.orders])
+        # With infinitely many copies the objective is divided by their number, as the blocks' weights are.
+        rows = 1.0 if equations.layout.sizes.infinite else equations.model.rows
+        direct = [change.pull(arrays.test_vector), change.second_moment(arrays.test_covariance), change.loss / rows]
+        return (self._slopes @ [*moves, change.gradient_sum] + direct) / (np.abs(self.root.outputs[:3]) + 1e-290)
+
+    @cached_property
+    def _packing(self) -> Packing:
+        return Packing(self.equations.compiled.orders, self.equations.options)
+
+    def _move(self, unknown: Unknown, change: Change) -> Value:
+        block = self.equations.arrays.block
+        if isinstance(unknown.owner, Signal):
+            vectors = block.vectors[unknown.owner]
+            return change.pull(vectors) if vectors.ndim == 1 else np.array(list(map(change.pull, vectors)))
+        assert unknown.owner is not None
+        matrix, of = block.matrices[unknown.owner], change.step if unknown.role is Role.STEP else change.second_moment
+        if isinstance(matrix, np.ndarray):
+            return of(matrix)
+        unit = np.eye(matrix.count)
+        return np.array([[of(matrix.combined((np.outer(a, b) + np.outer(b, a)) / 2)) for b in unit] for a in unit])
+
+    @cached_property
+    def _slopes(self) -> Array:
+        """Of the three outputs, by each order parameter and by the intercept's equation."""
+        equations, state, packing = self.equations, replace(self.root.state), self._packing
+        level, x = int(equations.exact), state.x
+        width, function = spacing(equations, level), at_level(equations, level)
+        state.refresh(function, values := function(x), width)
+        orders = np.array(packing.packed(equations.orders(equations.free(x))))
+        steps = 10 * width * np.maximum(np.abs(orders), 1e-3 * np.abs(orders).max(initial=0))
+        columns = [
+            (equations(x, level, packing.unpacked((orders + d).tolist())).values - values) / d.sum()
+            for d in np.diag(steps)
+        ]
+        columns.append(np.zeros(len(values)))
+        if equations.compiled.intercept:
+            columns[-1][-2] = 1 / (equations.stiffness(equations.free(x)) * np.cosh(x[-1]))
+
+        def moved(column: Array) -> Array:
+            step, small = state.step(column), 1e-5 / (np.abs(column).max() * max(state.conditioning, 1) + 1e-290)
+            if not column.any():
+                return np.zeros(3)
+            loss = values[-1] + small * (column[-1] + state.jacobian[-1] @ step)
+            return (equations.outputs(x + small * step, loss) - equations.outputs(x, values[-1]))[:3] / small
+
+        return np.array(list(map(moved, columns))).T

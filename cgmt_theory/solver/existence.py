@@ -1,5 +1,6 @@
 """The ratio p/m past which the unpenalised estimator does not exist."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 
@@ -7,10 +8,13 @@ import numpy as np
 
 from ..basics.inputs import Array
 from ..errors import NotConverged
+from ..kernels.labels import LabelledScore
 from ..symbolic import symbols as s
+from ..symbolic.symbols import Role
 from .accuracy import refined
 from .fixed_point import FixedPoint
 from .newton import Residual, State
+from .root import Root
 from .search import follow, rough_root, spacing
 
 _SMALLEST_RATIO = 1e-6
@@ -23,16 +27,39 @@ class Threshold:
     nearest: Array | None  # the unknowns at the last point of the branch below the model's own ratio
 
 
+def noiseless(equations: FixedPoint) -> bool:
+    """Whether the labels are the sign of a score that the classifier can give, and the loss rewards large margins."""
+    labels, signal = equations.binding.labels, np.array([equations.signal])
+    if labels.link is None or labels.link.continuous or equations.integrator.loss.g[-1] < 0 or not equations.signal:
+        return False
+    thresholds = labels.link.link.breaks if equations.compiled.intercept else (labels.offset,)
+    errors = (
+        sum(
+            LabelledScore(labels, y, 0, 0, equations.signal).errors(y * (labels.offset - at), signal, signal)
+            for y in (1, -1)
+        )
+        for at in thresholds
+    )
+    return any(np.all(error < 1e-12) for error in errors)
+
+
 def always_separable(equations: FixedPoint) -> bool:
-    """Whether the labels are the sign of the latent, and some β gives every copy the latent as its score."""
-    layout, signal = equations.compiled.system.layout, equations.signal
-    if not (equations.exact and layout.signals) or equations.kernel.loss.g[-1] < 0:
+    """Whether the labels are noiseless, and some β gives every row a positive multiple of its latent as its score."""
+    if not noiseless(equations) or not equations.layout.signals:
         return False
-    if equations.labels.continuous or equations.labels.error_rate(signal, signal, signal) > 1e-12:
+    if equations.layout.own_labels:
+        return equations.model.label_mix is None
+    (rows,), (signal, *others) = equations.geometry.block.rows, equations.layout.signals
+    factors = rows.shared.get(signal.term, [0])
+    if (
+        others
+        or min(factors) <= 0
+        or (equations.compiled.intercept and equations.model.offset and len(set(factors)) > 1)
+    ):
         return False
-    # With a huge multiplier on the fresh term, μ is the variance of the latent that the copies share exactly.
-    hats = [1e13 if hat.name == "Vhat_D" else 1.0 for hat in equations.compiled.hats]
-    return bool(equations.unknowns(np.array(equations.encode(hats)))["mu"] > (1 - 1e-10) * signal)
+    # With a huge multiplier on the noise, μ is the variance of the latent that the rows share exactly.
+    free = [1e13 if x.role is Role.CURVATURE and x.term != signal.term else 1.0 for x in equations.compiled.free]
+    return bool(equations.orders(free)[0] > (1 - 1e-10) * equations.signal)
 
 
 def follow_branch(equations: FixedPoint, decide: bool) -> Threshold:
@@ -42,43 +69,34 @@ def follow_branch(equations: FixedPoint, decide: bool) -> Threshold:
     """
     if always_separable(equations):
         return Threshold(0.0, 0.0, None)
-    own = equations.parameters[s.kappa]
-    level = 1
-    noise = 1e-7 if equations.exact else 2e-3
-    try:
-        state = _easy_start(equations)
-        if state is None:
-            return Threshold(0.0, 0.0, None)
-        steps = [index for term, index in equations.compiled.steps.items() if not term.between]
+    own, level, root = equations.parameters[s.kappa], 1, _easy_start(equations)
+    width, tolerance = spacing(equations, level), (1e-5 if decide else 1e-7) if equations.exact else 2e-3
 
-        def log_step(x: Array) -> float:
-            values = equations.bars(x)
-            return math.log(sum(values[i] for i in steps))
+    def log_step(x: Array) -> float:
+        orders = zip(equations.compiled.orders, equations.orders(equations.free(x)), strict=True)
+        return math.log(sum(np.trace(np.atleast_2d(value)) for unknown, value in orders if unknown.role is Role.STEP))
 
-        def at(target: float) -> Residual:
-            def residual(y: Array) -> Array:
-                equations.parameters[s.kappa] = math.exp(y[-1])
-                return np.append(equations(y[:-1], level).values[:-1], log_step(y[:-1]) - target)
+    def at(target: float) -> Residual:
+        def residual(y: Array) -> Array:
+            values = equations.with_parameter(s.kappa, math.exp(y[-1]))(y[:-1], level).values
+            return np.append(values[:-1], log_step(y[:-1]) - target)
 
-            return residual
+        return residual
 
-        start, y = log_step(state.x), np.append(state.x, math.log(equations.parameters[s.kappa]))
-        branch = State(y, np.empty(0), at(start)(y))
-        branch.refresh(at(start), branch.values, spacing(equations, level))
-        path, nearest, estimates = [(start, math.exp(y[-1]))], state.x, [math.inf]
-        tolerance = max(noise, 1e-5 if decide else 0)
-        for position in follow(at, branch, start, start + 200, tolerance, spacing(equations, level)):
-            ratio = math.exp(branch.x[-1])
-            if decide and ratio > own * (1 + 10 * tolerance):
-                return Threshold(math.inf, 0.0, nearest)
-            nearest = branch.x[:-1] if ratio <= own else nearest
-            path.append((position, ratio))
-            estimates.append(_extrapolated(path))
-            error = abs(estimates[-1] - ratio) + abs(estimates[-1] - estimates[-2]) + tolerance * ratio
-            if error < 2 * tolerance * ratio or (decide and error < 0.03 * ratio and estimates[-1] + 3 * error < own):
-                return Threshold(estimates[-1], error / ratio, nearest)
-    finally:
-        equations.parameters[s.kappa] = own
+    start, y = log_step(root.state.x), np.append(root.state.x, math.log(root.equations.parameters[s.kappa]))
+    branch = State(y, np.empty(0), at(start)(y))
+    branch.refresh(at(start), branch.values, width)
+    path, nearest, estimates = [(start, math.exp(y[-1]))], root.state.x, [math.inf]
+    for position in follow(at, branch, start, start + 200, tolerance, width):
+        ratio = math.exp(branch.x[-1])
+        if decide and ratio > own * (1 + 10 * tolerance):
+            return Threshold(math.inf, 0.0, nearest)
+        nearest = branch.x[:-1] if ratio <= own else nearest
+        path.append((position, ratio))
+        estimates.append(_extrapolated(path))
+        error = abs(estimates[-1] - ratio) + abs(estimates[-1] - estimates[-2]) + tolerance * ratio
+        if error < 2 * tolerance * ratio or (decide and error < 0.03 * ratio and estimates[-1] + 3 * error < own):
+            return Threshold(estimates[-1], error / ratio, nearest)
     raise NotConverged("the existence threshold did not settle")
 
 
@@ -96,18 +114,13 @@ def _extrapolated(path: list[tuple[float, float]]) -> float:
     return third + (third - second) / math.expm1(rate * (c - b))
 
 
-def _easy_start(equations: FixedPoint) -> State | None:
-    """A solution at a small ratio, which is left in the parameters; None if the data are always separable."""
+def _easy_start(equations: FixedPoint) -> Root:
+    """A confirmed solution at a small ratio: for separable data the residual is small far from any root too."""
     for ratio in (1e-2, 3e-4, 1e-5, _SMALLEST_RATIO):
-        equations.parameters[s.kappa] = ratio
-        try:
-            # Only a confirmed root will do: where the data are separable, the residual is small far away too.
-            if (
-                root := refined(equations, rough_root(equations), 1e-6 if equations.exact else 1.0)
-            ).rel_error < 1e-3 or not equations.exact:
-                return root.state
-        except NotConverged:
-            continue
-    if not equations.labels.continuous:
-        return None
-    raise NotConverged(f"no unpenalised solution was found even at p/m = {_SMALLEST_RATIO:g}")
+        easier = equations.with_parameter(s.kappa, ratio)
+        with contextlib.suppress(NotConverged):
+            root = refined(easier, rough_root(easier), 1e-6 if equations.exact else 1.0)
+            if root.rel_error < 1e-3 or not equations.exact:
+                return root
+    separable = "; the labels are noiseless, so the data may be separable at any p/m" * noiseless(equations)
+    raise NotConverged(f"no unpenalised solution was found even at p/m = {_SMALLEST_RATIO:g}{separable}")

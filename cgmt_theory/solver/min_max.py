@@ -14,9 +14,8 @@ from ..basics.substitution import substitute
 from ..errors import InvalidInput, NotConverged, TooLarge
 from ..kernels.finite import matrix_value, product_value
 from ..symbolic.cgmt import auxiliary
-from ..symbolic.nodes import Form, Node, Root
+from ..symbolic.nodes import Form, Node, Root, Standard
 from ..symbolic.problem import Problem
-from ..symbolic.scalar import is_noise
 
 _STARTS = 3  # for the auxiliary problem, which need not be convex
 
@@ -54,7 +53,7 @@ def sample_min_max(problem: Problem, trials: int = 500, seed: int = 0) -> MinMax
             pair.append(op.power(values[factor], 0.5))
         roots.append(pair)
     reduced = auxiliary(problem)
-    noise = sorted(filter(is_noise, reduced.expression.atoms(sp.MatrixSymbol)), key=str)
+    noise = sorted(reduced.expression.atoms(Standard), key=str)
     values |= {root: matrix_value(root, values) for root in reduced.expression.atoms(Root)}
     original, simpler = _Saddle(problem), _Saddle(reduced)
     results = []

@@ -5,27 +5,27 @@ import math
 
 from ..errors import NoMinimiser, NotConverged
 from ..symbolic import symbols as s
-from .accuracy import Root, refined, with_moment_error
+from .accuracy import refined, with_other_errors
 from .existence import always_separable, follow_branch
 from .fixed_point import FixedPoint
 from .newton import State
+from .root import Root
 from .search import by_continuation, rough_root, starting_state
 
-# The accuracy aimed at by default, and the worst that is returned, with its rel_error, rather than raised.
-ONE_ROW, COPIES, KINKED, SOBOL = (1e-9, 1e-3), (1e-8, 1e-3), (1e-7, 1e-3), (1e-3, 1e-1)
+WORST = 1e-3  # the error above which a solve raises, unless it was given a tolerance
 
 
 def find_root(equations: FixedPoint, tolerance: float | None = None, start: State | None = None) -> Root:
-    default = COPIES if len(equations.sizes) > 1 and equations.model.k > 1 else ONE_ROW
-    default = SOBOL if not equations.exact else KINKED if equations.kernel.loss.kinked else default
-    aim, worst = default if tolerance is None else (tolerance, tolerance)
+    aim, worst = (
+        (equations.integrator.aim, WORST if equations.exact else 0.1) if tolerance is None else (tolerance, tolerance)
+    )
     root = _any_root(equations, aim, worst, start)
     if root.rel_error > worst:
         raise NotConverged(
             f"the solve reached a relative error of {root.rel_error:.1e}, not {worst:.1e}; "
             f"pass tolerance={root.rel_error * 2:.0e} to accept that"
         )
-    return with_moment_error(root)
+    return with_other_errors(root)
 
 
 def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | None) -> Root:
@@ -63,9 +63,11 @@ def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | No
 
 def _below_threshold(equations: FixedPoint) -> State:
     ratio, threshold = equations.model.kappa, follow_branch(equations, decide=True)
+    if abs(ratio - threshold.ratio) <= threshold.ratio * threshold.rel_error:
+        threshold = follow_branch(equations, decide=False)
     if ratio > threshold.ratio * (1 + threshold.rel_error):
         shown = f"{threshold.ratio:.{max(2, round(-math.log10(threshold.rel_error + 1e-6)))}g}"
-        if equations.kernel.loss.g[equations.kernel.loss.u < 50][-1] > 0:
+        if equations.integrator.loss.g[equations.integrator.loss.u < 50][-1] > 0:
             cause = "no minimiser exists: the training data are separable"
         else:
             cause = "no minimiser exists that is unique: the training data can be fitted exactly"

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..basics.inputs import Array
 from ..errors import NotConverged
+from ..structure.layout import Meaning
 from ..symbolic import symbols as s
-from ..symbolic.nodes import Curvature, Gradient, Score
+from ..symbolic.symbols import Role
+from .coordinates import Packing
 from .fixed_point import FixedPoint
 from .newton import Residual, State, iterate
-
-_FRESH_GRADIENT = Gradient()
 
 
 def at_level(equations: FixedPoint, level: int) -> Residual:
@@ -22,7 +22,7 @@ def at_level(equations: FixedPoint, level: int) -> Residual:
 
 def spacing(equations: FixedPoint, level: int) -> float:
     """Of finite differences: wide enough to rise above the noise of the rule."""
-    if equations.kernel.loss.smooth:
+    if equations.integrator.loss.smooth:
         return 1e-6 if level and equations.exact else 1e-4
     return 1e-5 if level and equations.exact else 2e-2
 
@@ -36,39 +36,39 @@ def first_guess(equations: FixedPoint) -> Array:
     """The multipliers of a mild fit, damped by the steps V that they imply."""
     compiled, model = equations.compiled, equations.model
     rows = 1.0 if model.k == math.inf else model.rows
-    if equations.exact:  # each row has a gradient of about 0.4 and a curvature of about 0.16
-        total = 0.4 * rows * (1 if model.weights is None else float(model.row_weights.mean()))
-        typical = {Gradient: total**2, Curvature: 0.4 * total, Score: 0.4 * total / math.sqrt(1 + equations.signal / 3)}
-        means = [typical.get(type(x), total) / (rows if x == _FRESH_GRADIENT else 1) for x in compiled.means]
-    else:
-        layout = compiled.system.layout
-        definite = np.array([not term.between for term in layout.terms], dtype=float)
-        coefficients = np.concatenate([definite, 0.3 * definite / rows, np.zeros(len(layout.signals))])
-        means = equations.block_means(coefficients, 0).mean(0).tolist()
-    undamped = compiled.hats_from_means(*means, *equations.parameters.values())
-    degrees = [2 if hat.name.startswith("qhat") else 1 for hat in compiled.hats]
-
-    def damped(factor: float) -> Array:
-        try:
-            return np.array(equations.encode([hat * factor**n for hat, n in zip(undamped, degrees, strict=True)]))
-        except (ArithmeticError, ValueError):
-            raise NotConverged("the loss is flat at small margins, which leaves nothing to start from") from None
-
-    x = damped(1.0)
-    for _ in range(4):
-        bars = equations.bars(x)
-        load = sum(
-            bars[index] * undamped[compiled.curvatures[term]] / (rows if term.pattern == "identity" else 1)
-            for term, index in compiled.steps.items()
-        )
-        x = damped(1 / (1 + max(load, 0) * equations.parameters[s.kappa]))
-    if not equations.kernel.loss.smooth:  # scores that fall short of the kinks may meet no curvature at all
-        variance = sum(value for bar, value in zip(compiled.bars, bars, strict=True) if bar.name[0] == "q")
-        hats = equations.decode(x)
-        for index in compiled.curvatures.values():
-            hats[index] *= min(math.sqrt(max(variance, 1e-30) / 0.3), 1)
-        x = np.array(equations.encode(hats))
-    return x
+    mild = {Role.VARIANCE: 1.0, Role.STEP: 0.3 / (rows * float(model.row_weights.mean())), Role.OVERLAP: 0.0}
+    shapes = Packing(compiled.orders, equations.options).shapes
+    orders = [
+        mild[x.role] * (np.eye(n[0]) if len(n) == 2 else np.ones(n) if n else 1)
+        for x, n in zip(compiled.orders, shapes, strict=True)
+    ]
+    intercept = [0.0] * compiled.intercept
+    try:
+        scalars = equations.block_scalars(intercept, orders)
+        averages = equations.integrator(scalars, 0)
+        undamped, _ = equations.mapped(scalars, averages if equations.exact else averages.mean(0))
+        free = undamped
+        for _ in range(4):
+            orders = equations.orders(free)
+            steps = {x.owner: value for x, value in zip(compiled.orders, orders, strict=True) if x.role is Role.STEP}
+            loads = (
+                np.vdot(steps[x.owner], value) / (rows if x.term.meaning is Meaning.FRESH else 1)
+                for x, value in zip(compiled.free, undamped, strict=True)
+                if x.role is Role.CURVATURE and x.term and x.owner in steps
+            )
+            factor = 1 / (1 + max(float(sum(loads)), 0) * equations.parameters[s.kappa])
+            free = [value * factor**x.role.degree for x, value in zip(compiled.free, undamped, strict=True)]
+        if not equations.integrator.loss.smooth:  # scores that fall short of the kinks may meet no curvature at all
+            variance = sum(
+                np.max(value) for x, value in zip(compiled.orders, orders, strict=True) if x.role is Role.VARIANCE
+            )
+            share = min(math.sqrt(max(variance, 1e-30) / 0.3), 1)
+            free = [
+                value * (share if x.role is Role.CURVATURE else 1) for x, value in zip(compiled.free, free, strict=True)
+            ]
+        return np.array(equations.coordinates.encode(free))
+    except (ArithmeticError, ValueError):
+        raise NotConverged("the loss is flat at small margins, which leaves nothing to start from") from None
 
 
 def rough_root(equations: FixedPoint, relaxations: int = 0) -> State:
@@ -83,26 +83,23 @@ def rough_root(equations: FixedPoint, relaxations: int = 0) -> State:
 
 def by_continuation(equations: FixedPoint, level: int) -> State:
     """From a ridge so strong that the problem is easy, down to the model's own."""
-    target = equations.parameters[s.lam]
-    guess = equations.decode(first_guess(equations))
-    curvature = sum(abs(guess[equations.compiled.curvatures[term]]) * size for term, size in equations.sizes.items())
+    target, guess = (
+        equations.parameters[s.lam],
+        zip(equations.compiled.free, equations.free(first_guess(equations)), strict=True),
+    )
+    curvature = sum(
+        np.abs(value).max() * equations.sizes[x.term] for x, value in guess if x.term and x.role is Role.CURVATURE
+    )
     easy = 10 * (curvature + 1 / equations.model.kappa + equations.parameters.get(s.l1, 0) ** 2)
-    lowest = 1e-2 * target or 1e-14 * easy
+    start, end, width = math.log(easy), math.log(min(1e-2 * target or 1e-14 * easy, easy)), spacing(equations, level)
 
     def at(log_excess: float) -> Residual:
-        equations.parameters[s.lam] = target + math.exp(log_excess)
-        return at_level(equations, level)
+        return at_level(equations.with_parameter(s.lam, target + math.exp(log_excess)), level)
 
-    try:
-        function = at(math.log(easy))
-        state = starting_state(first_guess(equations))
-        iterate(function, state, 1e-2, spacing(equations, level))
-        for _ in follow(
-            at, state, math.log(easy), min(math.log(lowest), math.log(easy)), 1e-2, spacing(equations, level)
-        ):
-            pass
-    finally:
-        equations.parameters[s.lam] = target
+    state = starting_state(first_guess(equations.with_parameter(s.lam, target + easy)))
+    iterate(at(start), state, 1e-2, width)
+    for _ in follow(at, state, start, end, 1e-2, width):
+        pass
     return state
 
 

@@ -1,28 +1,28 @@
 """Derivatives of the outputs, by the implicit function theorem on the derived equations."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ..basics.inputs import Array
 from ..errors import NotConverged
 from ..symbolic.problem import Problem
-from .solution import equations_of, root_of
+from .fixed_point import FixedPoint
+from .solve import equations_of, root_of
 
 
 def implicit_slope(at: Callable[[float], Problem], value: float, spacing: float) -> Array:
     """dx/dθ = −J⁻¹·∂F/∂θ, with each partial derivative by central differences of the equations F."""
     root = root_of(at(value))
     equations, x = root.equations, root.state.x
-    level, step = min(root.level + 2, equations.kernel.levels - 1), 1e-4
+    level, step = min(root.level + 2, equations.integrator.levels - 1), 1e-4
     if not equations.exact:
         level, step, spacing = min(root.level, 2), 2e-2, min(10 * spacing, abs(value) / 2)
 
-    def both(system: Any, point: Array) -> Array:
-        if system.compiled is not equations.compiled:
+    def both(system: FixedPoint, point: Array) -> Array:
+        if system.layout != equations.layout:
             raise NotConverged("the equations change form at this value; differentiate beside it")
-        system.scale_like(equations)
+        system = system.in_coordinates_of(equations)
         values = system(point, level).values
         return np.concatenate([values[:-1], system.outputs(point, values[-1])])
 

@@ -1,141 +1,128 @@
-"""`solve`, and what it returns."""
+"""What a solve returns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-import mpmath as mp
+import numpy as np
 
-from ..basics import inputs
 from ..basics.frozen import Frozen
 from ..basics.standing import Standing
 from ..basics.tables import Table, Tabular
-from ..errors import InvalidInput
-from ..kernels.grids import Point, score_edges
-from ..kernels.labels import label_kernel
+from ..errors import InvalidInput, NotCovered
+from ..kernels.features import Value
+from ..kernels.grids import score_edges
+from ..kernels.labels import LabelLaw, LabelledScore, link_kernel
 from ..kernels.loss import loss_kernel
 from ..kernels.quadrature import on_panels
 from ..kernels.risk import expected_loss
 from ..model.losses import LOSSES
 from ..model.model import Model
-from ..model.outputs import OUTPUTS, Outputs, by_name
-from ..symbolic.problem import Problem, primary
-from .accuracy import Root
-from .coverage import require_covered, require_spread_signal
-from .fixed_point import FixedPoint
-from .newton import State
-from .roots import find_root
+from ..model.outputs import ALL_OUTPUTS, OUTPUTS, Outputs, by_name
+from ..symbolic.pipeline import problem_of
+from ..symbolic.standing import standing_of
+from .root import Root
+from .scores import Scores
+
+_MOST_RISKS = 64  # Gaussian scores that `test_risk` averages over
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(Tabular, Outputs):
-    """The limit of each output, and `parameters`: the unknowns of the equations, by name."""
+class Solution(Tabular, Outputs[float]):
+    """The limit of each output, to a relative error of `rel_error`.
+
+    `parameters` holds the unknowns of the equations by name, `standing` says how much of the result is proved, and
+    `statistic` is that of the test of Gaussianity, if one was needed. With `digits`, the numbers are mpmath's.
+
+    >>> import cgmt_theory as ct
+    >>> solution = ct.solve(ct.Model(m=200, p=100, lam=0.1))
+    >>> list(solution.parameters), solution.standing.value
+    (['mu', 'q', 'V', 'muhat', 'qhat', 'Vhat'], 'proved')
+    """
 
     rel_error: float
-    signal: Any
-    test_signal: Any
-    parameters: Mapping[str, Any]
+    signal: float
+    test_signal: float
+    parameters: Mapping[str, Value]
     model: Model
-    standing: Standing = Standing.CGMT_APPLIES
-    caveat: str = ""
-    digits: int | None = None  # if solved in mpmath, when the outputs are mpmath numbers
+    standing: Standing
+    scores: Sequence[Scores] = field(repr=False)
+    statistic: float | None = None
+    digits: int | None = None
+
+    @property
+    def caveat(self) -> str:
+        """What a reader of the numbers should know; empty if nothing."""
+        outside = "An indefinite Kronecker term puts this outside the proved CGMT; check(model) sets it beside fits."
+        return outside if self.standing is Standing.OUTSIDE else ""
 
     @property
     def test_log_loss(self) -> float:
         """E log(1 + exp(−y·score)) on a new point."""
-        logistic, labels = loss_kernel(LOSSES["logistic"]), label_kernel(self.model.bound.link)
-        overlap, variance, signal = float(self.overlap), max(float(self.variance), 1e-100), float(self.test_signal)
-        w, lengths = on_panels(score_edges(logistic, labels, signal, Point(variance, 0, 0, 0, overlap)), 32)
-        return float(logistic.function.value(w) @ (lengths * labels.density(w, overlap, variance, signal)[0]))
+        model, logistic, total = self.model.bound, loss_kernel(LOSSES["logistic"]), 0.0
+        law = LabelLaw(None) if model.clusters else LabelLaw(link_kernel(model.link), model.offset)
+        for scores in self.scores:
+            labels = (scores.label,) if scores.label or not self.intercept else (1, -1)
+            for chance, overlap, variance in zip(scores.chances, scores.overlaps, scores.variances, strict=True):
+                for label in labels:
+                    mean = label * (float(self.intercept) + overlap * abs(scores.label))
+                    score = LabelledScore(law, label, max(variance, 1e-16), overlap, float(self.test_signal))
+                    margins, lengths = on_panels(score_edges(logistic, score, mean, 0), 32)
+                    total += chance * logistic.function.value(margins) @ (lengths * score.density(margins - mean)[0])
+        return float(total)
 
     def test_risk(self, loss: Any) -> float:
         """E loss(score, latent) on a new point, to about 1e-8.
 
-        `loss` is a function of two SymPy symbols, or an expression in symbols named score and latent.
+        Parameters: `loss` is a function of two SymPy symbols, or an expression in symbols named score and latent.
+
+        >>> import cgmt_theory as ct
+        >>> round(ct.solve(ct.Model(m=200, p=100, lam=0.1)).test_risk(lambda score, latent: latent**2), 6)
+        1.0
         """
-        law = float(self.overlap), float(self.variance), float(self.test_signal)
-        return expected_loss(loss, self.model.values, *law, float(self.intercept))
+        scores, *others = self.scores
+        if others or scores.label:
+            raise InvalidInput("a mixture has no latent; see class_errors and test_log_loss")
+        if len(scores.chances) > _MOST_RISKS:
+            raise NotCovered(f"test_risk takes at most {_MOST_RISKS} ways for the test copies to draw their types")
+        laws = zip(scores.overlaps.tolist(), scores.variances.tolist(), strict=True)
+        rest = float(self.test_signal), float(self.intercept)
+        return float(scores.chances @ [expected_loss(loss, self.model.values, *law, *rest) for law in laws])
 
-    def to_dict(self) -> dict[str, Any]:
-        """Numbers that a float cannot hold are given as text."""
+    def to_dict(self) -> dict[str, object]:
+        """Plain values. Numbers that a float cannot hold are given as text."""
 
-        def plain(values: Mapping[str, Any]) -> dict[str, Any]:
-            return {name: mp.nstr(x, self.digits) if self.digits else x for name, x in values.items()}
+        def plain(values: Mapping[str, Any]) -> dict[str, object]:
+            return {
+                name: x.context.nstr(x, self.digits) if self.digits else np.asarray(x).tolist()
+                for name, x in values.items()
+            }
 
         found = plain({**super().to_dict(), "signal": self.signal})
-        extra = {"rel_error": self.rel_error, "standing": self.standing.value, "parameters": plain(self.parameters)}
-        return found | extra | ({"caveat": self.caveat} if self.caveat else {})
+        found |= {"rel_error": self.rel_error, "standing": self.standing.value, "statistic": self.statistic}
+        return found | {"parameters": plain(self.parameters)} | ({"caveat": self.caveat} if self.caveat else {})
 
     def _table(self) -> Table:
-        rows = [*((name, self.to_dict()[name]) for name in OUTPUTS), ("rel_error", f"{float(self.rel_error):.1e}")]
+        values = self.to_dict()
+        rows = [(name, values[name]) for name in (ALL_OUTPUTS if self.model.asymmetric else OUTPUTS)]
+        rows += [("rel_error", f"{float(self.rel_error):.1e}"), ("standing", self.standing.value)]
+        rows += [] if self.statistic is None else [("statistic", f"{self.statistic:.1%}")]
         return "\n".join(filter(None, [repr(self.model), self.caveat])), [("output", "theory"), *rows]
 
 
-BEYOND_THEOREM = "An indefinite Kronecker term puts this outside the proved CGMT; simulation confirms it."
-REAL_DATA = "This is for Gaussian rows with the covariance of the data; check(model) measures the gap to the real rows."
-
-
-def as_problem(subject: Any) -> Problem:
-    """The Lagrangian behind a model, a problem or a derivation."""
-    if isinstance(subject, Model):
-        return primary(subject)
-    problem = getattr(subject, "problem", subject)
-    if not isinstance(problem, Problem) or not isinstance(problem.source, Model):
-        raise InvalidInput("expected a Model, or the Lagrangian or derivation of one, so that m and p are known")
-    if not problem.expression.has(Problem.X):
-        raise InvalidInput(f"expected the Lagrangian, not the result of the step '{problem.title}'")
-    return problem
-
-
-def as_plain_model(subject: Any) -> Model:
-    """For questions that rebuild the Lagrangian, and so would lose a user's change to it."""
-    if not isinstance(subject, Model):
-        raise InvalidInput(f"this takes a Model, not {type(subject).__name__}")
-    return subject
-
-
-def solve(subject: Any, *, digits: int | None = None, tolerance: float | None = None) -> Solution:
-    """Solve the equations of a model, or of a changed Lagrangian or its derivation.
-
-    `tolerance` is the relative error to reach or raise; `digits` solves an unaugmented model in mpmath.
-    """
-    if digits is not None:
-        from .precise import solve_precisely
-
-        return solve_precisely(root_of(as_problem(subject)), inputs.whole("digits", digits))
-    return solution_of(root_of(as_problem(subject), tolerance))
-
-
-def equations_of(problem: Problem) -> FixedPoint:
-    assert isinstance(problem.source, Model)
-    require_covered(problem.source)
-    return FixedPoint(problem)
-
-
-def root_of(problem: Problem, tolerance: float | None = None) -> Root:
-    return checked_root(equations_of(problem), tolerance)
-
-
-def checked_root(equations: FixedPoint, tolerance: float | None, start: State | None = None) -> Root:
-    root = find_root(equations, None if tolerance is None else inputs.real("tolerance", tolerance, 1e-12, 0.1), start)
-    require_spread_signal(root)
-    return root
-
-
 def solution_of(root: Root) -> Solution:
-    equations = root.equations
-    assert isinstance(equations.problem.source, Model)
-    caveats = {
-        BEYOND_THEOREM: not equations.compiled.system.layout.within_theorem,
-        REAL_DATA: equations.model.data is not None,
-    }
+    equations, outputs, x = root.equations, by_name(root.outputs.tolist()), root.state.x
+    problem = problem_of(equations.binding.given)
+    assert isinstance(problem.source, Model)
+    scores = equations.test_errors.scores(outputs["overlap"], outputs["variance"], lambda: equations.fitted(x))
     return Solution(
-        **by_name(root.outputs.tolist()),
-        rel_error=root.rel_error,
+        **outputs,
+        rel_error=float(root.rel_error),
         signal=equations.signal,
         test_signal=equations.test_signal,
-        parameters=Frozen(equations.unknowns(root.state.x)),
-        model=equations.problem.source,
-        standing=Standing.CGMT_APPLIES if equations.compiled.system.layout.within_theorem else Standing.OUTSIDE,
-        caveat=" ".join(text for text, applies in caveats.items() if applies),
+        parameters=Frozen(equations.unknowns(x)),
+        model=problem.source,
+        standing=standing_of(equations.binding.system, equations.model),
+        scores=tuple(scores),
+        statistic=root.statistic,
     )

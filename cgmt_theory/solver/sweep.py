@@ -12,21 +12,25 @@ import sympy as sp
 from ..basics.functions import Own
 from ..model.model import Model
 from ..model.parameters import Parameter, parameter
+from ..structure.geometry import Geometry
 from ..symbolic.problem import Problem
-from .accuracy import Root
+from .fixed_point import FixedPoint
 from .newton import State, largest
-from .solution import checked_root, equations_of
+from .root import Root
+from .solve import checked_root, equations_of
 
 
 class Sweep:
     def __init__(self, tolerance: float | None = None) -> None:
         self.tolerance = tolerance
         self._recent: list[tuple[Any, Root]] = []
+        self._geometry: Geometry | None = None
 
     def solve(self, problem: Problem, value: Any = None) -> Root:
         """`value` is that of the swept parameter, if there is just one."""
-        equations = equations_of(problem)
-        self._recent = [(x, root) for x, root in self._recent if root.equations.compiled is equations.compiled]
+        equations = equations_of(problem, self._geometry)
+        self._geometry = equations.geometry
+        self._recent = [(x, root) for x, root in self._recent if _alike(root.equations, equations)]
         start = self._predicted(value) if self._recent else None
         root = checked_root(equations, self.tolerance, start)
         self._recent = [*(pair for pair in self._recent[-3:] if pair[0] != value or value is None), (value, root)]
@@ -50,6 +54,15 @@ class Sweep:
                     break
                 x, previous_change = guess, change
         return replace(last, x=x)
+
+
+def _alike(first: FixedPoint, second: FixedPoint) -> bool:
+    """Whether they have the same unknowns, so that one's root can start the other."""
+    places = ([(x.role, x.owner) for x in equations.compiled.free] for equations in (first, second))
+    same = first.compiled is second.compiled or (
+        next(places) == next(places) and first.layout.sizes == second.layout.sizes
+    )
+    return same and first.options == second.options
 
 
 def parameter_of(problem: Problem, key: Any) -> Parameter:

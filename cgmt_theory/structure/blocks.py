@@ -1,180 +1,242 @@
-"""Each kind of block, written as Kronecker terms."""
+"""Writes the block of a setting as Kronecker terms. One builder serves numbers and symbols."""
 
-import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import sympy as sp
 
-from ..augmentations.channel import Channel
-from ..augmentations.combine import require_one_nonlinear
+from ..augmentations.augmentation import Augmentation, Identity, require_one_nonlinear
+from ..augmentations.channel import Channel, Frame
+from ..augmentations.strength import Expansion
 from ..basics import operators as op
-from ..basics.inputs import Array
+from ..basics.inputs import Array, Scalar
 from ..errors import NotCovered, TooLarge
-from .layout import Kind, Layout, Rows, Signal, Term
+from .family import Family, family_of, require_affordable
+from .layout import Layout, Meaning, Pattern, Signal, Term, latent_variance, named
+from .parts import equal, normalised, parts_of, vanishes
+from .populations import Populations
+from .rows import Options, Rows
+from .setting import Origin, Setting
 
-MAX_SECTORS = 17  # Cutout of one of 4×4 patches, and the rest of the image
-MAX_PAIRED_CHOICES = 6
+MAX_TERMS = 130
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A layout, with each term's Σ, each signal's c, the values of its symbols, and the rows of each origin."""
+
+    layout: Layout
+    matrices: dict[Term, Array | Family]
+    vectors: dict[Signal, Array]
+    numbers: dict[sp.Symbol, Scalar]
+    rows: tuple[Rows, ...]
+
+
+def options_of(augmentation: Augmentation | None, p: Scalar, kept: bool = False) -> Options:
+    """The plain augmentations that a row can get, with a kept original first."""
+    maps, draws = (augmentation or Identity()).branches(p)
+    if len(maps) > 1:
+        possible = np.flatnonzero((draws != 0).any(axis=0))
+        maps, draws = [maps[index] for index in possible], draws[:, possible]
+    if not kept:
+        return Options(maps, draws)
+    same = np.array([isinstance(option, Identity) for option in maps])
+    changing = [option for option in maps if not isinstance(option, Identity)]
+    return Options([Identity(), *changing], np.column_stack([draws[:, same].sum(axis=1), draws[:, ~same]]))
+
+
+def sources_of(setting: Setting, frame: Frame) -> list[Channel]:
+    """The unaugmented originals of each origin. Origins with one covariance share one object."""
+    sources: list[Channel] = []
+    for origin in setting.origins:
+        twins = (x for x, other in zip(sources, setting.origins, strict=False) if _one_covariance(origin, other))
+        sources.append(next(twins, None) or Channel.identity(frame, origin.covariance, setting.feature_law))
+    return sources
+
+
+def _one_covariance(first: Origin, second: Origin) -> bool:
+    arrays = isinstance(first.covariance, np.ndarray) or isinstance(second.covariance, np.ndarray)
+    return first.covariance is second.covariance if arrays else first.covariance == second.covariance
+
+
+def expansions_of(options: Options, sources: Sequence[Channel]) -> dict[Channel, list[Expansion]]:
+    """The moments of each option, on each source."""
+    found: dict[Channel, list[Expansion]] = {source: [] for source in sources}
+    for source, expansions in found.items():
+        for option in options.maps:
+            expansions.append(option.expansion(source))
+            if len(options.maps) > 2 and expansions[-1].channel.gain.ndim == 2:
+                require_affordable(len(options.maps), source.frame.p)
+    return found
 
 
 @dataclass(eq=False)
-class Block:
-    """Collects the terms and cross vectors, leaving out those that vanish."""
+class Builder:
+    """Collects the terms and signals, and leaves out those that vanish.
 
-    kind: Kind
-    beta: Array
-    shares: Array
-    terms: list[Term] = field(default_factory=list)
-    signals: dict[str, Signal] = field(default_factory=dict)
-    matrices: dict[str, Array] = field(default_factory=dict)
-    vectors: dict[str, Array] = field(default_factory=dict)
-    variances: dict[str, Any] = field(default_factory=dict)
-    rows: Rows | None = None
-
-    @property
-    def layout(self) -> Layout:
-        return Layout(self.kind, tuple(self.terms), tuple(self.signals.values()))
-
-    def vanishes(self, value: Array, reference: Array | None = None) -> bool:
-        present = self.shares != 0
-        value = value[present]
-        if value.dtype == object:
-            return all(sp.expand(entry).is_zero for entry in value)
-        return op.size(value) <= (0 if reference is None else op.NEGLIGIBLE * op.size(reference))
-
-    def signal_of(self, covariance: Array) -> Any:
-        return self.shares @ (self.beta * op.apply(covariance, self.beta))
-
-    def add_signal(self, name: str, cross: Array, latent_covariance: Array, latent: str = "") -> None:
-        vector = op.apply(cross, self.beta)
-        if not self.vanishes(vector, None if vector.dtype == object else self.beta * op.size(cross)):
-            self.signals[name] = Signal(name, latent)
-            self.vectors[name] = vector
-            self.variances[latent] = self.signal_of(latent_covariance)
-
-    def add_term(self, name: str, matrix: Array, pattern: Any, signals: Sequence[str] = (), **more: Any) -> bool:
-        if not more and self.vanishes(matrix):
-            return False
-        carried: Any = tuple(self.signals.get(signal) for signal in signals)
-        self.terms.append(Term(name, pattern, carried if carried and all(carried) else None, **more))
-        self.matrices[name] = matrix
-        return True
-
-
-def copies(channel: Channel, beta: Array, augmented: bool, weighted: bool) -> Block:
-    """k copies of an original, with its label. They are exchangeable unless their weights differ."""
-    block = Block("weighted_copies" if weighted else "copies", beta, channel.frame.shares)
-    block.add_signal("", channel.cross, channel.covariance)
-    block.add_term(shared := "C" if augmented else "", channel.shared, "ones", ("", ""))
-    block.add_term("D", channel.fresh, "identity")
-    if channel.frame.symbolic:
-        return block
-    one = np.ones((1, 1))
-    block.rows = Rows(one, one, {shared: one}, {"D": one[0]}, {"": one}, one * block.signal_of(channel.covariance))
-    return block
-
-
-def own_labels(terms: Sequence[tuple[Array, Array]], mix: Array | None, beta: Array, shares: Array) -> Block:
-    block = Block("own_labels", beta, shares)
-    k = len(terms[0][0])
-    mix = np.eye(k) if mix is None else mix
-    patterns, cross, latent = {}, {}, np.zeros((len(mix), len(mix)))
-    for index, (rows, features) in enumerate(terms):
-        name = str(index + 1) if len(terms) > 1 else ""
-        if rows.any():
-            block.add_signal(name, features, features, latent=name)
-            block.add_term(name, features, "given", (name, name))
-            patterns[name], cross[name] = rows, rows @ mix.T
-            latent = latent + block.signal_of(features) * (mix @ rows @ mix.T)
-    block.rows = Rows(np.eye(k), np.eye(k), patterns, {}, cross, latent)
-    return block
-
-
-def choices(options: Sequence[Channel], draws: Array, beta: Array, names: Sequence[str] | None) -> Block:
-    """Rows that each pass through one of `options`, conditioned on which.
-
-    `names` is given for an original kept beside plain copies, whose terms have conventional letters.
+    `directions` holds β* for a latent, and √p times its mean for each cluster.
     """
-    require_one_nonlinear(options)
-    symbolic = options[0].frame.symbolic
-    gains = [option.gain for option in options]
-    if not symbolic and not all(op.commute(a, b) for a, b in itertools.combinations(gains, 2)):
-        raise NotCovered(
-            "the maps to choose among have no common eigenspaces (they do not commute), so conditioning on "
-            "the draws does not split the data into Kronecker terms; use simulate"
-        )
-    block = (None if names else _by_sector(options, draws, beta)) or _by_pair(options, draws, beta, names)
-    assert block.rows is not None
-    noisy = [index for index, option in enumerate(options) if not block.vanishes(option.fresh)]
-    for index in noisy:
-        name = "D" if len(noisy) == 1 else f"D{index + 1}"
-        block.add_term(name, options[index].fresh, "given")
-        block.rows.diagonals[name] = np.eye(len(options))[index]
-    return block
 
+    setting: Setting
+    frame: Frame
+    directions: Sequence[Array]
+    matrices: dict[Term, Array | Family] = field(default_factory=dict)
+    vectors: dict[Signal, Array] = field(default_factory=dict)
+    numbers: dict[sp.Symbol, Scalar] = field(default_factory=dict)
 
-def _by_sector(options: Sequence[Channel], draws: Array, beta: Array) -> Block | None:
-    """One positive semi-definite term for each common eigenspace; None if they are not few."""
-    covariance, gains, basis = options[0].covariance, [option.gain for option in options], None
-    if any(option.common.any() for option in options):
-        return None
-    if any(gain.ndim == 2 for gain in gains):
-        if not (found := op.common_basis(gains)):
+    def __post_init__(self) -> None:
+        self.shares = self.frame.shares
+
+    def block(self, options: Options, sources: Sequence[Channel], moments: dict[Channel, list[Expansion]]) -> Block:
+        if self.setting.origins[0].mean is None:
+            self._latent("", sources[0].covariance)
+        rows = (self._own_labels(),) if self.setting.own_labels else self._copies(options, sources, moments)
+        if len(self.matrices) > MAX_TERMS:
+            raise TooLarge(
+                f"this block has {len(self.matrices)} Kronecker terms, and the equations stop at {MAX_TERMS}; "
+                "take fewer clusters or options with noise of their own, or use simulate"
+            )
+        terms, sizes = tuple(self.matrices), self.setting.sizes
+        populations = Populations(self.setting, terms, self.numbers).of(rows)
+        if sizes.infinite and not populations:
+            raise NotCovered(
+                "k = inf needs copies whose means are multiples of one another, but for flipped or permuted "
+                "coordinates; for shifts, mirrors and patches take a finite k"
+            )
+        layout = Layout(terms, tuple(self.vectors), populations, sizes, bool(self.setting.own_labels))
+        return Block(layout, self.matrices, self.vectors, self.numbers, rows)
+
+    def _copies(
+        self, options: Options, sources: Sequence[Channel], moments: dict[Channel, list[Expansion]]
+    ) -> tuple[Rows, ...]:
+        """Rows that keep their original's label. Clusters with one covariance share their terms."""
+        by_source = {
+            source: self._terms(options, source, expansions, str(index + 1) * (len(moments) > 1))
+            for index, (source, expansions) in enumerate(moments.items())
+        }
+        found = []
+        for index, (origin, source) in enumerate(zip(self.setting.origins, sources, strict=True)):
+            rows, carriers = by_source[source]
+            signals = [self._signal(index, carrier, source.covariance, len(carriers) > 1) for carrier in carriers]
+            found.append(replace(rows, chance=origin.chance, label=origin.label, signals=tuple(filter(None, signals))))
+        return tuple(found)
+
+    def _terms(
+        self, options: Options, source: Channel, expansions: Sequence[Expansion], suffix: str
+    ) -> tuple[Rows, list["_Carrier"]]:
+        channels, covariance = [expansion.channel for expansion in expansions], source.covariance
+        require_one_nonlinear(channels)
+        rows = Rows(options.draws, expansions)
+        alike = len(expansions) == 1 and not suffix and not expansions[0].variables
+        if len(expansions) == 1:
+            name = "C" + suffix if self.setting.augmentation is not None else suffix
+            letter = named("C" if self.setting.augmentation is not None else "Sigma", suffix)
+            term = Term(name, letter, Meaning.SHARED, Pattern.ONES if alike else Pattern.GIVEN)
+            carriers = [_Carrier(term, [channels[0].gain])]
+            if self._added(term, channels[0].shared):
+                rows.shared[term] = [1]
+        else:
+            carriers = self._shared_terms(rows, channels, covariance, suffix)
+        self._fresh_terms(rows, expansions, suffix, Pattern.IDENTITY if alike else Pattern.GIVEN)
+        return rows, carriers
+
+    def _shared_terms(
+        self, rows: Rows, channels: Sequence[Channel], covariance: Array, suffix: str
+    ) -> list["_Carrier"]:
+        """Semi-definite terms where the maps split into a few parts, and otherwise one family."""
+        gains, carriers = [channel.gain for channel in channels], []
+        parts = parts_of(gains, covariance, self.shares)
+        if parts is None:
+            if self.frame.symbolic:
+                raise NotCovered("these maps have too many common eigenspaces to write in symbols")
+            term = Term("ab" + suffix, named("Sigma", "ab" + suffix), Meaning.OPTIONS)
+            self.matrices[term] = family_of(gains, covariance, self.shares)
+            rows.families.append(term)
+            carriers.append(_Carrier(term, gains))
+        for index, part in enumerate(parts or ()):
+            term = Term("C" + suffix, named("C", suffix), Meaning.SHARED)
+            if part.projector is not None:
+                name = suffix + "s" * bool(suffix) + str(index + 1)
+                term = Term(name, named("Sigma", name), Meaning.SECTOR)
+            if self._added(term, op.symmetric(op.sandwich(part.gain, covariance)), covariance):
+                rows.shared[term] = part.factors
+            carriers.append(_Carrier(term, [part.gain], part.projector))
+        for index, channel in enumerate(channels):
+            if self._added(term := Term("N" + suffix, named("N", suffix), Meaning.NONLINEAR), channel.common):
+                rows.shared[term] = [int(other == index) for other in range(len(channels))]
+        return carriers
+
+    def _fresh_terms(self, rows: Rows, expansions: Sequence[Expansion], suffix: str, pattern: Pattern) -> None:
+        """One term for all the noises that are multiples of one another."""
+        noises = [
+            (index, part)
+            for index, expansion in enumerate(expansions)
+            for part in expansion.fresh
+            if not vanishes(part.matrix, self.shares)
+        ]
+        shapes: list[tuple[Array, list[Scalar]]] = []
+        for index, part in noises:
+            size, shape = normalised(part.matrix) if len(noises) > 1 else (1, part.matrix)
+            factors = next((factors for known, factors in shapes if equal(known, shape)), None)
+            if factors is None:
+                shapes.append((shape, factors := [0] * len(expansions)))
+            factors[index] += size * (1 if part.factor == 1 else part.factor)
+        for number, (shape, factors) in enumerate(shapes, 1):
+            label = "n".join(filter(None, [suffix, str(number) * (len(shapes) > 1)]))
+            term = Term("D" + label, named("D", label), Meaning.FRESH, pattern if len(shapes) == 1 else Pattern.GIVEN)
+            self.matrices[term], rows.fresh[term] = shape, factors
+
+    def _signal(self, index: int, carrier: "_Carrier", covariance: Array, several: bool) -> Signal | None:
+        """The vector along which a term's rows follow the latent, or have their mean."""
+        origin, direction, term = self.setting.origins[index], self.directions[index], carrier.term
+        along = direction if origin.mean is not None else op.apply(covariance, direction)
+        vectors = np.array([op.apply(gain, along) for gain in carrier.gains])
+        scale = 0.0 if self.frame.symbolic else op.size(along) * max(map(op.size, carrier.gains))
+        if all(vanishes(vector, self.shares, scale) for vector in vectors):
             return None
-        basis, gains = found
-    table = np.stack(gains, axis=1)
-    if table.dtype == object:
-        distinct = list(dict.fromkeys(map(tuple, table)))
-        factors, sector_of = np.array(distinct), np.array([distinct.index(tuple(row)) for row in table])
-    else:
-        _, first, sector_of = np.unique(table.round(10) + 0.0, axis=0, return_index=True, return_inverse=True)
-        order = np.argsort(first)
-        factors, sector_of = table[first[order]], np.argsort(order)[sector_of.ravel()]
-    if len(factors) > MAX_SECTORS:
-        return None
-    block = Block("sectors", beta, options[0].frame.shares)
-    used: list[int] = []
-    for index in range(len(factors)):
-        inside = (sector_of == index).astype(int)
-        projector = inside if basis is None else (basis * inside) @ basis.T
-        if table.dtype != object and not op.commute(projector, covariance):
-            return None
-        matrix, name = op.symmetric(op.product(projector, covariance)), str(len(used) + 1)
-        if factors[index].any() and not block.vanishes(matrix):
-            block.add_signal(name, matrix, matrix, latent=name)
-            block.add_term(name, matrix, "given", (name, name))
-            used.append(index)
-    unit = np.eye(len(used))
-    patterns = {str(j + 1): np.outer(unit[j], unit[j]) for j in range(len(used))}
-    cross = {str(j + 1): unit[:, [j]] for j in range(len(used))}
-    block.rows = Rows(draws, factors[used].T, patterns, {}, cross, np.array([[block.signal_of(covariance)]]))
-    return block
+        if term not in self.matrices:
+            raise NotCovered("a cluster has a mean where it has no variance at all; give it a small covariance")
+        name = "a" if term.is_family else term.name * several
+        if origin.mean is not None:
+            signal = Signal("s".join(filter(None, [str(index + 1), name])), term, None)
+        elif carrier.projector is None:
+            signal = Signal(name, term, latent_variance())
+        else:
+            signal = Signal(name, term, self._latent(term.name, op.product(carrier.projector, covariance)))
+        self.vectors[signal] = vectors if term.is_family else vectors[0]
+        return signal
+
+    def _own_labels(self) -> Rows:
+        given, (beta,) = self.setting.own_labels, self.directions
+        rows, signals = Rows(np.eye(len(given[0].rows)), ()), []
+        for index, covariance in enumerate(given):
+            name, features = str(index + 1) * (len(given) > 1), self.frame.operator(covariance.features)
+            term = Term(name, named("Sigma", name), Meaning.ROWS)
+            if np.any(covariance.rows) and self._added(term, features):
+                rows.given[term], vector = np.array(covariance.rows), op.apply(features, beta)
+                if not vanishes(vector, self.shares):
+                    signals.append(Signal(name, term, self._latent(name, features)))
+                    self.vectors[signals[-1]] = vector
+        return replace(rows, signals=tuple(signals))
+
+    def _added(self, term: Term, matrix: Array, beside: Array | None = None) -> bool:
+        scale = 0.0 if beside is None or self.frame.symbolic else op.size(beside)
+        if present := not vanishes(matrix, self.shares, scale):
+            self.matrices[term] = matrix
+        return present
+
+    def _latent(self, part: str, covariance: Array) -> sp.Symbol:
+        """The symbol for the variance of the latent under this covariance, whose value is recorded."""
+        (beta,), symbol = self.directions, latent_variance(part)
+        self.numbers[symbol] = self.shares @ (beta * op.apply(covariance, beta))
+        return symbol
 
 
-def _by_pair(options: Sequence[Channel], draws: Array, beta: Array, names: Sequence[str] | None) -> Block:
-    """One term for each pair of options. Those between different options are indefinite."""
-    if len(options) > MAX_PAIRED_CHOICES:
-        raise TooLarge(
-            f"these {len(options)} choices do not split the covariance into at most {MAX_SECTORS} common "
-            f"eigenspaces, and without that at most {MAX_PAIRED_CHOICES} are solved; use simulate"
-        )
-    covariance = options[0].covariance
-    block = Block("pairs", beta, options[0].frame.shares)
-    own = names or [str(index + 1) for index in range(len(options))]
-    present = []
-    for index, option in enumerate(options):
-        block.add_signal(own[index], option.cross, covariance)
-        if block.add_term(own[index], option.shared, "given", (own[index], own[index])):
-            present.append(index)
-    unit = np.eye(len(options))[:, present]
-    patterns = {own[i]: np.outer(unit[i], unit[i]) for i in present}
-    for i, j in itertools.combinations(present, 2):
-        name, pair = "A" if names else own[i] + own[j], (own[i], own[j])
-        matrix = op.symmetric(op.product(options[j].cross, options[i].gain.T))
-        block.add_term(name, matrix, "given", pair, between=pair)
-        patterns[name] = np.outer(unit[i], unit[j]) + np.outer(unit[j], unit[i])
-    cross = {own[i]: unit[i][:, None] for i in present}
-    block.rows = Rows(draws, unit, patterns, {}, cross, np.array([[block.signal_of(covariance)]]))
-    return block
+@dataclass(frozen=True, eq=False)
+class _Carrier:
+    """A term whose rows are linear in the original, by one of `gains`, and so carry its signal."""
+
+    term: Term
+    gains: Sequence[Array]
+    projector: Array | None = None

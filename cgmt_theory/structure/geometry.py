@@ -1,175 +1,179 @@
 """A model's covariances as numbers, in the cheapest basis that holds them."""
 
-from collections import OrderedDict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
+import sympy as sp
 
-from ..augmentations.augmentation import Augmentation, Identity
-from ..augmentations.channel import Channel, Frame, NotInFrame
+from ..augmentations.channel import Channel, Frame
 from ..basics import operators as op
-from ..basics.inputs import Array
+from ..basics.inputs import Array, NotInFrame
 from ..model.model import Model
-from . import blocks
-from .blocks import Block
+from .blocks import Block, Builder, expansions_of, options_of, sources_of
+from .layout import latent_variance
+from .setting import Origin, Setting, same
+from .testing import TestPoints, pooled, test_points
 
-Constants = Mapping[Any, Array]
+
+@dataclass(frozen=True, eq=False)
+class Constants:
+    """The arrays of a changed Lagrangian, and whether it has a term that depends on the basis, as a lasso does."""
+
+    matrices: Mapping[sp.Basic, Array] = field(default_factory=dict)
+    vectors: Mapping[sp.Basic, Array] = field(default_factory=dict)
+    separable: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Arrays:
+    """All that the traces of the equations hold, in one basis."""
+
+    block: Block
+    test_vector: Array
+    test_covariance: Array
+    penalty: Array | None
+    constants: Constants
+    basis: Array | None = field(default=None, repr=False)  # of a rotation of the frame that made them diagonal
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """The arrays under another estimate of moments that are known only approximately."""
+
+    arrays: Arrays
+    amplification: float
 
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """The block's terms with Σ_new and β*, and any constants of the penalty, all in one basis.
-
-    `variants` repeats it for each variant of moments that are known only approximately.
-    """
+    """`beta` (β*; None for a mixture) and `tests` are in the frame, and `arrays` may be rotated further."""
 
     frame: Frame
-    block: Block
-    covariance: Array
-    test_covariance: Array
-    matrices: Constants
-    vectors: Constants
-    # In the frame, before any rotation by `basis`: the variance that non-Gaussian maps add, and the
-    # share of the latent's variance that each coordinate carries (None for a constant β*).
-    non_gaussian: Array | None
-    latent_shares: Any
-    variants: tuple["Geometry", ...] = ()
-    amplification: float = 1.0
-    basis: Array | None = field(default=None, repr=False)  # of a rotation that made the matrices diagonal
+    arrays: Arrays
+    beta: Array | None
+    tests: Sequence[TestPoints]
+    gaussian: bool  # whether each option maps Gaussian originals to jointly Gaussian rows
+    variants: tuple[Variant, ...]
+    ingredients: tuple[object, ...] = ()
+
+    @property
+    def block(self) -> Block:
+        return self.arrays.block
 
     @property
     def signal(self) -> float:
-        return float(self.block.signal_of(self.covariance))
+        """ρ; for a mixture, the mean of ‖θ‖² over the clusters."""
+        return self.test_signal if self.beta is None else float(self.block.numbers[latent_variance()])
 
     @property
     def test_signal(self) -> float:
-        return float(self.block.signal_of(self.test_covariance))
-
-
-_FIELDS = (
-    "p", "augmentation", "covariance", "test_covariance", "beta", "signal", "keep_original",
-    "row_covariance", "terms", "label_mix", "distribution", "dependence", "data", "weights_differ_within_blocks",
-)  # fmt: skip
-_recent: OrderedDict[Hashable, tuple[Any, Geometry]] = OrderedDict()
+        beta, shares = self.beta, self.frame.shares
+        return float(sum(x.chance * (shares @ (x.along * (x.along if beta is None else beta))) for x in self.tests))
 
 
 def geometry(
-    model: Model, matrices: Constants | None = None, vectors: Constants | None = None, coordinates: bool = False
+    model: Model, constants: Constants | None = None, coordinates: bool = False, previous: Geometry | None = None
 ) -> Geometry:
-    """The geometry of a model without symbols. With `coordinates`, the basis is not rotated."""
-    matrices, vectors = matrices or {}, vectors or {}
-    parts = [getattr(model, name) for name in _FIELDS] + [*matrices.values(), *vectors.values()]
-    # A sweep of k, m or λ meets the same arrays at every point. Holding `parts` keeps their ids unique.
-    key = (*(part if isinstance(part, int | float | str) else id(part) for part in parts), *matrices, *vectors)
-    key = (*key, coordinates, *(type(part) for part in parts))
-    if key not in _recent:
-        _recent[key] = parts, _in_cheapest_frame(model, matrices, vectors, coordinates)
-        if len(_recent) > 2:
-            _recent.popitem(last=False)
-    return _recent[key][1]
+    """The geometry of a model without symbols. With `coordinates`, the basis is that of the p features.
 
-
-def options_of(model: Model, p: Any) -> tuple[list[Augmentation], Array]:
-    """The plain augmentations that a row can get, the kept original first, and their probabilities."""
-    options, draws = (model.augmentation or Identity()).branches(p)
-    possible = np.flatnonzero((draws != 0).any(axis=0))
-    options, draws = [options[index] for index in possible], draws[:, possible]
-    if model.keep_original:
-        return [Identity(), *options], np.pad(draws, ((0, 0), (1, 0)))
-    return options, draws
-
-
-def block_of(model: Model, channels: Sequence[Channel], draws: Array, beta: Array) -> Block:
-    frame = channels[0].frame
-    if model.own_labels:
-        terms = [(rows, frame.operator(features)) for rows, features in model.own_labels]
-        return blocks.own_labels(terms, model.label_mix, beta, frame.shares)
-    if len(channels) == 1:
-        return blocks.copies(channels[0], beta, model.augmentation is not None, model.weights_differ_within_blocks)
-    return blocks.choices(channels, draws, beta, ("O", "C") if model.keep_original and len(channels) == 2 else None)
-
-
-def _frames(model: Model, coordinates: bool) -> Iterator[Frame]:
-    augmentation = model.augmentation or Identity()
-    split = augmentation.split(model.p)
-    if split and not coordinates:
-        yield Frame(model.p, split)
-    plain = Frame(model.p)
-    if not coordinates and (permuted := augmentation.blocks(model.p)):
-        yield Frame(model.p, blocks=permuted)
-    yield plain
-
-
-def _in_cheapest_frame(model: Model, matrices: Constants, vectors: Constants, coordinates: bool) -> Geometry:
-    for frame in _frames(model, coordinates):
+    A sweep passes its `previous` one, which serves again if only k, m or a penalty's size has changed.
+    """
+    setting, constants = Setting.of(model), constants or Constants()
+    given = (*constants.matrices.items(), *constants.vectors.items(), constants.separable)
+    ingredients = (setting, model.p, model.beta, model.signal, coordinates, given)
+    if previous and same(previous.ingredients, ingredients):
+        return previous
+    for frame in _frames(setting, model.p, coordinates):
         try:
-            return in_frame(model, frame, matrices, vectors, rotate=not coordinates)
+            found = _in_frame(model, setting, frame, constants)
         except NotInFrame:
             continue
+        if not (coordinates or constants.separable):
+            found = replace(found, arrays=_diagonalised(found.arrays, previous.arrays.basis if previous else None))
+        return replace(found, ingredients=ingredients)
     raise NotInFrame  # only an unrounded share gets here
 
 
-def in_frame(model: Model, frame: Frame, matrices: Constants, vectors: Constants, rotate: bool) -> Geometry:
-    source = Channel.identity(frame, model.feature_covariance, model.feature_law)
-    test_covariance = source.covariance if model.test_covariance is None else frame.operator(model.test_covariance)
-    matrices = {key: frame.operator(value) for key, value in matrices.items()}
-    vectors = {key: frame.vector(value) for key, value in vectors.items()}
-    direction = model.beta_direction()
-    beta = frame.constant_vector() if direction is None else frame.vector(direction)
-    beta = beta * model.beta_scale(frame.shares @ (beta * op.apply(source.covariance, beta)))
-    options, draws = options_of(model, model.p)
-    channels = [option.after(source) for option in options]
-    shares = non_gaussian = None
-    if not frame.split and beta.any():
-        plain = beta if not frame.blocks else frame.vector(beta)  # the reflection is its own inverse
-        shares = np.abs(plain * op.apply(source.covariance, plain))
-        shares /= shares.sum() or 1
-        added = [part for x in channels if not x.gaussian for part in (x.common, x.fresh)]
-        non_gaussian = op.add(*added) if added else None
+def _frames(setting: Setting, p: int, coordinates: bool) -> Iterator[Frame]:
+    if not coordinates and (split := setting.split(p)):
+        yield Frame(p, split)
+    plain = Frame(p)
+    if not coordinates and (permuted := setting.all_maps.blocks(p)):
+        yield Frame(p, blocks=permuted)
+    yield plain
 
-    def assemble(channels: Sequence[Channel], rotate: bool) -> Geometry:
-        block = block_of(model, channels, draws, beta)
-        found = Geometry(frame, block, source.covariance, test_covariance, matrices, vectors, non_gaussian, shares)
-        return _diagonalised(found) if rotate else found
 
-    variants = tuple(
-        replace(
-            assemble([*channels[:index], variant, *channels[index + 1 :]], False), amplification=variant.amplification
-        )
-        for index, channel in enumerate(channels)
-        for variant in channel.variants
+def _in_frame(model: Model, setting: Setting, frame: Frame, constants: Constants) -> Geometry:
+    sources = sources_of(setting, frame)
+    constants = replace(
+        constants,
+        matrices={key: frame.operator(value) for key, value in constants.matrices.items()},
+        vectors={key: frame.vector(value) for key, value in constants.vectors.items()},
     )
-    return replace(assemble(channels, rotate), variants=variants)
+    beta = None if model.clusters else _beta(model, sources[0], constants.separable)
+    directions = [_mean(origin, frame) for origin in setting.origins] if beta is None else [beta]
+    options = options_of(setting.augmentation, model.p, setting.sizes.kept)
+    moments, tests = expansions_of(options, sources), test_points(setting, frame, sources, directions)
+    penalty = None if setting.penalty is None else frame.operator(setting.penalty)
+    arrays = Arrays(
+        Builder(setting, frame, directions).block(options, sources, moments), *pooled(tests), penalty, constants
+    )
+    variants = []
+    for source, expansions in moments.items():
+        for index, expansion in enumerate(expansions):
+            for varied in expansion.variants:
+                others = moments | {source: [*expansions[:index], varied, *expansions[index + 1 :]]}
+                block = Builder(setting, frame, directions).block(options, sources, others)
+                variants.append(Variant(replace(arrays, block=block), varied.channel.amplification))
+    gaussian = all(x.channel.gaussian for expansions in moments.values() for x in expansions)
+    return Geometry(frame, arrays, beta, tests, gaussian, tuple(variants))
 
 
-def _diagonalised(found: Geometry) -> Geometry:
-    """In the common eigenbasis of its matrices, if they are dense and have one."""
-    block = found.block
-    training = [*block.matrices.values(), *found.matrices.values()]
-    if all(matrix.ndim == 1 for matrix in training):
-        return found
-    others = [found.covariance, found.test_covariance]
-    common = op.common_basis(training + others) or op.common_basis(training)
+def _beta(model: Model, source: Channel, separable: bool) -> Array:
+    frame, direction = source.frame, model.beta_direction()
+    if direction is None:
+        beta = frame.constant_vector()
+    elif frame.split and len(frame.split.shares) == 1 and not separable:  # only its norm matters
+        beta = np.sqrt([direction @ direction / len(direction)])
+    else:
+        beta = frame.vector(direction)
+    return beta * model.beta_scale(frame.shares @ (beta * op.apply(source.covariance, beta)))
+
+
+def _mean(origin: Origin, frame: Frame) -> Array:
+    """√p times a cluster's mean."""
+    if isinstance(origin.mean, np.ndarray):
+        return frame.vector(origin.mean) * frame.p**0.5
+    return origin.mean * frame.constant_vector()
+
+
+def _diagonalised(arrays: Arrays, guess: Array | None) -> Arrays:
+    """In the common eigenbasis of the training matrices, if they are dense and have one."""
+    block, constants = arrays.block, arrays.constants
+    training = [
+        *block.matrices.values(),
+        *constants.matrices.values(),
+        *[arrays.penalty] * (arrays.penalty is not None),
+    ]
+    plain = [matrix for matrix in training if isinstance(matrix, np.ndarray)]
+    if len(plain) < len(training) or all(matrix.ndim == 1 for matrix in plain):
+        return arrays
+    common = op.common_basis([*plain, arrays.test_covariance], guess) or op.common_basis(plain, guess)
     if not common:
-        return found
+        return arrays
     basis, spectra = common
-    if len(spectra) == len(training):
-        spectra += [op.sandwich(basis.T, matrix) for matrix in others]
     values = iter(spectra)
-    rotated = replace(
+    block = replace(
         block,
-        beta=block.beta @ basis,
-        matrices={name: next(values) for name in block.matrices},
-        vectors={name: vector @ basis for name, vector in block.vectors.items()},
+        matrices={term: next(values) for term in block.matrices},
+        vectors={signal: vector @ basis for signal, vector in block.vectors.items()},
     )
-    return replace(
-        found,
-        block=rotated,
-        matrices={key: next(values) for key in found.matrices},
-        vectors={key: vector @ basis for key, vector in found.vectors.items()},
-        covariance=next(values),
-        test_covariance=next(values),
-        basis=basis,
+    constants = replace(
+        constants,
+        matrices={key: next(values) for key in constants.matrices},
+        vectors={key: vector @ basis for key, vector in constants.vectors.items()},
     )
+    penalty = None if arrays.penalty is None else next(values)
+    test = spectra[-1] if len(spectra) > len(plain) else op.sandwich(basis.T, arrays.test_covariance)
+    return Arrays(block, arrays.test_vector @ basis, test, penalty, constants, basis)

@@ -1,63 +1,144 @@
-"""The one description of a block of dependent rows.
+"""The shape of a block of dependent rows, which is all that the derivation needs.
 
-    Cov[X_a, X_b] = Σ_l R_l[a,b]·Σ_l      Cov[X_a, s_b] = Σ_r T_r[a,b]·c_r/√p      Cov[s] = P
+Given what is drawn for the block (its labels, its cluster, and each row's type and strength),
 
-`Layout` is its shape, which is all that the derivation needs. `Rows` holds R, T and P as numbers.
+    Cov[X_a, X_b] = Σ_l R_l[a,b]·Σ_l        E[X_a] or Cov[X_a, s] = Σ_r T_r[a]·c_r/√p
+
+Numbers other than 0 and 1 appear here as symbols, so that models which differ only in them share a derivation.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from enum import Enum, auto
 
-from ..basics.inputs import Array
+import sympy as sp
 
-Kind = Literal["copies", "weighted_copies", "sectors", "pairs", "own_labels"]
+from ..basics.functions import Own
+from ..basics.variables import Variable
 
 
-@dataclass(frozen=True)
-class Signal:
-    """A cross vector c_r, along which the rows depend on a latent of variance ρ_latent."""
+class Bound(Own):
+    """A random quantity inside an expectation, and so no free symbol of it."""
 
-    name: str
-    latent: str = ""
+
+class Drawn(Bound):
+    """A strength that each copy draws. It carries the name that the user gave it."""
+
+
+class Meaning(Enum):
+    """What a Kronecker term is the covariance of."""
+
+    SHARED = auto()  # the part of the original that every copy holds a multiple of
+    SECTOR = auto()  # the original on one common eigenspace of the maps
+    NONLINEAR = auto()  # the part of a map's mean that is not linear in the original
+    OPTIONS = auto()  # the original under each pair of maps: a family of terms, not all semi-definite
+    FRESH = auto()  # noise that each copy draws anew
+    ROWS = auto()  # rows that have their own labels
+
+
+class Pattern(Enum):
+    """What is known of a term's row matrix R."""
+
+    ONES = auto()
+    IDENTITY = auto()
+    GIVEN = auto()
 
 
 @dataclass(frozen=True)
 class Term:
-    """A Kronecker term (R_l, Σ_l)."""
+    """A Kronecker term (R, Σ). `name` is the suffix of its unknowns, and `letter` the name of Σ."""
 
     name: str
-    pattern: Literal["ones", "identity", "given"]
-    signals: tuple[Signal, Signal] | None = None  # the latents explain c_r c_r'ᵀ/(pρ) of Σ_l
-    between: tuple[str, str] | None = None  # for an indefinite term, the two that it couples
+    letter: str
+    meaning: Meaning
+    pattern: Pattern = Pattern.GIVEN
+
+    @property
+    def is_family(self) -> bool:
+        """Whether it stands for one term for each pair of options, so that its unknowns are matrices."""
+        return self.meaning is Meaning.OPTIONS
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A vector c that goes with `term`. The rows' covariance with a latent of variance `latent` lies along it.
+
+    Where `latent` is None, it is the mean of a cluster.
+    """
+
+    name: str
+    term: Term
+    latent: sp.Symbol | None
+
+
+@dataclass(frozen=True)
+class RowType:
+    """Each term has R = d·dᵀ + diag(δ), and a row of this type has d = `shared` and δ = `fresh` for each in turn."""
+
+    chance: sp.Expr
+    shared: tuple[sp.Expr, ...]
+    fresh: tuple[sp.Expr, ...]
+    variables: tuple[Variable, ...] = ()
+
+
+@dataclass(frozen=True)
+class RowGroup:
+    """Rows that draw their types alike: this `share` of the k copies, or one row if it is None."""
+
+    share: sp.Rational | None
+    weight: sp.Expr
+    types: tuple[RowType, ...]
+
+
+@dataclass(frozen=True)
+class Population:
+    """The blocks of one cluster, with its `label`; or all blocks, with the label 0, if a latent gives the labels.
+
+    `axis` is the term through which all rows interact. The rows that hold the term `tied` are one and the same.
+    """
+
+    chance: sp.Expr
+    label: int
+    signals: tuple[Signal, ...]
+    groups: tuple[RowGroup, ...]
+    axis: Term | None
+    tied: Term | None
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """How the rows of a block are counted and weighted."""
+
+    infinite: bool = False
+    kept: bool = False
+    by_class: bool = False  # each class has its own k
+    class_weighted: bool = False
+    block_weighted: bool = False
 
 
 @dataclass(frozen=True)
 class Layout:
-    kind: Kind
+    """`populations` is given if the minimisation over a block reduces to scalar problems, and is empty otherwise."""
+
     terms: tuple[Term, ...]
     signals: tuple[Signal, ...]
+    populations: tuple[Population, ...]
+    sizes: Sizes
+    own_labels: bool = False
 
     @property
-    def exchangeable(self) -> bool:
-        return self.kind == "copies"
+    def reducible(self) -> bool:
+        return bool(self.populations)
 
     @property
     def within_theorem(self) -> bool:
         """Whether every term is positive semi-definite, as the dependent CGMT assumes."""
-        return not any(term.between for term in self.terms)
+        return not any(term.is_family for term in self.terms)
 
 
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """R_l = U·patterns[l]·Uᵀ + diag(diagonals[l]) and T_r = U·cross[r], where U = factors[row types].
+def named(letter: str, index: str = "") -> str:
+    return f"{letter}_{index}" if index else letter
 
-    The type of a block's row a is drawn with the probabilities `draws[a % len(draws)]`, after the
-    kept original if there is one, which has type 0.
-    """
 
-    draws: Array
-    factors: Array
-    patterns: dict[str, Array]
-    diagonals: dict[str, Array]
-    cross: dict[str, Array]
-    latent: Array  # P
+def latent_variance(part: str = "") -> sp.Symbol:
+    """ρ, or its part on a sector."""
+    return Own(named("rho", part), positive=True)

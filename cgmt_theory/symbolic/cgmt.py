@@ -1,62 +1,81 @@
 """The steps that remove the Gaussian matrix: splitting off the labels, and the dependent CGMT."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import sympy as sp
 
 from ..errors import DerivationError
+from ..structure.layout import named
 from . import symbols as s
-from .nodes import Form, Root, Symmetric, Vector, Word, named, reversed_form, transposed
-from .problem import Gaussian, Problem
+from .nodes import Factors, Form, Root, Standard, Symmetric, Word, reversed_form, transposed
+from .problem import Gaussian, Problem, Stage
 
 
 def split_labels(problem: Problem) -> Problem:
-    """Condition on the label latents: X = Σ_r s_r c_rᵀ/(ρ√p) + H, with H independent of the labels."""
+    """Take out of X what the labels know of: its part along each latent, or each cluster's mean.
+
+    That leaves a centred matrix H that is independent of the labels.
+
+    >>> import cgmt_theory as ct
+    >>> ct.symbolic.split_labels(ct.lagrangian(ct.Noise(1))).gaussian.matrix
+    H
+    """
     layout, gaussian = problem.block_layout(), _gaussian_of(problem)
-    rest, weight, left, right = bilinear_term(problem)
+    problem.require(Stage.PRIMARY, "split_labels takes the Lagrangian")
+    bilinear = bilinear_term(problem)
+    left, right = bilinear.left, bilinear.right
     explained = (
-        Form(*left, s.latents(signal)) * Form(s.cross_vector(signal), *right) / (s.rho(signal) * sp.sqrt(s.p))
+        Form(*left, s.carrier(signal)) * Form(s.cross_vector(signal), *right) / ((signal.latent or 1) * sp.sqrt(s.p))
         for signal in layout.signals
     )
-    expression = sp.Add(rest, weight * Form(*left, s.H, *right), *(weight * term for term in explained))
+    expression = sp.Add(bilinear.rest, *(bilinear.weight * term for term in (Form(*left, s.H, *right), *explained)))
     terms, definitions = [], {}
     for term, (rows, features) in zip(layout.terms, gaussian.terms, strict=True):
-        if term.signals:
-            first, second = map(s.cross_vector, term.signals)
-            scale = 2 * s.p * s.rho(term.signals[0])
-            conditional = Symmetric(f"{features.name}'", s.p, s.p)
-            definitions[conditional] = Word(features) - Word(first, second.T) / scale - Word(second, first.T) / scale
-            features = conditional
+        for signal in layout.signals:
+            if signal.term == term and signal.latent is not None:
+                vector, conditional = s.cross_vector(signal), Symmetric(f"{features.name}'", s.p, s.p)
+                definitions[conditional] = Word(features) - Word(vector, vector.T) / (s.p * signal.latent)
+                features = conditional
         terms.append((rows, features))
-    return problem.rewritten(
-        "Splitting off the labels",
+    reason = (
         "Gaussian conditioning on the latents leaves a matrix $H$ that is independent of the labels, and has "
-        "the Kronecker terms of $X$ with each feature covariance replaced by its conditional one.",
-        expression,
-        gaussian=Gaussian(s.H, tuple(terms), gaussian.names),
-        definitions=definitions,
+        "the Kronecker terms of $X$ with each feature covariance replaced by its conditional one."
     )
+    if any(signal.latent is None for signal in layout.signals):
+        reason = "Given each block's cluster, $X$ is its mean plus a centred matrix $H$ with the same Kronecker terms."
+    centred = Gaussian(s.H, tuple(terms), gaussian.names)
+    return problem.rewritten(Stage.SPLIT, reason, expression, gaussian=centred, definitions=definitions)
 
 
 def auxiliary(problem: Problem) -> Problem:
-    """The dependent CGMT: each Kronecker term of the Gaussian matrix becomes two Gaussian vectors."""
+    """The dependent CGMT: each Kronecker term of the Gaussian matrix becomes two Gaussian vectors.
+
+    Parameters: `problem` comes from `lagrangian` or `min_max`. The labels are split off first if they are due.
+
+    Returns the auxiliary problem, which holds no Gaussian matrix.
+
+    >>> import cgmt_theory as ct
+    >>> ct.auxiliary(ct.lagrangian(ct.Noise(1))).title
+    'Auxiliary optimization (AO)'
+    """
     if not isinstance(problem, Problem):
         raise DerivationError("auxiliary takes a problem from lagrangian(...) or min_max(...)")
-    if _gaussian_of(problem).carries_labels:
+    if problem.layout and problem.stage is Stage.PRIMARY:
         problem = split_labels(problem)
     gaussian = _gaussian_of(problem)
-    rest, weight, left, right = bilinear_term(problem)
+    bilinear = bilinear_term(problem)
+    left, right = bilinear.left, bilinear.right
     sides = (left, (right[-1], *map(transposed, right[-2::-1])))
     # By convention g multiplies the minimising variable, and h the maximising one.
     letters = "gh" if left[0] in problem.minimise else "hg"
     replaced = []
     for name, covariances in zip(gaussian.names, gaussian.terms, strict=True):
         for side in (0, 1):
-            noise = Vector(named(letters[side], name), gaussian.matrix.shape[side], 1)
+            noise = Standard(named(letters[side], name), gaussian.matrix.shape[side], 1)
             root = covariances[side] if covariances[side].is_Identity else Root(covariances[side])
             other = sides[1 - side]
             norm = sp.sqrt(Form(*other, covariances[1 - side], *map(transposed, other[:0:-1]), other[0]))
-            replaced.append(weight * norm * Form(*sides[side], root, noise))
+            replaced.append(bilinear.weight * norm * Form(*sides[side], root, noise))
     count = len(gaussian.terms)
     reason = (
         f"The dependent CGMT with $M = {count}$ replaces each Kronecker term by two independent standard "
@@ -65,17 +84,27 @@ def auxiliary(problem: Problem) -> Problem:
     )
     if problem.layout and not problem.layout.within_theorem:
         reason = (
-            "One Kronecker term is indefinite, so the dependent CGMT does not apply as proved: its rule is used "
-            "formally, the square roots cancel below, and the result is confirmed by simulation only."
+            "Some Kronecker terms are indefinite, so the dependent CGMT does not apply as proved: its rule is used "
+            "formally, and the square roots cancel below."
         )
-    return problem.rewritten("Auxiliary optimization (AO)", reason, sp.Add(rest, *replaced), gaussian=None)
+    return problem.rewritten(Stage.AUXILIARY, reason, sp.Add(bilinear.rest, *replaced), gaussian=None)
 
 
-def bilinear_term(problem: Problem) -> tuple[sp.Expr, sp.Expr, tuple[Any, ...], tuple[Any, ...]]:
-    """The expression as rest + weight·Form(*left, matrix, *right)."""
+@dataclass(frozen=True)
+class Bilinear:
+    """An expression as rest + weight·Form(*left, matrix, *right)."""
+
+    rest: sp.Expr
+    weight: sp.Expr
+    left: Factors
+    right: Factors
+
+
+def bilinear_term(problem: Problem) -> Bilinear:
+    """Finds the one term that holds the Gaussian matrix, and refuses any other by name."""
     matrix = _gaussian_of(problem).matrix
     variables = (*problem.minimise, *problem.maximise)
-    rest, weights = [], dict[tuple[Any, ...], sp.Expr]()
+    rest, weights = [], dict[Factors, sp.Expr]()
     for term in sp.Add.make_args(problem.expression):
         if not term.has(matrix):
             rest.append(term)
@@ -97,7 +126,7 @@ def bilinear_term(problem: Problem) -> tuple[sp.Expr, sp.Expr, tuple[Any, ...], 
         raise DerivationError(f"the Gaussian matrix {matrix} does not appear in {problem.expression}")
     ((factors, weight),) = weights.items()
     position = factors.index(matrix)
-    return sp.Add(*rest), weight, factors[:position], factors[position + 1 :]
+    return Bilinear(sp.Add(*rest), weight, factors[:position], factors[position + 1 :])
 
 
 def _gaussian_of(problem: Problem) -> Gaussian:

@@ -1,166 +1,183 @@
-"""Steps for k exchangeable copies, whose block expectation reduces to scalar functions."""
+"""The step that reduces a block to scalar functions, for rows that interact through one score."""
 
-import math
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
+from typing import TypeVar
 
 import sympy as sp
 from sympy.utilities.iterables import multiset_partitions
 
-from ..basics.frozen import Frozen
-from ..basics.functions import ARGUMENT
 from ..errors import DerivationError
+from ..structure.layout import Layout, Population, RowGroup, RowType, Signal, Term, latent_variance
 from . import symbols as s
-from .equations import System
-from .nodes import BlockLoss, BlockMean, Curvature, Expectation, Gradient, Mass, Node, RowMean, RowSum, coefficients
+from .expectations import (
+    BlockLaw,
+    BlockMean,
+    CopiesLaw,
+    Curvature,
+    Draw,
+    Expectation,
+    Gradient,
+    Group,
+    Pull,
+    Row,
+    RowSum,
+    Score,
+)
+from .nodes import Word, coefficients, distribute
+from .problem import Stage
+from .system import System
 
-
-def shared_and_fresh(combination: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-    """a and b of a·11ᵀ + b·I."""
-    found = coefficients(combination)
-    return found.get((s.ones,), sp.S.Zero), found.get((), sp.S.Zero)
-
-
-def row_sums(mean: BlockMean) -> sp.Expr:
-    """The integrand of a block expectation, when V = V_shared·11ᵀ + V_fresh·I.
-
-    With h = −g′ for one copy's prox, Sherman–Morrison gives J = diag h − V_shared·hhᵀ/(1 + V_shared·Σh).
-    """
-
-    def quadratic(x: sp.Expr) -> sp.Expr:
-        return RowSum(x) ** 2 if mean.args == (s.ones,) else RowSum(x**2)
-
-    if isinstance(mean, Mass):
-        return sp.S.One
-    if isinstance(mean, Gradient):
-        return quadratic(s.g)
-    if isinstance(mean, Curvature):
-        return RowSum(s.h) - s.shared_step * quadratic(s.h) / jacobian(RowSum)
-    return RowSum(s.row_loss) if isinstance(mean, BlockLoss) else s.score * RowSum(s.g)
-
-
-def jacobian(total: type[Node]) -> sp.Expr:
-    """dw₀/dt for w₀ = t − V_shared·Σg."""
-    return 1 + s.shared_step * total(s.h)
+Owner = TypeVar("Owner", Term, Signal)
 
 
 def reduce_copies(system: System) -> System:
-    """Write each block expectation in sums over the copies."""
-    if not system.layout.exchangeable:
-        raise DerivationError("reduce_copies needs exchangeable copies of one original")
-    shared_step, _ = shared_and_fresh(system.envelope.args[2])
-    expressions = (*system.unknowns.values(), *system.outputs.values())
-    means = {}
-    for mean in set().union(*(expression.atoms(BlockMean) for expression in expressions)):
-        integrand = row_sums(mean)
-        if mean.args == (s.ones,) and isinstance(mean, Curvature):
-            integrand = sp.cancel(integrand * jacobian(RowSum)) / jacobian(RowSum)
-        means[mean] = Expectation(integrand.xreplace({s.shared_step: shared_step}))
-    return replace(
-        system,
-        means=Frozen(means),
-        title="Exchangeable copies",
-        reason=(
-            "$V$ is a multiple of the identity plus a matrix of rank one, so the minimisation over a block "
-            "reduces to scalar proximal maps, and the Sherman--Morrison formula gives $J$."
-        ),
-    )
+    """Write each block expectation in sums over the rows, for each cluster if there are several.
 
-
-def is_quadratic(loss: sp.Expr) -> bool:
-    return bool(loss.is_polynomial(ARGUMENT)) and sp.degree(loss, ARGUMENT) == 2
-
-
-def closed_form(system: System) -> System:
-    """For a quadratic loss g is linear in w, so each expectation is a Gaussian moment."""
-    loss, covariance, step, cross = system.envelope.args
-    if not is_quadratic(loss) or not system.means:
-        raise DerivationError("closed_form needs a quadratic loss, after reduce_copies")
-    point = (*shared_and_fresh(covariance), *shared_and_fresh(step), sp.Add(*coefficients(cross).values()))
-    return replace(
-        system,
-        means=Frozen({mean: quadratic_mean(mean, loss, *point) for mean in system.means}),
-        title="Closed form",
-        reason="The loss is quadratic, so $g$ is linear in $w$ and every expectation is a Gaussian moment.",
-    )
-
-
-def quadratic_mean(mean: BlockMean, loss: sp.Expr, *point: sp.Expr) -> sp.Expr:
-    q_shared, q_fresh, shared_step, fresh_step, mu = point
-    curvature = loss.diff(ARGUMENT, 2)
-    target = sp.cancel(-loss.diff(ARGUMENT).subs(ARGUMENT, 0) / curvature)
-    mean_gap = sp.Dummy()  # target − y·(mean of w over the copies)
-    slope = curvature / (1 + curvature * fresh_step)
-    mean_slope = curvature / (1 + curvature * fresh_step + curvature * s.k * shared_step)
-    # Deviations from the mean over the copies are independent of it, with k − 1 degrees of freedom.
-    squares = s.k * (mean_slope * mean_gap) ** 2 + (s.k - 1) * slope**2 * q_fresh
-    sums = {
-        RowSum(s.g): s.k * mean_slope * mean_gap,
-        RowSum(s.g**2): squares,
-        RowSum(s.h): s.k * slope,
-        RowSum(s.h**2): s.k * slope**2,
-        RowSum(s.row_loss): s.k * loss.subs(ARGUMENT, target) + squares / (2 * curvature),
-    }
-    integrand = row_sums(mean).xreplace(sums).xreplace({s.shared_step: shared_step})
-    if integrand.has(s.score):  # the score is even in s, so uncorrelated with y·w
-        return integrand.xreplace({s.score: s.label_slope, mean_gap: target})
-    if not integrand.has(mean_gap):
-        return sp.factor(integrand)
-    second_moment = target**2 - 2 * target * mu * s.label_slope + q_shared + q_fresh / s.k
-    return integrand.xreplace({mean_gap: sp.sqrt(second_moment)})
-
-
-def infinite_copies(system: System) -> System:
-    """k → ∞ with the loss divided by k: sums over copies become means over η, and q̂_D vanishes."""
-    if not system.means or (s.k * system.envelope.args[0]).expand().has(s.k):
-        raise DerivationError("the limit k → ∞ needs exchangeable copies, and every loss term divided by k")
-    means = {mean: without_k(value) for mean, value in system.means.items()}
-    vanishing = {x: sp.S.Zero for x, value in system.unknowns.items() if value.xreplace(means) == 0}
-    # Only the product of a fresh step with the loss/k enters, so that step drops out too.
-    dropped = set(vanishing) | shared_and_fresh(system.envelope.args[2])[1].free_symbols
-    return replace(
-        system,
-        means=Frozen(means),
-        unknowns=Frozen({x: value for x, value in system.unknowns.items() if x not in dropped}),
-        definitions=Frozen({x: value.xreplace(vanishing) for x, value in system.definitions.items()}),
-        title="Infinitely many copies",
-        reason=(
-            r"Each copy carries the loss $\ell/k$, so as $k \to \infty$ the law of large numbers turns sums of "
-            r"degree one into means over $\eta$, and those of higher degree vanish."
-        ),
-    )
-
-
-def without_k(value: sp.Expr) -> sp.Expr:
-    if isinstance(value, Expectation):
-        inside = without_k(value.args[0])
-        return Expectation(inside) if inside != 0 else inside
-    scaled = {
-        total: RowMean(total.args[0]) * s.k ** (1 - sp.total_degree(total.args[0])) for total in value.atoms(RowSum)
-    }
-    small = sp.Dummy()
-    return sp.factor(sp.cancel(value.xreplace(scaled).xreplace({s.k: 1 / small})).xreplace({small: 0}))
-
-
-def factorised(integrand: sp.Expr) -> dict[tuple[sp.Expr, ...], sp.Expr]:
-    """E[integrand·Πⱼeⱼ] for independent copies, as {(f₁, …, fᵣ): c} for Σ c·[f₁]⋯[fᵣ]·[1]^(k−r).
-
-    Here [f] = E[f·e] over one copy. A product of sums over the copies expands by which of its indices
-    coincide, that is over set partitions, and r distinct indices can be chosen in k(k−1)⋯(k−r+1) ways.
+    >>> import cgmt_theory as ct
+    >>> ct.symbolic.reduce_copies(ct.derive(ct.Noise(1)).steps[6]).equations[7]
+    Eq(qhat_D, Expectation(RowSum(g_a**2))/kappa)
     """
-    found: dict[tuple[sp.Expr, ...], sp.Expr] = {}
-    for term in sp.Add.make_args(sp.expand(integrand)):
-        powers = term.as_powers_dict()
-        sums = [base.args[0] for base, power in powers.items() if isinstance(base, RowSum) for _ in range(power)]
-        weight = term / sp.Mul(*map(RowSum, sums))
-        for partition in multiset_partitions(list(range(len(sums)))) if sums else [[]]:
-            brackets = tuple(sorted((sp.Mul(*(sums[i] for i in part)) for part in partition), key=str))
-            ways = math.prod((s.k - i for i in range(len(partition))), start=sp.S.One)
-            found[brackets] = found.get(brackets, 0) + weight * ways
-    return {brackets: weight for brackets, weight in found.items() if weight != 0}
+    layout = system.layout
+    if system.stage is not Stage.STATIONARY or not layout.reducible:
+        raise DerivationError("reduce_copies needs the stationarity equations of rows that interact through one score")
+    means = system.averages
+    blocks = {law: [_Reduction(law, layout, x) for x in layout.populations] for law in {mean.law for mean in means}}
+    reduced = {mean: sp.Add(*(block.expectation(mean) for block in blocks[mean.law])) for mean in means}
+    return system.mapped(
+        lambda expression: distribute(expression.xreplace(reduced)),
+        Stage.REDUCED,
+        "$V$ is diagonal but for a matrix of rank one, so the minimisation over a block reduces to scalar "
+        "proximal maps, and the Sherman--Morrison formula gives $J$.",
+    )
 
 
-def over_t(means: Mapping[BlockMean, sp.Expr] | list[BlockMean], infinite: bool) -> list[sp.Expr]:
-    """The integrands over t = w₀ + V_shared·Σg, which are polynomials: the Jacobian clears the fractions."""
-    integrands = [sp.cancel(row_sums(mean) * jacobian(RowSum)) for mean in means]
-    return [without_k(integrand) for integrand in integrands] if infinite else integrands
+class _Reduction:
+    """One population's law and integrands. With h = −g′ for one row's prox, and α its multiple of the shared score,
+
+    J = diag h − V·(αh)(αh)ᵀ/(1 + V·Σα²h).
+    """
+
+    def __init__(self, general: BlockLaw, layout: Layout, population: Population) -> None:
+        self.layout, self.population = layout, population
+        self.terms = {Word(s.row_matrix(term)): term for term in layout.terms}
+        self.signals = {Word(s.carrier(x) if x.latent is None else s.cross_pattern(x)): x for x in layout.signals}
+        self.variances, self.steps = (_by_owner(x, self.terms) for x in (general.covariance, general.step))
+        self.overlaps = _by_owner(general.cross + general.mean, self.signals)
+        self.intercept = coefficients(general.mean).get((s.one,), sp.S.Zero)
+        tables = [self._variables(row) for group in population.groups for row in group.types]
+        # A variable that is 0 or 1 for every row is not worth a name.
+        self.constant = {
+            x: value for x, value in tables[0].items() if value in (0, 1) and all(t[x] == value for t in tables)
+        }
+        self.law = self._law(general.loss)
+
+    def _shared(self, row: RowType, term: Term | None) -> sp.Expr:
+        return sp.S.Zero if term is None else row.shared[self.layout.terms.index(term)]
+
+    def _variables(self, row: RowType) -> dict[sp.Symbol, sp.Expr]:
+        """The row's share in each term. Tied rows are one row, so their term acts as noise of its own."""
+        axis, tied = self.population.axis, self.population.tied
+        shares = (
+            x + self._shared(row, tied) ** 2 * int(term == tied)
+            for term, x in zip(self.layout.terms, row.fresh, strict=True)
+        )
+        gains = {s.gain: self._shared(row, axis), s.tied_gain: self._shared(row, tied)}
+        return gains | dict(zip(map(s.share_in, self.layout.terms), shares, strict=True))
+
+    def _loading(self, signal: Signal) -> sp.Expr:
+        """A row's entry of T."""
+        on_axis = signal.term == self.population.axis
+        return (s.gain if on_axis else s.tied_gain) if signal in self.population.signals else sp.S.Zero
+
+    def _law(self, loss: sp.Expr) -> CopiesLaw:
+        population, layout, sizes = self.population, self.layout, self.layout.sizes
+        shared = [x for x in population.signals if x.term == population.axis and x.latent is not None]
+        signal = latent_variance() if population.signals or layout.signals else sp.S.Zero
+        return CopiesLaw(
+            loss=loss,
+            label=population.label,
+            own_labels=layout.own_labels,
+            variance=self.variances[population.axis] if population.axis else 0,
+            step=self.steps[population.axis] if population.axis else 0,
+            cross=sp.Add(*(self.overlaps[x] for x in shared)),
+            signal=sp.Add(*(x.latent for x in shared)) if layout.own_labels else 0 if population.label else signal,
+            positive_weight=s.class_weights[1] if sizes.class_weighted else 1,
+            negative_weight=s.class_weights[-1] if sizes.class_weighted else 1,
+            block_weight=s.block_weight if sizes.block_weighted else 1,
+            groups=list(map(self._group, population.groups)),
+        )
+
+    def _group(self, group: RowGroup) -> Group:
+        copies = (s.class_copies[label] if self.layout.sizes.by_class else s.k for label in (1, -1))
+        counts = [1 if group.share is None else group.share * count for count in copies]
+        return Group(*counts, group.weight, False, list(map(self._row, group.types)))
+
+    def _row(self, row: RowType) -> Row:
+        values, signals = self._variables(row), self.population.signals
+        means = [self.overlaps[x] * self._loading(x).xreplace(values) for x in signals if x.latent is None]
+        if self.layout.own_labels:
+            parts = [(self.overlaps[x], x.latent, values[s.share_in(x.term)]) for x in signals]
+            cross, signal = (sp.Add(*(part[place] * part[-1] for part in parts)) for place in (0, 1))
+        else:
+            own = [
+                x for x in signals if x.latent is not None and x.term == self.population.tied and values[s.tied_gain]
+            ]
+            cross, signal = (
+                sp.Add(*(self.overlaps[x] * values[s.tied_gain] for x in own)),
+                sp.Add(*(x.latent for x in own)),
+            )
+        return Row(
+            chance=row.chance,
+            mean=sp.Add(self.intercept, *means),
+            gain=values[s.gain],
+            variance=sp.Add(*(value * values[s.share_in(term)] for term, value in self.variances.items())),
+            step=sp.Add(*(value * values[s.share_in(term)] for term, value in self.steps.items())),
+            cross=cross,
+            signal=signal,
+            tied=values[s.tied_gain] != 0,
+            values=[sp.Tuple(x, value) for x, value in values.items() if x not in self.constant],
+            draws=[Draw(x.symbol, sp.core.symbol.Str(x.family), x.parameters) for x in row.variables],
+        )
+
+    def _sum(self, summand: sp.Expr) -> sp.Expr:
+        summand = summand.xreplace(self.constant)
+        return RowSum(summand) if summand != 0 else summand
+
+    def _integrand(self, mean: BlockMean) -> sp.Expr:
+        total, step = self._sum, self.law.step
+        if isinstance(mean, Pull):
+            return total(s.g * (self._loading(self.signals[mean.word]) if mean.word in self.signals else 1))
+        if isinstance(mean, Score) and not self.layout.own_labels:
+            return s.score * total(s.g * self._loading(self.signals[mean.word]))
+        if not isinstance(mean, Score | Gradient | Curvature):
+            return total(s.row_loss)
+        term = self.signals[mean.word].term if isinstance(mean, Score) else self.terms[mean.word]
+        on_axis, share = int(term == self.population.axis), s.share_in(term)
+        if isinstance(mean, Curvature):
+            curvature = total(s.gain**2 * s.h)
+            shared = on_axis * curvature - step * total(share * s.gain**2 * s.h**2)
+            return total(share * s.h) + shared / (1 + step * curvature)
+        other = s.row_score if isinstance(mean, Score) else s.g
+        return on_axis * total(s.gain * s.g) * total(s.gain * other) + total(share * s.g * other)
+
+    def expectation(self, mean: BlockMean) -> sp.Expr:
+        integrand = self._integrand(mean)
+        return self.population.chance * Expectation(integrand, self.law) if integrand != 0 else integrand
+
+
+def _by_owner(combination: sp.Expr, owners: Mapping[Word, Owner]) -> dict[Owner, sp.Expr]:
+    """The coefficient of each term's or signal's word."""
+    found = coefficients(combination)
+    return {owner: found.get(word.args, sp.S.Zero) for word, owner in owners.items()}
+
+
+def factorised(summands: tuple[sp.Expr, ...]) -> Counter[tuple[sp.Expr, ...]]:
+    """E[Π Σₐf·Πₐeₐ] over k independent rows, for these f, as {(f₁, …, fᵣ): c}.
+
+    It is Σ c·k(k−1)⋯(k−r+1)·[f₁]⋯[fᵣ]·[1]^(k−r), where [f] = E[f·e] over one row: a product of sums over the
+    rows expands by which of its indices coincide, that is over set partitions.
+    """
+    partitions = multiset_partitions(list(range(len(summands)))) if summands else [[]]
+    products = ((sp.Mul(*(summands[i] for i in part)) for part in partition) for partition in partitions)
+    return Counter(tuple(sorted(brackets, key=sp.default_sort_key)) for brackets in products)

@@ -4,41 +4,42 @@ from collections.abc import Mapping
 
 import sympy as sp
 
-from ..errors import DerivationError
 from ..structure.layout import Layout
 from . import symbols as s
+from .expectations import BlockLaw, ExpectedEnvelope
 from .nodes import (
     Entry,
     Envelope,
-    ExpectedEnvelope,
     Form,
     Inner,
     Mean,
     Root,
     Shrinkage,
     SoftSquare,
+    Standard,
     Trace,
     Vector,
     Word,
     coefficients,
     summands,
 )
-from .problem import Problem
-from .scalar import is_noise
+from .problem import Problem, Stage
 
 
 def limit(problem: Problem) -> Problem:
-    """Gaussian quadratic forms become traces, and the sum over blocks an expectation."""
+    """Gaussian quadratic forms become traces, and the sum over blocks an expectation.
+
+    >>> import cgmt_theory as ct
+    >>> ct.symbolic.limit(ct.derive(None).steps[4]).title
+    'Deterministic optimization (DO)'
+    """
     layout, definitions = problem.block_layout(), problem.definitions
-    if s.G not in definitions:
-        raise DerivationError("limit takes the scalar problem; apply complete_squares first")
+    problem.require(Stage.SCALAR, "limit takes the scalar problem; apply complete_squares first")
     limits = {}
     for node in problem.expression.atoms(Form, Envelope, Shrinkage):
         if isinstance(node, Envelope):
             loss, field, step = node.args
-            covariance = _noise_covariance(definitions[field], definitions)
-            covariance, cross = _with_latents(covariance, definitions[field], layout)
-            limits[node] = ExpectedEnvelope(loss, covariance, definitions[step], cross) / s.kappa
+            limits[node] = ExpectedEnvelope(_block_law(loss, field, step, definitions, layout)) / s.kappa
         elif isinstance(node, Shrinkage):
             mean, _, resolvent, threshold = node.args
             limits[node] = Mean(Entry(resolvent) * SoftSquare(Entry(mean), Entry(s.noise_covariance), threshold))
@@ -47,7 +48,7 @@ def limit(problem: Problem) -> Problem:
             trace = Trace(s.noise_covariance, *node.args[1:-1])
             limits[node] = (Inner(*node.args), sp.S.Zero, trace)[random_ends]
     return problem.rewritten(
-        "Deterministic optimization (DO)",
+        Stage.DETERMINISTIC,
         r"As $m, p \to \infty$ with $p/m \to \kappa$, the mean over blocks becomes an expectation, and Gaussian "
         "quadratic forms become normalised traces, which a change of finite rank does not affect.",
         problem.expression.xreplace({node: s.p * value for node, value in limits.items()}),
@@ -59,7 +60,7 @@ def _noise_covariance(vector: sp.Expr, definitions: Mapping[sp.Basic, sp.Expr]) 
     """The covariance of the terms (matrix)^½·(standard Gaussian), without its parts of finite rank."""
     total = sp.S.Zero
     for word, weight in coefficients(vector).items():
-        if is_noise(word[-1]):
+        if isinstance(word[-1], Standard):
             matrix = Word(*(factor.args[0] for factor in word[:-1] if isinstance(factor, Root)))
             for part, factors in summands(definitions.get(matrix.args and matrix.args[0], matrix)):
                 if not any(isinstance(factor, Vector) for factor in factors):
@@ -68,17 +69,21 @@ def _noise_covariance(vector: sp.Expr, definitions: Mapping[sp.Basic, sp.Expr]) 
 
 
 def _square(weight: sp.Expr, part: sp.Expr) -> sp.Expr:
+    """Multiplied out, so that what the latents explain cancels when it is added back."""
     square = weight**2 * part
     return sp.expand_mul(square) if square.is_Mul else square
 
 
-def _with_latents(covariance: sp.Expr, field: sp.Expr, layout: Layout) -> tuple[sp.Expr, sp.Expr]:
-    """Cov w, once the part that the latents explain is added, and Cov[w, s]."""
-    weights = coefficients(field)
-    loading = {signal: weights[(s.latents(signal),)] for signal in layout.signals}
-    for term in layout.terms:
-        if term.signals:
-            first, second = term.signals
-            covariance += loading[first] * loading[second] * s.rho(first) * Word(s.row_matrix(term))
-    cross = (weight * s.rho(signal) * Word(s.cross_pattern(signal)) for signal, weight in loading.items())
-    return covariance, sp.Add(*cross)
+def _block_law(
+    loss: sp.Expr, field: Vector, step: sp.Basic, definitions: Mapping[sp.Basic, sp.Expr], layout: Layout
+) -> BlockLaw:
+    """The law of one block's part of `field`. What the latents explain goes back into its covariance."""
+    weights = coefficients(definitions[field])
+    covariance, cross = _noise_covariance(definitions[field], definitions), sp.S.Zero
+    for signal in layout.signals:
+        if signal.latent is not None:
+            loading = weights.pop((s.carrier(signal),))
+            covariance += loading**2 * signal.latent * Word(s.row_matrix(signal.term))
+            cross += loading * signal.latent * Word(s.cross_pattern(signal))
+    mean = sp.Add(*(weight * Word(*word) for word, weight in weights.items() if not isinstance(word[-1], Standard)))
+    return BlockLaw(loss, mean, covariance, cross, definitions[step])

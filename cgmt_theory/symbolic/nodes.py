@@ -4,17 +4,22 @@ Products of matrices are flat, opaque nodes inside ordinary sums and products. S
 expressions are slower, and cannot differentiate a trace or an inverse by a scalar.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import sympy as sp
+from sympy.printing.printer import Printer
 
-from ..basics.functions import Own
 from ..errors import DerivationError
+
+Factors = tuple[sp.Basic, ...]
 
 
 class Vector(sp.MatrixSymbol):
     """A vector of ours. Like `Own`, it never equals a user's symbol."""
+
+
+class Standard(Vector):
+    """One of the standard Gaussian vectors that the CGMT brings in."""
 
 
 class Symmetric(sp.MatrixSymbol):
@@ -22,65 +27,91 @@ class Symmetric(sp.MatrixSymbol):
         return self
 
 
+class Resolvent(Symmetric):
+    """The inverse of the objective's curvature in β."""
+
+
 class Rectangular(sp.MatrixSymbol):
     pass
 
 
 class Node(sp.Expr):
-    """An opaque scalar: SymPy's arithmetic does not look inside."""
+    """An opaque scalar: SymPy's arithmetic does not look inside, and `diff` stays unevaluated."""
 
     is_commutative = True
     is_number = False
+    shape_of_latex = ""  # a format of the printed arguments: all of them, the first, the rest, or each by number
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return f"{type(self).__name__}({', '.join(map(printer._print, self.args))})"
 
-    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
-        if self.has(symbol):
-            raise DerivationError(f"sympy.diff cannot look inside {self}")
-        return sp.S.Zero
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr | None:
+        return None if symbol in self.free_symbols else sp.S.Zero
 
-    def _latex(self, printer: Any) -> str:
-        from .notation import tex
-
-        return tex(self)
+    def _latex(self, printer: Printer) -> str:
+        shown = [printer._print(x) for x in self.args if isinstance(x, sp.Expr)]
+        return self.shape_of_latex.format(*shown, all=" ".join(shown), rest=" ".join(shown[1:]))
 
 
 class Root(Node):
     """The symmetric square root of a matrix."""
 
+    def _latex(self, printer: Printer) -> str:
+        inside = printer._print(self.args[0])
+        return f"({inside})^{{1/2}}" if set(inside) & set("'^") else f"{inside}^{{1/2}}"
+
 
 class Constant(Node):
     """A product of the user's arrays, held as one vector, or as one matrix that is then symmetrised."""
+
+    def _latex(self, printer: Printer) -> str:
+        product, shown = sp.MatMul(*self.args), " ".join(map(printer._print, self.args))
+        plain = len(self.args) == 1 or product.shape[1] == 1 or product.doit() == product.T.doit()
+        return shown if plain else rf"\operatorname{{sym}}({shown})"
 
 
 class Word(Node):
     """A product of matrices, which may end in a vector. The empty word is the identity."""
 
-    def __new__(cls, *factors: Any) -> "Word":
+    def __new__(cls, *factors: sp.Basic) -> "Word":
         return Node.__new__(cls, *_without_identity(factors))
+
+    def _latex(self, printer: Printer) -> str:
+        return " ".join(map(printer._print, self.args)) or "I"
 
 
 class Inverse(Node):
     """The inverse of a combination of words."""
 
+    shape_of_latex = r"\bigl({0}\bigr)^{{-1}}"
+
 
 class Form(Node):
     """aᵀ·M₁⋯Mₙ·b, for the arguments (a, M₁, …, Mₙ, b)."""
 
-    def __new__(cls, *factors: Any) -> "Form":
+    shape_of_latex = r"{{{0}}}^\top {rest}"
+
+    def __new__(cls, *factors: sp.Basic) -> "Form":
         factors = _without_identity(factors)
         return Node.__new__(cls, *min(factors, reversed_form(factors), key=_order))
+
+    def _latex(self, printer: Printer) -> str:
+        square = type(self) is Form and len(self.args) == 2 and self.args[0] == self.args[1]
+        return rf"\lVert {printer._print(self.args[0])} \rVert^2" if square else super()._latex(printer)
 
 
 class Inner(Form):
     """A `Form` divided by p, which has a limit."""
 
+    shape_of_latex = r"\langle {0}, {rest} \rangle"
+
 
 class Trace(Node):
     """The trace of a product of symmetric matrices, divided by p."""
 
-    def __new__(cls, *factors: Any) -> "Trace":
+    shape_of_latex = r"\overline{{\operatorname{{tr}}}}({all})"
+
+    def __new__(cls, *factors: sp.Basic) -> "Trace":
         turns = [word[i:] + word[:i] for word in (factors, factors[::-1]) for i in range(len(factors))]
         return Node.__new__(cls, *min(turns, key=_order))
 
@@ -89,6 +120,7 @@ class Entry(Node):
     """Entry j of a vector, or of a diagonal matrix."""
 
     _diff_wrt = True
+    shape_of_latex = "[{0}]_j"
 
     def _eval_derivative(self, symbol: sp.Expr) -> sp.Expr:
         return sp.S.One if symbol == self else sp.S.Zero
@@ -97,67 +129,29 @@ class Entry(Node):
 class Mean(Node):
     """The mean over the coordinates j of an expression in `Entry` nodes."""
 
+    shape_of_latex = r"\operatorname*{{avg}}_j {0}"
+
 
 class LossSum(Node):
     """Σᵢ ωᵢ·loss(yᵢuᵢ), for the arguments (loss, u)."""
 
+    shape_of_latex = r"\sum_{{i}} \ell(y_i {1}_i)"
+
 
 class L1Norm(Node):
-    pass
+    shape_of_latex = r"\lVert {0} \rVert_1"
 
 
 class Envelope(Node):
     """min over u of LossSum + ½(u − w)ᵀV⁻¹(u − w), for the arguments (loss, w, V)."""
 
+    shape_of_latex = r"\sum_{{\text{{blocks}}}} M(w)"
+
 
 class Shrinkage(Node):
     """Σⱼ Gⱼⱼ·(|bⱼ + zⱼ| − threshold)₊², for the arguments (b, z, G, threshold)."""
 
-
-class ExpectedEnvelope(Node):
-    """E M over one block, for the arguments (loss, Cov w, V, Cov[w, s])."""
-
-
-class BlockMean(Node):
-    """An expectation over one block. `degree` is its power of a weight put on the loss."""
-
-    degree = 1
-
-
-class Gradient(BlockMean):
-    """E[gᵀRg], where g = −∇M."""
-
-    degree = 2
-
-
-class Curvature(BlockMean):
-    """E tr(RJ), where J = ∇²M."""
-
-
-class Score(BlockMean):
-    """E[gᵀT∇ₛ log P(y | s)]."""
-
-
-class BlockLoss(BlockMean):
-    """E Σₐ ωₐ·loss(yₐuₐ) at the block's minimiser."""
-
-
-class Mass(BlockMean):
-    """E 1, which checks a quadrature rule."""
-
-    degree = 0
-
-
-class Expectation(Node):
-    """E of an expression in `RowSum` or `RowMean` nodes. Not a `Function`, whose `diff` would drop the E."""
-
-
-class RowSum(Node):
-    """Σⱼ over a block's copies of an expression in one copy's g, h and loss."""
-
-
-class RowMean(Node):
-    """The mean over infinitely many copies: E over η."""
+    shape_of_latex = r"\sum_j {2}_{{jj}} \bigl(|{0}_j + {1}_j| - {3}\bigr)_+^2"
 
 
 class SoftMass(sp.Function):
@@ -179,25 +173,17 @@ class SoftSquare(sp.Function):
         return (2 * SoftMean(*self.args), SoftMass(*self.args), -2 * SoftAbs(*self.args))[argindex - 1]
 
 
-def named(letter: str, index: str = "") -> str:
-    return f"{letter}_{index}" if index else letter
-
-
-def positive(name: str) -> sp.Symbol:
-    return Own(name, positive=True)
-
-
-def transposed(factor: Any) -> Any:
+def transposed(factor: sp.Basic) -> sp.Basic:
     if isinstance(factor, sp.Transpose):
         return factor.arg
     return factor if isinstance(factor, Symmetric | Root | Constant) else sp.Transpose(factor)
 
 
-def reversed_form(factors: tuple[Any, ...]) -> tuple[Any, ...]:
+def reversed_form(factors: Factors) -> Factors:
     return (factors[-1], *map(transposed, factors[-2:0:-1]), factors[0])
 
 
-def summands(expression: sp.Expr, kind: type[Node] = Word) -> Iterator[tuple[sp.Expr, tuple[Any, ...]]]:
+def summands(expression: sp.Expr, kind: type[Node] = Word) -> Iterator[tuple[sp.Expr, Factors]]:
     """(coefficient, factors) of each term of a combination of words."""
     for term in sp.Add.make_args(expression):
         if term != 0:
@@ -205,8 +191,8 @@ def summands(expression: sp.Expr, kind: type[Node] = Word) -> Iterator[tuple[sp.
             yield term / node, node.args
 
 
-def coefficients(combination: sp.Expr) -> dict[tuple[Any, ...], sp.Expr]:
-    found: dict[tuple[Any, ...], sp.Expr] = {}
+def coefficients(combination: sp.Expr) -> dict[Factors, sp.Expr]:
+    found: dict[Factors, sp.Expr] = {}
     for coefficient, factors in summands(combination):
         found[factors] = found.get(factors, 0) + coefficient
     return found
@@ -223,7 +209,7 @@ def distribute(expression: sp.Expr) -> sp.Expr:
     return expression
 
 
-def as_scalar(expression: Any) -> sp.Expr:
+def as_scalar(expression: object) -> sp.Expr:
     """A user's expression, with each 1×1 matrix product turned into a `Form`."""
     if isinstance(expression, sp.MatrixExpr):
         if expression.shape != (1, 1):
@@ -238,7 +224,15 @@ def as_scalar(expression: Any) -> sp.Expr:
 
 
 def inner(left: sp.MatrixExpr, right: sp.MatrixExpr) -> sp.Expr:
-    """leftᵀ·right as a SymPy scalar, for use inside other scalar expressions."""
+    """leftᵀ·right as a SymPy scalar, for use inside other scalar expressions.
+
+    Parameters: `left` and `right` are column vectors, as SymPy matrix expressions.
+
+    >>> import sympy as sp, cgmt_theory as ct
+    >>> a = sp.MatrixSymbol("a", 3, 1)
+    >>> sp.sqrt(ct.inner(a, 4 * a))
+    2*sqrt(Form(a, a))
+    """
     return as_scalar(left.T * right)
 
 
@@ -246,7 +240,7 @@ def _product_as_form(product: sp.MatrixExpr) -> sp.Expr:
     coefficient, matrices = product.as_coeff_matrices()
     if coefficient == 0 or product.is_ZeroMatrix:
         return sp.S.Zero
-    factors: list[Any] = []
+    factors: list[sp.Basic] = []
     for matrix in matrices:
         repeated = isinstance(matrix, sp.MatPow) and matrix.exp.is_Integer and matrix.exp > 0
         factors += [matrix.base] * int(matrix.exp) if repeated else [matrix]
@@ -255,11 +249,14 @@ def _product_as_form(product: sp.MatrixExpr) -> sp.Expr:
     return coefficient * Form(factors[0].arg, *factors[1:])
 
 
-def _without_identity(factors: tuple[Any, ...]) -> tuple[Any, ...]:
+def _without_identity(factors: Factors) -> Factors:
     return tuple(factor for factor in factors if not isinstance(factor, sp.Identity))
 
 
-def _order(factors: tuple[Any, ...]) -> Any:
+def _order(factors: Sequence[sp.Basic]) -> tuple[int, list[tuple[bool, str]]]:
+    """A key that picks one of the equal ways to write a product."""
     names = [factor.name if isinstance(factor, sp.MatrixSymbol) else str(factor) for factor in factors]
     # G last, so that a trace reads tr(C G D G).
-    return sum(isinstance(f, sp.Transpose) for f in factors), [(name == "G", name) for name in names]
+    return sum(isinstance(f, sp.Transpose) for f in factors), [
+        (isinstance(f, Resolvent), x) for f, x in zip(factors, names, strict=True)
+    ]

@@ -2,48 +2,39 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sympy as sp
 
 from ..basics.functions import ARGUMENT, Own
-from ..basics.tex import RESERVED, Printer, spelled
-from ..errors import DerivationError
+from ..basics.tex import RESERVED, Printer, spelled, user_name
+from ..structure.layout import Drawn
 from . import nodes
 from . import symbols as s
-
-if TYPE_CHECKING:
-    from .problem import Problem
+from .expectations import BlockMean, Expectation, ExpectedEnvelope, RowSum
 
 LINE_WIDTH = 63.0  # in characters of about 5.6 pt: within the 345 pt of LaTeX's default page
 
 _SPELLINGS = {
     "beta_star": r"\beta^*", "Sigma_new": r"\Sigma_{\mathrm{new}}", "ones": r"\mathbf{1}\mathbf{1}^\top",
-    "V_shared": "V_C", "ell": r"\ell",
+    "c_new": r"c_{\mathrm{new}}", "one": r"\mathbf{1}",
 }  # fmt: skip
-_PER_COPY = {s.g: "g", s.h: "h", s.row_loss: r"\ell"}
-_EXPECT = r"\mathbb{E}"
 
 
 class Notation(Printer):
     def __init__(self, reserved: Collection[str] = RESERVED) -> None:
         super().__init__()
-        self.reserved, self._copy_index = reserved, ""
+        self.reserved = reserved
 
     def _print_Symbol(self, symbol: Any, style: str = "plain") -> str:
+        if isinstance(symbol, Drawn):
+            return user_name(symbol.name, self.reserved)
         if not isinstance(symbol, Own | nodes.Vector | nodes.Symmetric | nodes.Rectangular):
             return super()._print_Symbol(symbol)
-        if symbol in _PER_COPY:
-            return _PER_COPY[symbol] + self._copy_index
         name, prime, _ = symbol.name.partition("'")
         return _SPELLINGS.get(name, super()._print_Symbol(Own(name))) + prime
 
     _print_MatrixSymbol = _print_Vector = _print_Symmetric = _print_Rectangular = _print_Symbol
-
-    def _print(self, expr: Any, **settings: Any) -> str:
-        if isinstance(expr, nodes.Node):
-            return self._node(expr)
-        return str(super()._print(expr, **settings))
 
     def _print_Transpose(self, expr: Any) -> str:
         return rf"{{{self._print(expr.arg)}}}^\top"
@@ -72,7 +63,7 @@ class Notation(Printer):
     def _print_Mul(self, expr: Any) -> str:
         """Scalars first, as one fraction, and then the nodes, which are too tall for a numerator."""
         tall = [x for x in expr.args if isinstance(x.as_base_exp()[0], _TALL) and not x.as_base_exp()[1].is_negative]
-        over_sums = any(x.has(nodes.RowSum) and x.as_base_exp()[1].is_negative for x in expr.args)
+        over_sums = any(x.has(RowSum) and x.as_base_exp()[1].is_negative for x in expr.args)
         if not tall or over_sums:
             return str(super()._print_Mul(expr))
         scalar = sp.Mul(*(x for x in expr.args if x not in tall))
@@ -106,65 +97,10 @@ class Notation(Printer):
             return str(super()._print_Function(expr, exp))
         return rf"{_SOFT[type(expr)]}({', '.join(map(self._print, expr.args[:2]))})"
 
-    def _product(self, factors: Sequence[Any]) -> str:
-        return " ".join(map(self._print, factors))
-
-    def _node(self, node: Any) -> str:
-        args, show = node.args, self._print
-        match type(node).__name__:
-            case "Word":
-                return self._product(args) or "I"
-            case "Root":
-                simple = args[0] != s.ones and "'" not in args[0].name
-                return f"{show(args[0])}^{{1/2}}" if simple else f"({show(args[0])})^{{1/2}}"
-            case "Inverse":
-                return rf"\bigl({show(args[0])}\bigr)^{{-1}}"
-            case "Constant":
-                product = sp.MatMul(*args)
-                symmetric = len(args) == 1 or product.shape[1] == 1 or product.doit() == product.T.doit()
-                return self._product(args) if symmetric else rf"\operatorname{{sym}}({self._product(args)})"
-            case "Form" if len(args) == 2 and args[0] == args[1]:
-                return rf"\lVert {show(args[0])} \rVert^2"
-            case "Form":
-                return rf"{{{show(args[0])}}}^\top {self._product(args[1:])}"
-            case "Inner":
-                return rf"\langle {show(args[0])}, {self._product(args[1:])} \rangle"
-            case "Trace":
-                return rf"\overline{{\operatorname{{tr}}}}({self._product(args)})"
-            case "Entry":
-                return f"[{show(args[0])}]_j"
-            case "Mean":
-                return rf"\operatorname*{{avg}}_j {show(args[0])}"
-            case "L1Norm":
-                return rf"\lVert {show(args[0])} \rVert_1"
-            case "LossSum":
-                return rf"\sum_{{i}} \ell(y_i {show(args[1])}_i)"
-            case "Envelope":
-                return r"\sum_{\text{blocks}} M(w)"
-            case "Shrinkage":
-                return rf"\sum_j G_{{jj}} \bigl(|b_j + z_j| - {show(args[3])}\bigr)_+^2"
-            case "ExpectedEnvelope":
-                return rf"{_EXPECT}\,M(w)"
-            case "Gradient":
-                return rf"{_EXPECT}[g^\top {self._product(args)} g]"
-            case "Curvature":
-                return rf"{_EXPECT}\operatorname{{tr}}({self._product(args)} J)"
-            case "Score":
-                return rf"{_EXPECT}[g^\top {self._product(args)} \psi]"
-            case "BlockLoss":
-                return rf"{_EXPECT}\Bigl[\sum_{{a}} \ell(y_a u_a)\Bigr]"
-            case "Expectation":
-                return rf"{_EXPECT}\left[{show(args[0])}\right]"
-            case "RowSum" | "RowMean":
-                self._copy_index = "_a" if isinstance(node, nodes.RowSum) else ""
-                inside, self._copy_index = show(args[0]), ""
-                return rf"{{\textstyle\sum_a {inside}}}" if isinstance(node, nodes.RowSum) else rf"\bar{{{inside}}}"
-        raise DerivationError(f"no LaTeX for {node}")
-
 
 _TALL = (
     nodes.Word, nodes.Form, nodes.Trace, nodes.Mean, nodes.L1Norm, nodes.LossSum, nodes.Envelope, nodes.Shrinkage,
-    nodes.ExpectedEnvelope, nodes.BlockMean, nodes.Expectation, nodes.RowSum,
+    ExpectedEnvelope, BlockMean, Expectation, RowSum,
 )  # fmt: skip
 _SOFT = {nodes.SoftMass: "F_0", nodes.SoftMean: "F_1", nodes.SoftSquare: "F_2", nodes.SoftAbs: r"F_{|1|}"}
 
@@ -241,17 +177,23 @@ def equation_lines(equations: Iterable[tuple[Any, sp.Expr]]) -> str:
     return "\\begin{align*}\n" + " \\\\\n".join(rows) + "\n\\end{align*}"
 
 
-def problem_lines(problem: "Problem") -> str:
-    reserved = RESERVED if problem.layout else ("g", "h")
+def problem_lines(
+    expression: sp.Expr,
+    minimise: Sequence[sp.Basic],
+    maximise: Sequence[sp.Basic],
+    scalar: bool,
+    reserved: Collection[str],
+) -> str:
+    """An `align*` of an optimization. Once it is `scalar`, the order of its variables no longer matters."""
 
     def over(operator: str, variables: Sequence[Any]) -> str:
         vectors = [tex(x, reserved) for x in variables if not isinstance(x, Own)]
         letters = dict.fromkeys(tex(Own(x.name.partition("_")[0])) for x in variables if isinstance(x, Own))
         return rf"\{operator}_{{{', '.join([*vectors, *letters])}}}"
 
-    if any(isinstance(x, Own) for x in problem.minimise):
-        head = over("operatorname*{ext}", problem.minimise + problem.maximise)
+    if scalar:
+        head = over("operatorname*{ext}", [*minimise, *maximise])
     else:
-        head = over("min", problem.minimise) + " " + over("max", problem.maximise)
-    lines = wrapped(problem.expression, LINE_WIDTH - 3 - width(head.partition("_")[2] + "mm"), reserved)
+        head = over("min", minimise) + " " + over("max", maximise)
+    lines = wrapped(expression, LINE_WIDTH - 3 - width(head.partition("_")[2] + "mm"), reserved)
     return "\\begin{align*}\n" + head + r" \; & " + " \\\\\n  & ".join(lines) + "\n\\end{align*}"

@@ -1,60 +1,75 @@
 """All the steps, in order."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
-import sympy as sp
-
-from ..errors import DerivationError, NotCovered
-from ..model.model import Model
-from ..structure.layout import Layout
+from ..errors import DerivationError
+from ..structure.sectors import Template, sectors_of
 from .cgmt import auxiliary, split_labels
-from .copies import closed_form, infinite_copies, is_quadratic, reduce_copies
-from .equations import System, stationarity
+from .copies import reduce_copies
+from .infinite import infinite_copies
 from .limit import limit
-from .problem import Problem, is_infinite, primary
+from .nodes import Constant
+from .problem import Problem, Stage
+from .quadratic import closed_form, has_closed_form
 from .scalar import complete_squares, scalarise
+from .specialise import specialise
+from .stationarity import stationarity
+from .system import Step, System
 
 
-def run_steps(problem: Problem) -> list[Problem | System]:
-    """The problem, and the result of each step that it has not been through yet."""
-    if problem.layout is None:
-        raise DerivationError("only the Lagrangian of a model can be derived in full; use auxiliary on this one")
-    steps: list[Problem | System] = [problem]
-    is_due = (
-        (split_labels, lambda x: x.gaussian and x.gaussian.carries_labels),
-        (auxiliary, lambda x: x.gaussian),
-        (scalarise, lambda x: x.title.endswith("(AO)")),
-        (complete_squares, lambda x: x.beta in x.minimise),
-        (limit, lambda x: not x.title.endswith("(DO)")),
+def next_step(step: Step) -> Callable[..., Step] | None:
+    """The rewrite that is due, short of evaluating the traces."""
+    if isinstance(step, Problem):
+        steps: dict[Stage, Callable[..., Step]] = {
+            Stage.PRIMARY: split_labels,
+            Stage.SPLIT: auxiliary,
+            Stage.AUXILIARY: scalarise,
+            Stage.ORDER_PARAMETERS: complete_squares,
+            Stage.SCALAR: limit,
+            Stage.DETERMINISTIC: stationarity,
+        }
+        return steps[step.stage]
+    if step.stage is Stage.STATIONARY:
+        return reduce_copies if step.layout.reducible else None
+    if has_closed_form(step):
+        return closed_form
+    return infinite_copies if step.layout.sizes.infinite and step.stage in (Stage.REDUCED, Stage.CLOSED_FORM) else None
+
+
+def problem_of(step: Step) -> Problem:
+    return step if isinstance(step, Problem) else step.problem
+
+
+def with_origin(step: Step, origin: Problem | None) -> Step:
+    """With the model and values of `origin`, or with none."""
+    problem = replace(
+        problem_of(step), source=origin.source if origin else None, values=origin.values if origin else {}
     )
-    for step, due in is_due:
-        if due(problem):
-            steps.append(problem := step(problem))
-    steps.append(system := stationarity(problem))
-    if problem.block_layout().exchangeable:
-        steps.append(system := reduce_copies(system))
-        if is_quadratic(system.envelope.args[0]):
-            steps.append(system := closed_form(system))
-        if is_infinite(problem.source):
-            steps.append(infinite_copies(system))
-    elif is_infinite(problem.source):
-        raise NotCovered(
-            "k = inf needs exchangeable copies. A kept original has no weight in that limit, so drop "
-            "keep_original; for OneOf or Each, take a finite k"
-        )
-    return steps
+    return problem if isinstance(step, Problem) else replace(step, problem=problem)
 
 
-def system_of(problem: Problem, layout: Layout) -> System:
-    """The equations of a Lagrangian for one layout. Models that differ only in numbers share them."""
-    source = problem.source
-    kept = isinstance(source, Model) and source.keep_original
-    return _system(problem.expression, layout, is_infinite(source), kept)
+def later_steps(step: Step) -> tuple[Step, ...]:
+    """The result of each rewrite after `step`, with no model attached, so that models can share them."""
+    if problem_of(step).layout is None:
+        raise DerivationError("only the Lagrangian of a model can be derived in full; use auxiliary on this one")
+    return _rewritten(with_origin(step, None))
 
 
 @lru_cache(maxsize=256)
-def _system(expression: sp.Expr, layout: Layout, infinite: bool, keep_original: bool) -> System:
-    shape = Model(m=1, p=1, k=sp.oo if infinite else 1, average_copies=infinite, keep_original=keep_original)
-    system = run_steps(primary(shape).with_expression(expression).with_layout(layout))[-1]
-    assert isinstance(system, System)
-    return system
+def _rewritten(step: Step) -> tuple[Step, ...]:
+    steps = []
+    while rewrite := next_step(step):
+        steps.append(step := rewrite(step))
+    return tuple(steps)
+
+
+@lru_cache(maxsize=256)
+def explicit_traces(system: System, template: Template) -> System | None:
+    """The last step, if the template has the system's terms and the Lagrangian holds no array."""
+    sectors = sectors_of(template)
+    holds_arrays = any(x.has(Constant) for x in (*system.estimator, *system.statistics))
+    if sectors is None or holds_arrays or sectors.arrays.block.layout != system.layout:
+        return None
+    return specialise(system, sectors)

@@ -1,22 +1,39 @@
-"""A min-max problem: the Lagrangian of a model, the user's own, or the result of a step."""
+"""A min-max problem at a named stage: the Lagrangian of a model, the user's own, or the result of a step."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import lru_cache
 from typing import Any, Self
 
 import sympy as sp
 
-from ..augmentations.augmentation import Augmentation, as_augmentation
-from ..basics import inputs
+from ..augmentations.augmentation import Augmentation, Identity
 from ..basics.frozen import Frozen
-from ..errors import DerivationError, InvalidInput
+from ..basics.tex import RESERVED
+from ..errors import DerivationError
 from ..model.model import Model, Values
-from ..structure.layout import Layout
+from ..structure.layout import Layout, latent_variance
+from ..structure.sectors import ANY_SIZE
 from . import symbols as s
 from .nodes import Form, L1Norm, LossSum, as_scalar
-from .sectors import layout_for_display
+from .notation import problem_lines
+
+
+class Stage(Enum):
+    """How far a derivation has come, which decides its next step. The value is the step's title."""
+
+    PRIMARY = "Primary optimization (PO)"
+    SPLIT = "Splitting off the labels"
+    AUXILIARY = "Auxiliary optimization (AO)"
+    ORDER_PARAMETERS = "Order parameters"
+    SCALAR = "Scalar optimization (SO)"
+    DETERMINISTIC = "Deterministic optimization (DO)"
+    STATIONARY = "Stationarity"
+    REDUCED = "Reducing the block to scalars"
+    CLOSED_FORM = "Closed form"
+    INFINITE = "Infinitely many copies"
+    EXPLICIT = "Evaluating the traces"
 
 
 @dataclass(frozen=True)
@@ -26,144 +43,138 @@ class Gaussian:
     matrix: sp.MatrixSymbol
     terms: tuple[tuple[sp.MatrixExpr, sp.MatrixExpr], ...]
     names: tuple[str, ...]
-    carries_labels: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Problem:
-    """`expression`, minimised over `minimise` and maximised over `maximise`."""
+    """`expression`, minimised over `minimise` and maximised over `maximise`.
+
+    Two problems are equal if their mathematics is, whatever model and values they came with.
+    Its symbols `beta`, `u`, `v`, `X`, `p`, `n` and `lam` are there to write new terms in.
+
+    >>> import cgmt_theory as ct
+    >>> problem = ct.lagrangian(ct.Model(m=100, p=50, lam=0.1))
+    >>> stronger = problem + problem.beta.T * problem.beta / 2
+    >>> round(ct.solve(stronger).test_error, 4) == round(ct.solve(ct.Model(m=100, p=50, lam=1.1)).test_error, 4)
+    True
+    """
 
     expression: sp.Expr
     minimise: tuple[sp.Basic, ...]
     maximise: tuple[sp.Basic, ...]
     gaussian: Gaussian | None = None
     layout: Layout | None = None
-    source: Model | Augmentation | None = None
-    definitions: Mapping[sp.Basic, sp.Expr] = field(default_factory=Frozen)
-    values: Mapping[str, Any] = field(default_factory=dict)
-    title: str = "Primary optimization (PO)"
+    definitions: Mapping[sp.Basic, sp.Expr] = field(default_factory=Frozen, hash=False)
+    stage: Stage = Stage.PRIMARY
     reason: str = "The objective, written as a min-max problem that is bilinear in the Gaussian matrix."
+    source: Model | Augmentation | None = field(default=None, compare=False)
+    values: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     beta, u, v, X, p, n, lam = s.beta, s.u, s.v, s.X, s.p, s.n, s.lam
+
+    @property
+    def title(self) -> str:
+        return self.stage.value
 
     def __add__(self, term: Any) -> Self:
         return self.add(term)
 
     def __sub__(self, term: Any) -> Self:
-        return self.add(-term)
+        return self.with_expression(self.expression - as_scalar(term))
 
     def add(self, term: Any, values: Mapping[Any, Any] | None = None) -> Self:
-        """With a term added. `values` gives numbers or arrays for its new symbols."""
+        """With a scalar or 1×1 `term` added. `values` gives numbers or arrays for its new symbols."""
         return self.with_expression(self.expression + as_scalar(term), values)
 
     def with_expression(self, expression: Any, values: Mapping[Any, Any] | None = None) -> Self:
+        """With another objective. `values` gives numbers or arrays for its new symbols."""
         return replace(self, expression=as_scalar(expression), values=Values({**self.values, **(values or {})}))
 
-    def with_model(self, model: Model) -> "Problem":
-        """The Lagrangian of another model, with the same changes by the user."""
+    def with_model(self, model: Model) -> Self:
+        """The same problem, with the user's changes, for another model."""
         if self.source is model:
             return self
-        change = self.expression - primary_objective(self.source)
-        return replace(self, expression=primary_objective(model) + change, source=model)
+        before, after = primary(self.source), primary(model)
+        if before.expression == after.expression:
+            return replace(self, source=model)
+        self.require(Stage.PRIMARY, "this change of the model changes its Lagrangian, so start from lagrangian(model)")
+        expression = after.expression + self.expression - before.expression
+        return replace(self, expression=expression, minimise=after.minimise, source=model)
 
     def with_layout(self, layout: Layout) -> Self:
-        terms = tuple((s.row_matrix(term), s.feature_matrix(term)) for term in layout.terms)
-        names = tuple(term.name for term in layout.terms)
-        return replace(self, gaussian=Gaussian(s.X, terms, names, carries_labels=True), layout=layout)
+        """With the law of X."""
+        return replace(self, gaussian=_design_matrix(layout), layout=layout)
 
-    def rewritten(self, title: str, reason: str, expression: sp.Expr, **changes: Any) -> Self:
+    def rewritten(
+        self,
+        stage: Stage,
+        reason: str,
+        expression: sp.Expr,
+        definitions: Mapping[sp.Basic, sp.Expr] | None = None,
+        **changes: Any,
+    ) -> Self:
         """The result of a step. New `definitions` join the old."""
-        changes["definitions"] = Frozen({**self.definitions, **changes.get("definitions", {})})
-        return replace(self, title=title, reason=reason, expression=expression, **changes)
+        known = Frozen({**self.definitions, **(definitions or {})})
+        return replace(self, stage=stage, reason=reason, expression=expression, definitions=known, **changes)
+
+    def require(self, stage: Stage, message: str) -> None:
+        if self.stage is not stage:
+            raise DerivationError(message)
 
     def block_layout(self) -> Layout:
         if self.layout is None:
             raise DerivationError("this step needs the Lagrangian of a model, from lagrangian(model)")
         return self.layout
 
-    def latex(self) -> str:
-        from .notation import problem_lines
+    @property
+    def shown_as(self) -> dict[sp.Symbol, sp.Expr]:
+        """The expressions that the user gave for our symbols, which every display puts in their place."""
+        if not isinstance(self.source, Model):
+            return {}
+        given = {s.lam: self.source.lam, s.l1: self.source.l1, latent_variance(): self.source.signal}
+        return {symbol: value for symbol, value in given.items() if isinstance(value, sp.Basic)}
 
-        return problem_lines(self)
+    def latex(self) -> str:
+        """The problem as an `align*`."""
+        scalar = self.stage in (Stage.ORDER_PARAMETERS, Stage.SCALAR, Stage.DETERMINISTIC)
+        reserved = RESERVED if self.layout else ("g", "h")
+        return problem_lines(self.expression.xreplace(self.shown_as), self.minimise, self.maximise, scalar, reserved)
 
     def _repr_latex_(self) -> str:
         return self.latex()
 
     def __repr__(self) -> str:
-        return f"{self.title}: {self.expression}"
+        return f"{self.title}: {self.expression.xreplace(self.shown_as)}"
 
 
-def is_infinite(source: Any) -> bool:
-    return isinstance(source, Model) and source.k == math.inf
+def as_model(source: Model | Augmentation | None) -> Model:
+    """An augmentation alone stands for isotropic data of any size."""
+    if isinstance(source, Model):
+        return source
+    return Model(m=1, p=ANY_SIZE, augmentation=None if isinstance(source, Identity) else source)
 
 
-def primary_objective(source: Model | Augmentation | None) -> sp.Expr:
-    model = source if isinstance(source, Model) else Model(m=1, p=1)
-    return _objective(model.loss, model.l1 != 0, model.penalty is not None, model.average_copies, is_infinite(model))
+def primary(source: Model | Augmentation | None) -> Problem:
+    """The Lagrangian, before the law of X is attached."""
+    model = as_model(source)
+    objective = _objective(model.loss, model.l1 != 0, model.penalty is not None, model.average_copies, model.intercept)
+    reason = (
+        r"The scores $u$ are tied to $X\beta/\sqrt{p}$ by a multiplier $v$, which makes the objective "
+        "bilinear in the data; by universality $X$ may be taken Gaussian with the same moments."
+    )
+    return Problem(objective, (s.beta, s.u, *[s.intercept] * model.intercept), (s.v,), reason=reason, source=source)
 
 
 @lru_cache(maxsize=256)
-def _objective(loss: sp.Expr, lasso: bool, quadratic: bool, averaged: bool, infinite: bool) -> sp.Expr:
+def _objective(loss: sp.Expr, lasso: bool, quadratic: bool, averaged: bool, intercept: bool) -> sp.Expr:
     penalties = [s.lam * Form(s.beta, s.beta) / 2]
     penalties += [Form(s.beta, s.penalty, s.beta) / 2] * quadratic + [s.l1 * L1Norm(s.beta)] * lasso
-    # Dividing the loss by k is multiplying the penalty by k, but only the first has a limit.
-    loss_weight, penalty_weight = (1 / s.k, 1) if infinite else (1, s.k if averaged else 1)
-    constraint = Form(s.v, s.X, s.beta) / sp.sqrt(s.p) - Form(s.v, s.u)
-    return sp.Add(loss_weight * LossSum(loss, s.u), *(penalty_weight * term for term in penalties), constraint)
+    scores = Form(s.v, s.X, s.beta) / sp.sqrt(s.p) + int(intercept) * s.intercept * Form(s.v, s.one)
+    # Averaging the loss over the copies is multiplying the penalty by k.
+    return sp.Add(LossSum(loss, s.u), *((s.k if averaged else 1) * term for term in penalties), scores, -Form(s.v, s.u))
 
 
-def primary(source: Model | Augmentation) -> Problem:
-    """The Lagrangian, before the law of X is attached."""
-    return Problem(
-        primary_objective(source),
-        (s.beta, s.u),
-        (s.v,),
-        source=source,
-        reason=(
-            r"The scores $u = X\beta/\sqrt{p}$ are enforced by a multiplier $v$, which makes the objective "
-            "bilinear in the data; by universality $X$ may be taken Gaussian with the same covariance."
-        ),
-    )
-
-
-def lagrangian(model: Model | Augmentation | None) -> Problem:
-    """The Lagrangian of the primary optimization, for a model or for an augmentation alone."""
-    source = model if isinstance(model, Model) else as_augmentation("the argument, if not a Model,", model)
-    return primary(source).with_layout(layout_for_display(source))
-
-
-def min_max(
-    objective: Any,
-    minimise: sp.MatrixSymbol,
-    maximise: sp.MatrixSymbol,
-    gaussian: sp.MatrixSymbol,
-    covariance: Sequence[tuple[Any, Any]] | None = None,
-    values: Mapping[Any, Any] | None = None,
-) -> Problem:
-    """Any problem wᵀHu + f(w, u), where Cov[H_ia, H_jb] = Σ_l left_l[i,j]·right_l[a,b].
-
-    `covariance` lists the pairs (left_l, right_l), as matrix symbols or arrays; by default H is standard.
-    """
-    for name, symbol in (("minimise", minimise), ("maximise", maximise), ("gaussian", gaussian)):
-        if not isinstance(symbol, sp.MatrixSymbol):
-            raise InvalidInput(f"{name} must be a sympy.MatrixSymbol")
-    known = dict(Values(values or {}))
-    pairs = [tuple(map(sp.Identity, gaussian.shape))] if covariance is None else covariance
-    if not pairs or any(not isinstance(pair, tuple | list) or len(pair) != 2 for pair in pairs):
-        raise InvalidInput("covariance must be a list of pairs (left, right)")
-    names = tuple(str(index + 1) if len(pairs) > 1 else "" for index in range(len(pairs)))
-
-    def factor(index: int, side: int) -> sp.MatrixExpr:
-        given, size = pairs[index][side], gaussian.shape[side]
-        if isinstance(given, sp.Identity):
-            return given
-        symbolic = isinstance(given, sp.MatrixSymbol)
-        name = given.name if symbolic else s.named(("Sigma", "R")[side], names[index])
-        value = known.get(name) if symbolic else given
-        if value is not None:
-            length = int(size) if size.is_Integer else None
-            known[name] = inputs.semidefinite(f"covariance[{index}][{side}]", value, length)
-        return given if symbolic else s.Symmetric(name, size, size)
-
-    terms = tuple((factor(index, 0), factor(index, 1)) for index in range(len(pairs)))
-    return Problem(as_scalar(objective), (minimise,), (maximise,), Gaussian(gaussian, terms, names), values=known)
+@lru_cache(maxsize=256)
+def _design_matrix(layout: Layout) -> Gaussian:
+    terms = tuple((s.row_matrix(term), s.feature_matrix(term)) for term in layout.terms)
+    return Gaussian(s.X, terms, tuple(term.name for term in layout.terms))

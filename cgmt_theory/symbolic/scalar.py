@@ -1,6 +1,7 @@
 """From the auxiliary problem to a scalar one: order parameters, then two completed squares."""
 
-from typing import Any
+from dataclasses import dataclass
+from enum import Enum, auto
 
 import sympy as sp
 
@@ -10,39 +11,51 @@ from . import symbols as s
 from .nodes import (
     Constant,
     Envelope,
+    Factors,
     Form,
     Inverse,
     L1Norm,
     LossSum,
     Root,
     Shrinkage,
+    Standard,
     Vector,
     Word,
     distribute,
     reversed_form,
     summands,
 )
-from .problem import Problem
+from .problem import Problem, Stage
+from .symbols import Role
 
 
-def is_noise(factor: Any) -> bool:
-    """Whether it is one of the standard Gaussian vectors that the CGMT brought in."""
-    return isinstance(factor, Vector) and factor.name.split("_")[0] in ("g", "h")
+@dataclass(frozen=True)
+class _Constraint:
+    """A form is to equal p times `value`, and `multiplier` enforces that."""
+
+    value: sp.Symbol
+    multiplier: sp.Expr
 
 
 def scalarise(problem: Problem) -> Problem:
-    """Name the norms and overlaps that multiply random vectors, and enforce each by a multiplier."""
+    """Name the norms and overlaps that multiply random vectors, and enforce each by a multiplier.
+
+    >>> import cgmt_theory as ct
+    >>> ct.symbolic.scalarise(ct.auxiliary(ct.lagrangian(None))).maximise
+    (v, muhat, qhat, Vhat)
+    """
     layout = problem.block_layout()
-    if problem.gaussian is not None:
-        raise DerivationError("scalarise takes the auxiliary problem; apply auxiliary first")
-    candidates = {}  # form → (its value over p, the multiplier of form − p·value)
+    problem.require(Stage.AUXILIARY, "scalarise takes the auxiliary problem; apply auxiliary first")
+    candidates = {}
     for term in layout.terms:
-        features, rows = s.feature_matrix(term), s.row_matrix(term)
-        candidates[Form(s.beta, features, s.beta)] = s.unknown("q", term), s.unknown("Vhat", term) / 2
-        candidates[Form(s.v, rows, s.v)] = s.unknown("qhat", term), -s.unknown("V", term) / 2
+        variance, curvature = s.unknown(Role.VARIANCE, term), s.unknown(Role.CURVATURE, term)
+        gradient, step = s.unknown(Role.GRADIENT, term), s.unknown(Role.STEP, term)
+        candidates[Form(s.beta, s.feature_matrix(term), s.beta)] = _Constraint(variance, curvature / 2)
+        candidates[Form(s.v, s.row_matrix(term), s.v)] = _Constraint(gradient, -step / 2)
     for signal in layout.signals:
-        candidates[Form(s.cross_vector(signal), s.beta)] = s.unknown("mu", signal), -s.unknown("muhat", signal)
-    latents = {s.latents(signal) for signal in layout.signals}
+        overlap, pull = s.unknown(Role.OVERLAP, signal), s.unknown(Role.PULL, signal)
+        candidates[Form(s.cross_vector(signal), s.beta)] = _Constraint(overlap, -pull)
+    carriers = {s.carrier(signal) for signal in layout.signals}
     used = {}
 
     def order_parameter(form: Form) -> sp.Expr:
@@ -54,10 +67,10 @@ def scalarise(problem: Problem) -> Problem:
         if form not in candidates:
             raise DerivationError(f"cannot scalarise {form}: the data must enter as a multiple of vᵀXβ")
         used[form] = candidates[form]
-        return s.p * candidates[form][0]
+        return s.p * candidates[form].value
 
     def is_random(factor: sp.Expr) -> bool:
-        return isinstance(factor, Form) and any(is_noise(end) or end in latents for end in factor.args)
+        return isinstance(factor, Form) and any(isinstance(end, Standard) or end in carriers for end in factor.args)
 
     def named(factor: sp.Expr) -> sp.Expr:
         if is_random(factor) or not factor.has(Form):
@@ -69,56 +82,74 @@ def scalarise(problem: Problem) -> Problem:
     for term in sp.Add.make_args(problem.expression):
         factors = sp.Mul.make_args(term)
         terms.append(sp.Mul(*map(named, factors)) if any(map(is_random, factors)) else term)
-    terms += [multiplier * (form - s.p * value) for form, (value, multiplier) in used.items()]
-    unknowns = [unknown for unknown, _ in s.conjugates(layout)]
-    hatted = tuple(unknown for unknown in unknowns if "hat" in unknown.name)
+    terms += [constraint.multiplier * (form - s.p * constraint.value) for form, constraint in used.items()]
+    unknowns = s.unknowns_of(layout)
     return problem.rewritten(
-        "Order parameters",
+        Stage.ORDER_PARAMETERS,
         "Each norm and overlap that multiplies a random vector is named and enforced by a multiplier, and "
         "the objective is divided by $p$; by convexity the order of optimization may then be exchanged.",
         distribute(sp.Add(*terms) / s.p),
-        minimise=(*problem.minimise, *(unknown for unknown in unknowns if unknown not in hatted)),
-        maximise=(*problem.maximise, *hatted),
+        minimise=(*problem.minimise, *(s.unknown(*x) for x in unknowns if not x.role.is_multiplier)),
+        maximise=(*problem.maximise, *(s.unknown(*x) for x in unknowns if x.role.is_multiplier)),
     )
 
 
-def _sandwiched(vector: Any, word: tuple[Any, ...]) -> list[Form]:
+def _sandwiched(vector: sp.Basic, word: Factors) -> list[Form]:
     """vectorᵀ·word·vector, as two factors if the word is an outer product."""
     if isinstance(word[0], Vector):
         return [Form(word[0], vector), Form(word[1].arg, vector)]
     return [Form(vector, *word, vector)]
 
 
+class _Kind(Enum):
+    """How a term depends on β, u and v."""
+
+    LOSS = auto()
+    LASSO = auto()
+    SCORE_SQUARE = auto()
+    COUPLING = auto()
+    LINEAR_IN_V = auto()
+    QUADRATIC_IN_V = auto()
+    LINEAR_IN_BETA = auto()
+    QUADRATIC_IN_BETA = auto()
+    OTHER = auto()
+
+
 def complete_squares(problem: Problem) -> Problem:
-    """Optimise over v, u and β in closed form, which leaves scalars alone."""
-    problem.block_layout()
+    """Optimise over v, u and β in closed form, which leaves scalars alone.
+
+    >>> import cgmt_theory as ct
+    >>> ordered = ct.symbolic.scalarise(ct.auxiliary(ct.lagrangian(None)))
+    >>> ct.symbolic.complete_squares(ordered).minimise
+    (mu, q, V)
+    """
+    patterns = {Word(s.row_matrix(term)) for term in problem.block_layout().terms}
+    problem.require(Stage.ORDER_PARAMETERS, "complete_squares takes the order parameters; apply scalarise first")
     rest, loss, threshold = [], sp.S.Zero, sp.S.Zero
     step, field, precision, pull, noise, coupling = (sp.S.Zero,) * 6
     for term in sp.Add.make_args(problem.expression):
         if not term.has(s.beta, s.u, s.v):
-            if term.has(sp.MatrixSymbol):
-                raise DerivationError(f"drop the term {term * s.p}: it is constant in the optimization")
-            rest.append(term)
+            rest.append(term.replace(Form, lambda first, *others: Form(Constant(first), Constant(*others))))
             continue
         weight, node = (term * s.p).as_independent(sp.MatrixSymbol, as_Add=False)
         kind, word = _classified(node)
-        if kind == "loss":
+        if kind is _Kind.LOSS:
             loss += weight * node.args[0]
-        elif kind == "u u":
+        elif kind is _Kind.SCORE_SQUARE:
             loss += weight * ARGUMENT**2
-        elif kind == "l1":
+        elif kind is _Kind.LASSO:
             threshold += weight
-        elif kind == "v u":
+        elif kind is _Kind.COUPLING:
             coupling -= weight
-        elif kind == "v v" and word.args in {Word(s.row_matrix(t)).args for t in problem.block_layout().terms}:
+        elif kind is _Kind.QUADRATIC_IN_V and word in patterns:
             step -= 2 * weight * word
-        elif kind == "v" and isinstance(word.args[-1], Vector):
+        elif kind is _Kind.LINEAR_IN_V and isinstance(word.args[-1], Vector):
             field += weight * word
-        elif kind == "beta beta":
+        elif kind is _Kind.QUADRATIC_IN_BETA:
             precision += 2 * weight * _ours(word)
-        elif kind == "beta" and is_noise(word.args[-1]):
+        elif kind is _Kind.LINEAR_IN_BETA and isinstance(word.args[-1], Standard):
             noise -= weight * word
-        elif kind == "beta":
+        elif kind is _Kind.LINEAR_IN_BETA:
             pull -= weight * _ours(word)
         else:
             raise DerivationError(
@@ -139,7 +170,7 @@ def complete_squares(problem: Problem) -> Problem:
         s.z: noise,
     }
     return problem.rewritten(
-        "Scalar optimization (SO)",
+        Stage.SCALAR,
         r"The objective is quadratic in $v$, which leaves a Moreau envelope of the loss in $u$, and "
         + (r"separable in $\beta$, which is soft-thresholded." if threshold != 0 else r"quadratic in $\beta$."),
         distribute(sp.Add(*rest) + (Envelope(loss, s.w, s.V) - features / 2) / s.p),
@@ -149,21 +180,19 @@ def complete_squares(problem: Problem) -> Problem:
     )
 
 
-def _classified(node: sp.Expr) -> tuple[str, Word]:
-    """Which variables a term is linear or quadratic in, and the word that they multiply."""
+def _classified(node: sp.Expr) -> tuple[_Kind, Word]:
+    """A term's kind, and the word that its variables multiply."""
     if isinstance(node, LossSum) and node.args[1] == s.u:
-        return "loss", Word()
-    if node == L1Norm(s.beta):
-        return "l1", Word()
-    if node in (Form(s.u, s.u), Form(s.v, s.u)):
-        return ("v u" if node.has(s.v) else "u u"), Word()
+        return _Kind.LOSS, Word()
+    plain = {L1Norm(s.beta): _Kind.LASSO, Form(s.u, s.u): _Kind.SCORE_SQUARE, Form(s.v, s.u): _Kind.COUPLING}
     variables = (s.beta, s.u, s.v)
-    if isinstance(node, Form) and not any(factor.has(*variables) for factor in node.args[1:-1]):
-        factors = node.args if node.args[0] in variables else reversed_form(node.args)
-        if factors[-1] not in variables:
-            return factors[0].name, Word(*factors[1:])
-        return f"{factors[0].name} {factors[-1].name}", Word(*factors[1:-1])
-    return "", Word()
+    if node in plain or not isinstance(node, Form) or any(factor.has(*variables) for factor in node.args[1:-1]):
+        return plain.get(node, _Kind.OTHER), Word()
+    first, *between, last = node.args if node.args[0] in variables else reversed_form(node.args)
+    if last not in variables:
+        return {s.v: _Kind.LINEAR_IN_V, s.beta: _Kind.LINEAR_IN_BETA}.get(first, _Kind.OTHER), Word(*between, last)
+    quadratic = {(s.v, s.v): _Kind.QUADRATIC_IN_V, (s.beta, s.beta): _Kind.QUADRATIC_IN_BETA}
+    return quadratic.get((first, last), _Kind.OTHER), Word(*between)
 
 
 def _ours(word: Word) -> Word:

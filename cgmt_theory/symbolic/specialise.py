@@ -1,83 +1,97 @@
 """Evaluates the traces for isotropic data, which leaves equations in scalars alone."""
 
 from dataclasses import replace
-from typing import Any
 
 import sympy as sp
 
 from ..basics.frozen import Frozen
 from ..basics.functions import Own
+from ..basics.inputs import Scalar
+from ..structure.geometry import Arrays
+from ..structure.layout import latent_variance, named
+from ..structure.sectors import Sectors
 from . import symbols as s
-from .equations import System, entries
-from .nodes import Entry, Mean, Node, named
+from .nodes import Entry, Mean, Node, Vector
 from .notation import tex, width
-from .sectors import Sectors
+from .problem import Stage
+from .stationarity import entries
+from .system import Moment, System
 
 _LONGEST_INLINE = 13.0  # a moment wider than this gets a name
 
 
-def specialise(system: System, found: Sectors) -> System:
-    """Each trace becomes a sum over the sectors, and G and Q̂ a number on each."""
-    block, layout = found.block, system.layout
-    arrays: dict[Any, Any] = {s.feature_matrix(term): block.matrices[term.name] for term in layout.terms}
-    arrays |= {s.cross_vector(signal): block.vectors[signal.name] for signal in layout.signals}
-    arrays |= {s.test_covariance: found.test_covariance, s.beta_star: block.beta}
-    arrays |= {} if found.penalty is None else {s.penalty: found.penalty}
-    present = [j for j, share in enumerate(block.shares) if share != 0]
-    definitions: dict[sp.Basic, sp.Expr] = {}
-
-    def defined(name: str, sector: int, value: sp.Expr) -> sp.Expr:
-        letter, _, index = name.partition("_")
-        symbol = Own(named(letter, index + (str(sector + 1) if len(present) > 1 else "")), real=True)
-        definitions[symbol] = value
-        return symbol
-
-    def short(name: str, sector: int, value: Any) -> sp.Expr:
-        value = _tidy(value)
-        return value if width(tex(value)) <= _LONGEST_INLINE else defined(name, sector, value)
-
-    sectors = []
-    for j in present:
-        at = {Entry(name): short(name.name, j, x[j]) for name, x in arrays.items() if name.shape[1] != 1}
-        at[Entry(s.beta_star)] = beta = sp.nsimplify(block.beta[j], rational=True)
-        for signal in layout.signals:
-            vector = s.cross_vector(signal)
-            at[Entry(vector)] = beta and beta * short(named("a", signal.name), j, arrays[vector][j] / block.beta[j])
-        at[Entry(s.b)] = entries(system.definitions[s.b]).xreplace(at)
-        noise = entries(system.definitions[s.noise_covariance]).xreplace(at)
-        at[Entry(s.noise_covariance)] = defined("Qhat", j, noise) if noise.is_Add else noise
-        if at[Entry(s.b)].is_Add:
-            at[Entry(s.b)] = beta * short("b", j, sp.expand(at[Entry(s.b)] / beta))
-        at[Entry(s.G)] = defined("G", j, 1 / entries(system.definitions[s.G].args[0]).xreplace(at))
-        sectors.append((_tidy(block.shares[j]), at))
-
-    def evaluated(expression: sp.Expr) -> sp.Expr:
-        terms = sp.Add.make_args(entries(expression))
-        traces, total = [term for term in terms if term.has(Mean)], [term for term in terms if not term.has(Mean)]
-        for share, at in sectors:
-            parts = (term.replace(Mean, lambda x, share=share, at=at: share * x.xreplace(at)) for term in traces)
-            total.append(_gathered(sp.Add(*parts)))
-        return sp.Add(*total)
-
-    unknowns = {x: evaluated(value) for x, value in system.unknowns.items()}
-    outputs = {name: evaluated(value) for name, value in system.outputs.items()}
-    used = sp.Tuple(*unknowns.values(), *outputs.values()).free_symbols
-    used |= {x for name in used & set(definitions) for x in definitions[name].free_symbols}
-    return replace(
-        system,
-        unknowns=Frozen(unknowns),
-        outputs=Frozen(outputs),
-        definitions=Frozen({name: value for name, value in definitions.items() if name in used}),
-        title="Evaluating the traces",
-        reason=(
-            "Every matrix is a multiple of the identity"
-            + (f" on each of {len(present)} subspaces (sectors)" if len(present) > 1 else "")
-            + ", so each trace and inner product is explicit."
-        ),
+def by_symbol(arrays: Arrays) -> dict[sp.Basic, Scalar]:
+    """The matrices and vectors, each under the symbol that the equations have for it."""
+    found = {s.feature_matrix(term): matrix for term, matrix in arrays.block.matrices.items()}
+    found |= {s.cross_vector(signal): vector for signal, vector in arrays.block.vectors.items()}
+    found |= {s.test_covariance: arrays.test_covariance, s.test_vector: arrays.test_vector}
+    return (
+        found
+        | {**arrays.constants.matrices, **arrays.constants.vectors}
+        | ({} if arrays.penalty is None else {s.penalty: arrays.penalty})
     )
 
 
-def _tidy(value: Any) -> sp.Expr:
+def specialise(system: System, sectors: Sectors) -> System:
+    """Each trace becomes a sum over the sectors, and G and Q̂ a number on each."""
+    present = [j for j, share in enumerate(sectors.split.shares) if share != 0]
+    scalars = dict(sectors.signals)
+    scalars |= {x: _tidy(value) for x, value in sectors.arrays.block.numbers.items() if x != latent_variance()}
+    tables = [_Sector(system, sectors, j, str(j + 1) * (len(present) > 1), scalars) for j in present]
+
+    def evaluated(expression: sp.Expr) -> sp.Expr:
+        terms = sp.Add.make_args(entries(expression))
+        traces, rest = [term for term in terms if term.has(Mean)], [term for term in terms if not term.has(Mean)]
+        return sp.Add(*rest, *(_gathered(sp.Add(*(x.replace(Mean, table.mean) for x in traces))) for table in tables))
+
+    on = f" on each of {len(present)} subspaces (sectors)" if len(present) > 1 else ""
+    reason = f"Every matrix is a multiple of the identity{on}, so each trace and inner product is explicit."
+    explicit = system.mapped(evaluated, Stage.EXPLICIT, reason)
+    used = sp.Tuple(*(x.value for x in explicit.unknowns), *explicit.statistics).free_symbols
+    for name in reversed(scalars):  # each is defined in terms of earlier ones
+        used |= scalars[name].free_symbols if name in used else set()
+    moments = tuple(x for table in tables for x in table.moments if x.value.free_symbols & scalars.keys() <= used)
+    scalars = {name: value for name, value in scalars.items() if name in used}
+    measured = tuple(name for name, value in scalars.items() if value.has(*sectors.opaque))
+    return replace(explicit, moments=moments, scalars=Frozen(scalars), measured=measured)
+
+
+class _Sector:
+    """The entries of every array on one sector. Long ones get names, which go into `scalars`."""
+
+    def __init__(self, system: System, sectors: Sectors, index: int, suffix: str, scalars: dict[sp.Basic, sp.Expr]):
+        self.suffix, self.scalars, self.opaque = suffix, scalars, sectors.opaque
+        self.share = _tidy(sectors.split.shares[index])
+        self.moments, self.at = [Moment(None, index, self.share)], dict[sp.Basic, sp.Expr]()
+        beta = sp.S.One if sectors.beta is None else sp.S(sectors.beta[index])
+        for array, values in by_symbol(sectors.arrays).items():
+            unit, name = (beta, "A" + array.name[1:]) if isinstance(array, Vector) else (sp.S.One, array.name)
+            value = unit and self._short(name, values[index] / unit)
+            self.at[Entry(array)] = unit * value
+            self.moments.append(Moment(array, index, value))
+        precision, pull, noise = (entries(x).xreplace(self.at) for x in system.estimator[:3])
+        self.at[Entry(s.noise_covariance)] = self._defined("Qhat", noise) if noise.is_Add else noise
+        self.at[Entry(s.b)] = beta * self._short("b", sp.expand(pull / beta)) if pull.is_Add else pull
+        self.at[Entry(s.G)] = self._defined("G", 1 / precision)
+
+    def mean(self, integrand: sp.Expr) -> sp.Expr:
+        """This sector's part of a mean over the coordinates."""
+        return self.share * integrand.xreplace(self.at)
+
+    def _defined(self, name: str, value: sp.Expr) -> sp.Symbol:
+        letter, _, index = name.partition("_")
+        symbol = Own(named(letter, ",".join(filter(None, [index, self.suffix]))), real=True)
+        self.scalars[symbol] = value
+        return symbol
+
+    def _short(self, name: str, value: Scalar) -> sp.Expr:
+        """A moment with no closed form is named too, so that the solver can give it its number."""
+        value = _tidy(value)
+        inline = width(tex(value)) <= _LONGEST_INLINE and not value.has(*self.opaque)
+        return value if inline else self._defined(name, value)
+
+
+def _tidy(value: Scalar) -> sp.Expr:
     """Factorised, with 1 − r rather than −(r − 1)."""
     value = sp.nsimplify(value, rational=True) if sp.S(value).has(sp.Float) else sp.S(value)
     factors = []
@@ -95,9 +109,9 @@ def _gathered(total: sp.Expr) -> sp.Expr:
     if not total.is_Add:
         return total
     powers = [term.as_powers_dict() for term in total.args]
-    common = sp.Mul(*(
-        base ** min((p[base] for p in powers), key=abs)
-        for base in powers[0]
-        if not isinstance(base, Node) and all(base in p and p[base] * powers[0][base] > 0 for p in powers)
-    ))  # fmt: skip
+    common = sp.S.One
+    for base in powers[0]:
+        exponents = [sp.S(found.get(base, 0)) for found in powers]
+        if not isinstance(base, Node) and all(x.is_number and (x * exponents[0]).is_positive for x in exponents):
+            common *= base ** min(exponents, key=abs)
     return sp.Mul(common, sp.Add(*(term / common for term in total.args)))

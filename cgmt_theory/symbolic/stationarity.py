@@ -1,123 +1,66 @@
 """The stationarity equations of the deterministic problem, and the outputs that follow from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
 
 import sympy as sp
 
-from ..basics.frozen import Frozen
-from ..errors import DerivationError
-from ..model.model import Model
-from ..structure.layout import Layout
 from . import symbols as s
-from .nodes import (
-    BlockLoss,
-    BlockMean,
-    Curvature,
-    Entry,
-    ExpectedEnvelope,
-    Gradient,
-    Inner,
-    Mean,
-    Node,
-    Score,
-    SoftSquare,
-    Trace,
-    Word,
-    distribute,
-    summands,
-)
-from .problem import Problem, is_infinite
+from .expectations import Average, BlockLoss, Curvature, ExpectedEnvelope, Gradient, Pull, Score
+from .nodes import Entry, Inner, Mean, Node, SoftSquare, Trace, Word, distribute, summands
+from .problem import Problem, Stage
+from .symbols import Role
+from .system import Estimator, Statistics, System, Unknown
 
 # The rate of change of each scalar or named matrix; for G, that of its inverse.
 Direction = Mapping[sp.Basic, sp.Expr]
 
 
-@dataclass(frozen=True, eq=False)
-class System:
-    """Each unknown, and each output, as an expression in the unknowns.
-
-    `means` rewrites the block expectations for exchangeable copies; it is empty otherwise.
-    """
-
-    objective: Problem
-    unknowns: Mapping[sp.Symbol, sp.Expr]
-    outputs: Mapping[str, sp.Expr]
-    definitions: Mapping[sp.Basic, sp.Expr]
-    means: Mapping[BlockMean, sp.Expr] = field(default_factory=dict)
-    title: str = "Stationarity"
-    reason: str = (
-        r"Each partial derivative of $\Psi$ vanishes; the envelope theorem differentiates $M$ in $V$, and "
-        "Gaussian integration by parts differentiates its expectation in the covariances."
-    )
-
-    @property
-    def layout(self) -> Layout:
-        return self.objective.block_layout()
-
-    @property
-    def envelope(self) -> ExpectedEnvelope:
-        (found,) = self.objective.expression.atoms(ExpectedEnvelope)
-        return found
-
-    @property
-    def equations(self) -> tuple[sp.Eq, ...]:
-        return tuple(sp.Eq(x, self.explicit(value), evaluate=False) for x, value in self.unknowns.items())
-
-    def explicit(self, expression: sp.Expr) -> sp.Expr:
-        """With `means` put in, one term of a closed form at a time."""
-        return sp.Add(*(
-            term.xreplace({mean: part})
-            for term in sp.Add.make_args(expression)
-            for mean in term.atoms(BlockMean) or [None]
-            for part in sp.Add.make_args(self.means.get(mean, mean or sp.S.One))
-        ))  # fmt: skip
-
-    def latex(self) -> str:
-        from .notation import equation_lines
-
-        return equation_lines([(equation.lhs, equation.rhs) for equation in self.equations])
-
-    def _repr_latex_(self) -> str:
-        return self.latex()
-
-    def __repr__(self) -> str:
-        return "\n".join([f"{self.title}:", *(f"  {e.lhs} = {e.rhs}" for e in self.equations)])
-
-
 def stationarity(problem: Problem) -> System:
-    """Set each partial derivative to zero, and solve it for the conjugate unknown."""
+    """Set each partial derivative to zero, and solve it for the conjugate unknown.
+
+    >>> import cgmt_theory as ct
+    >>> ct.symbolic.stationarity(ct.derive(None).steps[5]).equations[2]
+    Eq(V, Trace(Sigma, G))
+    """
+    problem.require(Stage.DETERMINISTIC, "stationarity takes the deterministic problem; apply limit first")
     psi, definitions = problem.expression, problem.definitions
-    if not psi.has(ExpectedEnvelope):
-        raise DerivationError("stationarity takes the deterministic problem; apply limit first")
     named = {s.G: definitions[s.G].args[0], s.b: definitions[s.b], s.noise_covariance: definitions[s.noise_covariance]}
-    unknowns = {}
-    for unknown, conjugate in s.conjugates(problem.block_layout()):
+    unknowns = []
+    for role, owner in s.unknowns_of(problem.block_layout()):
+        unknown, conjugate = s.unknown(role, owner), s.unknown(role.conjugate, owner)
         direction = {name: _partial(value, conjugate) for name, value in named.items()}
         slope = differentiate(psi, {conjugate: sp.S.One, **direction})
-        weight = sp.Add(
-            *(term / unknown for term in sp.Add.make_args(slope) if unknown in term.args or term == unknown)
-        )
-        unknowns[unknown] = distribute(-(slope - weight * unknown) / weight)
-    kept = {name: definitions[name] for name in named}
-    return System(problem, Frozen(unknowns), _outputs(problem, named, unknowns), Frozen(kept))
+        weight = sp.Add(*(term / unknown for term in sp.Add.make_args(slope) if unknown in (term, *term.args)))
+        unknowns.append(Unknown(role, owner, distribute(-(slope - weight * unknown) / weight)))
+    if s.intercept in problem.minimise:  # it has no multiplier, so its own derivative is its equation
+        unknowns.append(Unknown(Role.INTERCEPT, None, -s.kappa * differentiate(psi, {s.intercept: sp.S.One})))
+    threshold = next((soft.args[2] for soft in psi.atoms(SoftSquare)), sp.S.Zero)
+    return System(
+        problem,
+        Stage.STATIONARY,
+        r"Each partial derivative of $\Psi$ vanishes; the envelope theorem differentiates $M$ in $V$, and "
+        "Gaussian integration by parts differentiates its expectation in the covariances.",
+        tuple(unknowns),
+        _statistics(problem, named, [x.symbol for x in unknowns]),
+        Estimator(named[s.G], named[s.b], named[s.noise_covariance], threshold),
+    )
 
 
-def _outputs(problem: Problem, named: Direction, unknowns: Mapping[sp.Symbol, sp.Expr]) -> Mapping[str, sp.Expr]:
+def _statistics(problem: Problem, named: Direction, unknowns: list[sp.Symbol]) -> Statistics:
     """A statistic of β̂ is the response of Ψ to adding that statistic to the Lagrangian."""
     psi = problem.expression
+    (envelope,) = psi.atoms(ExpectedEnvelope)
     penalty_part = {name: named[name].xreplace(dict.fromkeys(unknowns, sp.S.Zero)) for name in (s.G, s.b)}
     thresholds = {soft.args[2]: soft.args[2] for soft in psi.atoms(SoftSquare)}
-    source = problem.source
-    rows = 1 if is_infinite(source) else s.k + int(isinstance(source, Model) and source.keep_original)
-    penalty = differentiate(psi, penalty_part, thresholds)
-    return Frozen({
-        "overlap": differentiate(psi, {s.b: -Word(s.test_covariance, s.beta_star)}),
-        "variance": differentiate(psi, {s.G: 2 * Word(s.test_covariance)}),
-        "train_loss": BlockLoss() / rows,
-        "train_risk": distribute((BlockLoss() + s.kappa * penalty) / rows),
-    })  # fmt: skip
+    constant = sp.Add(*(term for term in sp.Add.make_args(psi) if not term.has(envelope, *named, *unknowns)))
+    penalty = differentiate(psi, penalty_part, thresholds) + constant
+    loss, rows = BlockLoss(Word(), envelope.law), s.k + int(problem.block_layout().sizes.kept)
+    return Statistics(
+        overlap=differentiate(psi, {s.b: -Word(s.test_vector)}),
+        variance=differentiate(psi, {s.G: 2 * Word(s.test_covariance)}),
+        train_loss=loss / rows,
+        train_risk=distribute((loss + s.kappa * penalty) / rows),
+    )
 
 
 def differentiate(expression: sp.Expr, direction: Direction, thresholds: Direction | None = None) -> sp.Expr:
@@ -159,7 +102,7 @@ def _of_mean(integrand: sp.Expr, matrices: Direction, thresholds: Direction) -> 
     """The chain rule, coordinate by coordinate."""
     (soft,) = integrand.atoms(SoftSquare)
     outer = integrand / soft
-    rates: dict[Any, Any] = {Entry(name): entries(rate) for name, rate in matrices.items()}
+    rates = {Entry(name): entries(rate) for name, rate in matrices.items()}
     resolvent = Entry(s.G)
     total = -(resolvent**2) * rates.get(resolvent, 0) * outer.diff(resolvent) * soft
     for position, argument in enumerate(soft.args):
@@ -169,10 +112,16 @@ def _of_mean(integrand: sp.Expr, matrices: Direction, thresholds: Direction) -> 
 
 
 def _of_envelope(node: ExpectedEnvelope, x: sp.Symbol) -> sp.Expr:
-    _, covariance, step, cross = node.args
-    rules = ((covariance, Curvature, sp.S.Half), (step, Gradient, -sp.S.Half), (cross, Score, -1))
+    """The envelope theorem in V and the mean of w, and Gaussian integration by parts in its covariances."""
+    law = node.law
+    rules = (
+        (law.covariance, Curvature, sp.S.Half),
+        (law.step, Gradient, -sp.S.Half),
+        (law.cross, Score, -1),
+        (law.mean, Pull, -1),
+    )
     return sp.Add(*(
-        factor * weight * mean(*word)
+        factor * weight * mean(Word(*word), law)
         for combination, mean, factor in rules
         for weight, word in summands(_partial(combination, x))
     ))  # fmt: skip
@@ -184,4 +133,5 @@ def entries(expression: sp.Expr) -> sp.Expr:
     for node in expression.atoms(Word, Inner, Trace):
         product = sp.Mul(*map(Entry, node.args))
         replaced[node] = product if isinstance(node, Word) else Mean(product)
+    replaced |= {average: average for average in expression.atoms(Average)}  # their words are row matrices
     return expression.xreplace(replaced)

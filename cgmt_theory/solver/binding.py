@@ -1,0 +1,164 @@
+"""Joins a derivation to a model's numbers: which system is solved, and with what arrays and parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from ..basics.functions import Own
+from ..basics.inputs import Array
+from ..errors import InvalidInput, NotCovered
+from ..kernels.finite import matrix_value
+from ..kernels.labels import LabelLaw, LabelledScore, link_kernel
+from ..model.model import Model
+from ..structure.family import Masks
+from ..structure.geometry import Arrays, Constants, Geometry, geometry
+from ..structure.sectors import Template, template_of
+from ..symbolic import symbols as s
+from ..symbolic.nodes import Constant
+from ..symbolic.pipeline import explicit_traces, later_steps, problem_of, with_origin
+from ..symbolic.problem import Stage
+from ..symbolic.specialise import by_symbol
+from ..symbolic.system import Moment, Step, System
+from .compiled import Compiled, compiled
+
+LASSO_NEEDS_DIAGONAL = (
+    "the lasso needs moments and covariances that are diagonal in the coordinates, since ‖β‖₁ is not "
+    "invariant to rotations; use simulate"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """`steps` leads from `given` to the system that is solved. `model` has numbers in place of its symbols."""
+
+    given: Step
+    steps: tuple[Step, ...]
+    system: System
+    compiled: Compiled
+    model: Model
+    values: Mapping[str, Any]
+    template: Template | None
+    geometry: Geometry
+    labels: LabelLaw
+
+    def parameters(self, arrays: Arrays) -> dict[sp.Symbol, float]:
+        """The number of each symbol that is no unknown."""
+        model, stands = self.model, self.template.stands if self.template else {}
+        known = {s.kappa: model.kappa, s.lam: model.lam, s.l1: model.l1, s.p: model.p, **arrays.block.numbers}
+        for moment in self.system.moments if self.system.measured else ():
+            if moment.value in self.system.measured:
+                known[moment.value] = _entry(moment, by_symbol(arrays), self.geometry)
+        found = {}
+        for symbol in self.compiled.parameters:
+            value = known[symbol] if symbol in known else stands[symbol].value(model) if symbol in stands else None
+            found[symbol] = self._other(symbol) if value is None else float(value)
+        return found
+
+    def _other(self, symbol: sp.Symbol) -> float:
+        model = self.model
+        if not isinstance(symbol, Own):
+            if np.ndim(self.values.get(symbol.name, ())):
+                raise InvalidInput(f"no number for {symbol}; pass values={{{symbol}: ...}}")
+            return float(self.values[symbol.name])
+        if symbol in (s.k, s.n):
+            return float(model.mean_copies if symbol == s.k else model.m * model.rows)
+        for label in (1, -1):
+            if symbol in (s.class_copies[label], s.class_weights[label]):
+                return float(model.copies(label) if symbol == s.class_copies[label] else model.class_weight(label))
+        if symbol == s.label_slope:
+            return float(LabelledScore(self.labels, 0, 0, 0, self.geometry.signal or 1e-80).totals[1])
+        raise InvalidInput(f"these equations hold the symbol {symbol}, which the model does not give; derive it again")
+
+
+def bound(step: Step, coordinates: bool = False, previous: Geometry | None = None) -> Binding:
+    """Takes `step` through the rewrites that are left. A Lagrangian gets the terms that its numbers leave it."""
+    problem = problem_of(step)
+    assert isinstance(problem.source, Model)
+    model, values = problem.source.bound, {**problem.source.values, **problem.values}
+    found = geometry(model, Constants(separable=model.l1 != 0), coordinates, previous)
+    if step.stage is Stage.PRIMARY:
+        step = problem.with_layout(found.block.layout)
+    elif problem.layout != found.block.layout:
+        raise InvalidInput(
+            f"the step '{step.title}' was derived for other terms than the model has at these values; "
+            "solve its Lagrangian, or derive the model with the numbers in place"
+        )
+    steps = later_steps(step)
+    general = steps[-1] if steps else with_origin(step, None)
+    assert isinstance(general, System)
+    if constants := constants_of(general):
+        found = geometry(model, _constants(constants, values, model), coordinates, previous)
+    if general.estimator.threshold != 0:
+        _require_diagonal(found)
+    labels = LabelLaw(None) if model.clusters else LabelLaw(link_kernel(model.link), model.offset)
+    template = template_of(problem.source) if found.frame.split else None
+    numbers = model, values, template, found, labels
+    explicit = explicit_traces(general, template) if template and general.stage is not Stage.EXPLICIT else None
+    if explicit and _holds(binding := Binding(step, (*steps, explicit), explicit, compiled(explicit), *numbers)):
+        return binding
+    binding = Binding(step, steps, general, compiled(general), *numbers)
+    if general.stage is Stage.EXPLICIT and not _holds(binding):
+        raise InvalidInput("these explicit traces were derived for other moments than the model's; derive it again")
+    return binding
+
+
+def _holds(binding: Binding) -> bool:
+    """Whether the model has the moments that explicit traces assume. Rounding to whole coordinates may spoil it."""
+    found, moments, names = binding.geometry, binding.system.moments, binding.compiled.assumed_numbers
+    if not found.frame.split or max(x.sector for x in moments) >= len(found.frame.split.shares):
+        return False
+    try:
+        assumed = binding.compiled.assumed_of(*binding.parameters(found.arrays).values())
+    except (ArithmeticError, ValueError):
+        return False
+    arrays = by_symbol(found.arrays)
+    actual = [_entry(x, arrays, found) for x in moments]
+    actual += [found.block.numbers.get(name, value) for name, value in zip(names, assumed[len(moments) :], strict=True)]
+    return all(abs(a - b) <= 1e-12 * abs(b) + 1e-300 for a, b in zip(assumed, actual, strict=True))
+
+
+def _entry(moment: Moment, arrays: Mapping[sp.Basic, Array], found: Geometry) -> float:
+    if moment.array is None:
+        return float(found.frame.split.shares[moment.sector]) if found.frame.split else 0.0
+    value = float(arrays[moment.array][moment.sector])
+    beta = 1.0 if found.beta is None or moment.array.shape[1] != 1 else found.beta[moment.sector]
+    return value / beta if beta else 0.0
+
+
+@lru_cache(maxsize=256)
+def constants_of(system: System) -> tuple[Constant, ...]:
+    return tuple(sorted(sp.Tuple(*system.estimator, *system.statistics).atoms(Constant), key=sp.default_sort_key))
+
+
+def _constants(constants: tuple[Constant, ...], values: Mapping[str, Any], model: Model) -> Constants:
+    """The user's arrays in a changed Lagrangian, as numbers."""
+    matrices, vectors, p = {}, {}, model.p
+    for constant in constants:
+        try:
+            value = matrix_value(constant, values)
+        except InvalidInput:
+            raise
+        except ValueError:
+            value = np.empty((0, 0))
+        if value.shape not in ((p, 1), (p, p)):
+            names = ", ".join(sorted(symbol.name for symbol in constant.atoms(sp.MatrixSymbol)))
+            raise InvalidInput(f"the values of {names} do not have shapes that fit p = {p}")
+        if value.shape[1] == 1:
+            vectors[constant] = value[:, 0]
+        else:
+            matrices[constant] = (
+                value.diagonal() if np.count_nonzero(value) == np.count_nonzero(value.diagonal()) else value
+            )
+    return Constants(matrices, vectors, model.l1 != 0)
+
+
+def _require_diagonal(found: Geometry) -> None:
+    arrays = found.arrays
+    matrices = [*arrays.block.matrices.values(), *arrays.constants.matrices.values(), arrays.test_covariance]
+    matrices = [x.covariance if isinstance(x, Masks) else x for x in (*matrices, arrays.penalty) if x is not None]
+    if found.frame.rotated or not all(isinstance(x, np.ndarray) and x.ndim == 1 for x in matrices):
+        raise NotCovered(LASSO_NEEDS_DIAGONAL)

@@ -1,0 +1,203 @@
+"""The law of a test point's score, and the error rates that follow from it."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import sympy as sp
+from scipy.special import gammaln, ndtr
+
+from ..augmentations.strength import Expansion
+from ..basics import operators as op
+from ..basics.functions import to_numpy
+from ..basics.inputs import Array
+from ..kernels.features import Fitted, trace_of
+from ..kernels.labels import LabelledScore
+from ..structure.family import family_of
+from ..structure.testing import TestPoints
+from .binding import Binding
+
+_MOST_ENUMERATED = 4_000_000  # ways in which the copies of a test point can draw their types, times the types
+_SAMPLED_POINTS, _REPLICATES = 2**10, 8
+
+
+class Scores(NamedTuple):
+    """With each of `chances`, a score is Gaussian with that variance, and that covariance with its latent.
+
+    For a cluster, which has a `label`, `overlaps` holds its means. If the list is a sample, it is that many
+    independent `replicates` of equal length.
+    """
+
+    label: int
+    chances: Array
+    overlaps: Array
+    variances: Array
+    replicates: int = 1
+
+
+class Errors(NamedTuple):
+    overall: float
+    excess: float
+    positive: float
+    negative: float
+
+    @property
+    def balanced(self) -> float:
+        return (self.positive + self.negative) / 2
+
+
+class TestErrors:
+    """The error rates of a classifier on the test points of one model."""
+
+    def __init__(self, binding: Binding) -> None:
+        self.model, self.geometry, self.labels = binding.model, binding.geometry, binding.labels
+        self.signal = self.geometry.test_signal
+        self.sides = {label: LabelledScore(self.labels, label, 0, 0, self.signal) for label in (1, -1)}
+
+    def scores(self, overlap: float, variance: float, fitted: Callable[[], Fitted], nodes: int = 10) -> list[Scores]:
+        """One Gaussian if two numbers decide it; otherwise given the cluster, and the types that test copies draw."""
+        tests, basis = self.geometry.tests, self.geometry.arrays.basis
+        if not tests[0].label and tests[0].gaussian:
+            return [Scores(0, np.ones(1), np.array([overlap]), np.array([variance]))]
+        law = fitted()
+        mean, spread = (law.mean, law.spread) if basis is None else (basis @ law.mean, op.sandwich(basis, law.spread))
+        estimator = _Estimator(mean, spread, law.shares)
+        return [
+            Scores(
+                x.label,
+                np.array([x.chance]),
+                np.array([estimator.overlap(x.vector)]),
+                np.array([estimator.square(x.matrix)]),
+            )
+            if x.gaussian
+            else _given_types(x, estimator, self.model.test_copies, nodes)
+            for x in tests
+        ]
+
+    def __call__(self, scores: Sequence[Scores], intercept: float) -> Errors:
+        positive, negative = self._wrong(scores, intercept)
+        shares = self._shares
+        return Errors(positive + negative, positive + negative - self._best, positive / shares[0], negative / shares[1])
+
+    def uncertainty(self, scores: Callable[[int], Sequence[Scores]], intercept: float) -> Array:
+        """How far the errors may be off, where the copies' draws were sampled or their strengths discretised."""
+        if all(x.gaussian for x in self.geometry.tests):
+            return np.zeros(len(Errors._fields))
+        used = scores(10)
+        found = np.abs(np.subtract(self(used, intercept), self(scores(7), intercept)))
+        if (count := max(x.replicates for x in used)) > 1:
+            parts = ([_replicate(x, index) for x in used] for index in range(count))
+            found = found + 4 * np.std([self(part, intercept) for part in parts], axis=0, ddof=1) / math.sqrt(count)
+        return found
+
+    def _wrong(self, scores: Sequence[Scores], intercept: float) -> tuple[float, float]:
+        """The probability of each label together with a wrong prediction."""
+        wrong = {1: 0.0, -1: 0.0}
+        for label, chances, overlaps, variances, _ in scores:
+            if label:
+                wrong[label] += float(chances @ ndtr(-label * (intercept + overlaps) / np.sqrt(variances + 1e-290)))
+                continue
+            wrong[1] += float(chances @ self.sides[1].errors(intercept, overlaps, variances))
+            alike = self.labels.symmetric and not intercept
+            wrong[-1] = wrong[1] if alike else float(chances @ self.sides[-1].errors(-intercept, overlaps, variances))
+        return wrong[1], wrong[-1]
+
+    @cached_property
+    def _shares(self) -> list[float]:
+        """The probability of each label on a test point."""
+        if self.labels.link is None:
+            return [sum(x.chance for x in self.geometry.tests if x.label == label) or math.nan for label in (1, -1)]
+        return [0.5, 0.5] if self.labels.symmetric else [max(self.sides[label].mass, 1e-290) for label in (1, -1)]
+
+    @cached_property
+    def _best(self) -> float:
+        """What `excess_error` is measured from."""
+        if self.labels.link is None:
+            return self.model.reference_error
+        signal = np.array([self.signal])
+        return sum(self._wrong([Scores(0, np.ones(1), signal, signal)], self.labels.offset))
+
+
+class _Estimator(NamedTuple):
+    mean: Array
+    spread: Array
+    shares: Array
+
+    def overlap(self, vector: Array) -> float:
+        return float(self.shares @ (self.mean * vector))
+
+    def square(self, matrix: Array) -> float:
+        """E⟨β̂, matrix·β̂⟩."""
+        return self.overlap(op.apply(matrix, self.mean)) + trace_of(matrix, self.spread, self.shares)
+
+
+def _given_types(points: TestPoints, estimator: _Estimator, copies: int, nodes: int) -> Scores:
+    """The average of the copies is Gaussian given the option and the strength that each of them drew."""
+    channels = [expansion.channel for expansion in points.expansions]
+    family = family_of([x.gain for x in channels], points.covariance, estimator.shares)
+    squares = family.forms(estimator.mean) + family.traces(estimator.spread)
+    squares += np.diag([estimator.square(x.common) for x in channels])
+    overlaps = np.array([estimator.overlap(op.apply(x.gain, points.along)) for x in channels])
+    tables = [_strengths(expansion, estimator, nodes) for expansion in points.expansions]
+    option = np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
+    chance, gain, noise = np.hstack(tables)
+    counts, chances, replicates = _counts(points.draws[:, option] * chance, copies // len(points.draws))
+    shares = (counts * gain / copies) @ (option[:, None] == np.arange(len(tables)))
+    variances = ((shares @ squares) * shares).sum(1) + counts @ noise / copies**2
+    return Scores(points.label, points.chance * chances, shares @ overlaps, variances, replicates)
+
+
+def _strengths(expansion: Expansion, estimator: _Estimator, nodes: int) -> Array:
+    """For each node of the rule over an option's strengths: its chance, the gain, and the score's fresh variance."""
+    rules = [x.rule([float(number) for number in x.parameters], nodes) for x in expansion.variables]
+    noise = sp.Add(*(part.factor * estimator.square(part.matrix) for part in expansion.fresh))
+    if not rules:
+        return np.array([[1.0], [1.0], [float(noise)]])
+    values = to_numpy([x.symbol for x in expansion.variables], [expansion.gain, noise])(*np.ix_(*(x for x, _ in rules)))
+    return np.array(np.broadcast_arrays(math.prod(np.ix_(*(weights for _, weights in rules))), *values)).reshape(3, -1)
+
+
+def _counts(draws: Array, copies: int) -> tuple[Array, Array, int]:
+    """How many copies draw each type, when `copies` draw by each line of `draws`: every way, or else a sample."""
+    types = draws.shape[1]
+    ways = math.prod(math.comb(copies + np.count_nonzero(line) - 1, copies) for line in draws)
+    if ways * (types + copies) > _MOST_ENUMERATED or ways > 20_000:
+        return (
+            _sampled_counts(draws, copies),
+            np.full(_REPLICATES * _SAMPLED_POINTS, 1 / (_REPLICATES * _SAMPLED_POINTS)),
+            _REPLICATES,
+        )
+    counts, chances = np.zeros((1, types)), np.ones(1)
+    for line in draws:
+        choices = itertools.combinations_with_replacement(np.flatnonzero(line), copies)
+        own = np.array([np.bincount(choice, minlength=types) for choice in choices])
+        logs = gammaln(copies + 1) - gammaln(own + 1).sum(1) + own @ np.log(line + (line == 0))
+        counts, chances = (counts[:, None] + own).reshape(-1, types), np.outer(chances, np.exp(logs)).ravel()
+    return counts, chances, 1
+
+
+def _sampled_counts(draws: Array, copies: int) -> Array:
+    """A multinomial by one binomial at a time, on scrambled Sobol points."""
+    from scipy.stats import binom, qmc  # slow to import
+
+    engines = (qmc.Sobol(draws.size, rng=np.random.default_rng([3, index])) for index in range(_REPLICATES))
+    uniforms: Iterator[Array] = iter(
+        np.concatenate([engine.random(_SAMPLED_POINTS) for engine in engines]).T + 2.0**-31
+    )
+    counts = np.zeros((_REPLICATES * _SAMPLED_POINTS, draws.shape[1]))
+    for line in draws:
+        left = np.full(len(counts), copies)
+        for index in np.flatnonzero(line):
+            taken = binom.ppf(next(uniforms), left, min(line[index] / line[index:].sum(), 1))
+            counts[:, index], left = counts[:, index] + taken, left - taken
+    return counts
+
+
+def _replicate(scores: Scores, index: int) -> Scores:
+    if scores.replicates == 1:
+        return scores
+    chances, overlaps, variances = (np.split(x, scores.replicates)[index] for x in scores[1:4])
+    return Scores(scores.label, chances * scores.replicates, overlaps, variances)
