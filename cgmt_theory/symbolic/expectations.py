@@ -11,6 +11,10 @@ from ..structure.layout import Bound
 from .nodes import Node, Word
 
 
+def _argument(index: int, node: sp.Basic) -> sp.Basic:
+    return node.args[index]
+
+
 class Record(sp.Basic):
     """A SymPy node whose arguments are named by its annotations."""
 
@@ -195,10 +199,6 @@ class RowMean(Node):
     """The mean of such an expression over infinitely many copies."""
 
     shape_of_latex = r"\overline{{{0}}}"
-
-
-def _argument(index: int, node: sp.Basic) -> sp.Basic:
-    return node.args[index]
 
 
 def _unbound(node: sp.Basic) -> set[sp.Basic]:
