@@ -45,7 +45,7 @@ def noiseless(equations: FixedPoint) -> bool:
 
 def always_separable(equations: FixedPoint) -> bool:
     """Whether the labels are noiseless, and some β gives every row a positive multiple of its latent as its score."""
-    if not noiseless(equations) or not equations.layout.signals:
+    if not noiseless(equations) or not equations.layout.signals or equations.layout.mixed:
         return False
     if equations.layout.own_labels:
         return equations.model.label_mix is None

@@ -15,6 +15,7 @@ from ..errors import DerivationError, NoMinimiser, NotConverged, NotCovered
 from ..kernels.copies import Factorised
 from ..kernels.features import Features, Fitted, Value
 from ..kernels.integrator import Integrator, Sampling
+from ..kernels.pairs import Paired
 from ..kernels.rows import Sobol
 from ..structure.geometry import Arrays
 from ..structure.layout import Meaning
@@ -25,7 +26,7 @@ from .binding import Binding
 from .coordinates import Coordinates
 from .scores import TestErrors
 
-INTEGRATORS: tuple[type[Integrator], ...] = (Factorised, Sobol)  # the first that accepts a system serves it
+INTEGRATORS: tuple[type[Integrator], ...] = (Factorised, Paired, Sobol)  # the first that accepts a system serves it
 
 
 class Evaluation(NamedTuple):

@@ -8,12 +8,13 @@ import sympy as sp
 
 from ..augmentations.augmentation import Augmentation, Identity, require_one_nonlinear
 from ..augmentations.channel import Channel, Frame
+from ..augmentations.mixup import Mixup
 from ..augmentations.strength import Expansion
 from ..basics import operators as op
 from ..basics.inputs import Array, Scalar
 from ..errors import NotCovered, TooLarge
 from .family import Family, family_of, require_affordable
-from .layout import Layout, Meaning, Pattern, Signal, Term, latent_variance, named
+from .layout import MIXING, Layout, Meaning, Pattern, Signal, Term, latent_variance, named
 from .parts import equal, normalised, parts_of, vanishes
 from .populations import Populations
 from .rows import Options, Rows
@@ -34,8 +35,8 @@ class Block:
 
 
 def options_of(augmentation: Augmentation | None, p: Scalar, kept: bool = False) -> Options:
-    """The plain augmentations that a row can get, with a kept original first."""
-    maps, draws = (augmentation or Identity()).branches(p)
+    """The plain augmentations that a row can get, with a kept original first. Mixup mixes unchanged originals."""
+    maps, draws = (Identity() if augmentation is None or isinstance(augmentation, Mixup) else augmentation).branches(p)
     if len(maps) > 1:
         possible = np.flatnonzero((draws != 0).any(axis=0))
         maps, draws = [maps[index] for index in possible], draws[:, possible]
@@ -86,7 +87,15 @@ class Builder:
     numbers: dict[sp.Symbol, Scalar] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.shares = self.frame.shares
+        self.shares, augmentation = self.frame.shares, self.setting.augmentation
+        self.mixup = augmentation if isinstance(augmentation, Mixup) else None
+        if self.mixup:
+            self.numbers[MIXING] = self.mixup.alpha
+        if self.mixup and not self.setting.sizes.infinite:
+            raise NotCovered(
+                "a finite number of mixup partners couples the originals along a sparse graph, which is no block "
+                "structure; take k=math.inf with average_copies=True, as fresh partners in every epoch do, or simulate"
+            )
 
     def block(self, options: Options, sources: Sequence[Channel], moments: dict[Channel, list[Expansion]]) -> Block:
         if self.setting.origins[0].mean is None:
@@ -104,7 +113,7 @@ class Builder:
                 "k = inf needs copies whose means are multiples of one another, but for flipped or permuted "
                 "coordinates; for shifts, mirrors and patches take a finite k"
             )
-        layout = Layout(terms, tuple(self.vectors), populations, sizes, bool(self.setting.own_labels))
+        layout = Layout(terms, tuple(self.vectors), populations, sizes, bool(self.setting.own_labels), bool(self.mixup))
         return Block(layout, self.matrices, self.vectors, self.numbers, rows)
 
     def _copies(
@@ -128,7 +137,7 @@ class Builder:
         channels, covariance = [expansion.channel for expansion in expansions], source.covariance
         require_one_nonlinear(channels)
         rows = Rows(options.draws, expansions)
-        alike = len(expansions) == 1 and not suffix and not expansions[0].variables
+        alike = len(expansions) == 1 and not suffix and not expansions[0].variables and not self.mixup
         if len(expansions) == 1:
             name = "C" + suffix if self.setting.augmentation is not None else suffix
             letter = named("C" if self.setting.augmentation is not None else "Sigma", suffix)
@@ -139,6 +148,10 @@ class Builder:
         else:
             carriers = self._shared_terms(rows, channels, covariance, suffix)
         self._fresh_terms(rows, expansions, suffix, Pattern.IDENTITY if alike else Pattern.GIVEN)
+        if self.mixup and self.mixup.coordinatewise:
+            term = Term("D" + suffix, named("D", suffix), Meaning.FRESH)
+            if self._added(term, op.diagonal(covariance).copy()):
+                rows.fresh[term] = [1]
         return rows, carriers
 
     def _shared_terms(

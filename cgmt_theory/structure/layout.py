@@ -24,6 +24,9 @@ class Drawn(Bound):
     """A strength that each copy draws. It carries the name that the user gave it."""
 
 
+MIXING = Own("alpha", positive=True)  # mixup draws its shares from Beta(α, α)
+
+
 class Meaning(Enum):
     """What a Kronecker term is the covariance of."""
 
@@ -124,6 +127,7 @@ class Layout:
     populations: tuple[Population, ...]
     sizes: Sizes
     own_labels: bool = False
+    mixed: bool = False  # by mixup: the whole training set is then one block, and the populations are its originals'
 
     @property
     def reducible(self) -> bool:

@@ -74,7 +74,9 @@ def _by_eigenspace(gains: Sequence[Array], covariance: Array) -> list[Part] | No
         line = lines[np.argmax(pending)]
         inside = (lines == line if symbolic else np.abs(lines - line) < 1e-10 * op.size(line)).all(axis=1)
         pending &= ~inside
-        gain, projector = (x if basis is None else (basis * x) @ basis.T for x in (scales * inside, 1 * inside))
+        gain, projector = (
+            x if basis is None else (basis * x) @ basis.T for x in (scales * inside.astype(int), 1 * inside)
+        )
         if len(parts) == MAX_SECTORS or not (symbolic or op.commute(projector, covariance)):
             return None
         parts.append(Part(gain, list(line if symbolic else line.round(14)), projector))

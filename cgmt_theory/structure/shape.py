@@ -1,5 +1,6 @@
 """The layout to derive for a model, even if its size or some of its symbols have no values."""
 
+from ..augmentations.mixup import Mixup
 from ..errors import NotCovered
 from ..model.model import Model
 from .blocks import options_of
@@ -30,6 +31,7 @@ def layout_of(model: Model) -> Layout:
         or setting.own_labels
         or setting.row_weights
         or model.clusters
+        or isinstance(model.augmentation, Mixup)
     ):
         raise NotCovered(
             "the terms of this block depend on its arrays; derive a Model, with p and with values for its symbols"

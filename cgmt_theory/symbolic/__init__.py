@@ -5,6 +5,7 @@ from .copies import reduce_copies
 from .infinite import infinite_copies
 from .lagrangian import lagrangian, min_max
 from .limit import limit
+from .pairs import reduce_pairs
 from .problem import Problem
 from .quadratic import closed_form
 from .scalar import complete_squares, scalarise
@@ -13,5 +14,5 @@ from .system import System
 
 __all__ = [
     "Problem", "System", "auxiliary", "closed_form", "complete_squares", "infinite_copies", "lagrangian", "limit",
-    "min_max", "reduce_copies", "scalarise", "split_labels", "stationarity",
+    "min_max", "reduce_copies", "reduce_pairs", "scalarise", "split_labels", "stationarity",
 ]  # fmt: skip

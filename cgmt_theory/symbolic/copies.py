@@ -39,10 +39,10 @@ def reduce_copies(system: System) -> System:
     Eq(qhat_D, Expectation(RowSum(g_a**2))/kappa)
     """
     layout = system.layout
-    if system.stage is not Stage.STATIONARY or not layout.reducible:
+    if system.stage is not Stage.STATIONARY or not layout.reducible or layout.mixed:
         raise DerivationError("reduce_copies needs the stationarity equations of rows that interact through one score")
     means = system.averages
-    blocks = {law: [_Reduction(law, layout, x) for x in layout.populations] for law in {mean.law for mean in means}}
+    blocks = {law: [Reduction(law, layout, x) for x in layout.populations] for law in {mean.law for mean in means}}
     reduced = {mean: sp.Add(*(block.expectation(mean) for block in blocks[mean.law])) for mean in means}
     return system.mapped(
         lambda expression: distribute(expression.xreplace(reduced)),
@@ -52,7 +52,7 @@ def reduce_copies(system: System) -> System:
     )
 
 
-class _Reduction:
+class Reduction:
     """One population's law and integrands. With h = −g′ for one row's prox, and α its multiple of the shared score,
 
     J = diag h − V·(αh)(αh)ᵀ/(1 + V·Σα²h).

@@ -9,6 +9,7 @@ from ..errors import DerivationError
 from . import symbols as s
 from .expectations import CopiesLaw, Expectation, Group, Row, RowMean, RowSum
 from .nodes import Inner, Mean, SoftAbs, SoftMass, SoftMean, SoftSquare, Trace, Word, coefficients
+from .pairs import PairsLaw
 from .problem import Stage
 from .symbols import Role
 from .system import Estimator, Statistics, System
@@ -83,9 +84,11 @@ class _Scaling:
                 total.append(self.limit(weight, degree) * node.xreplace(thresholds))
         return sp.Add(*total, self.limit(sp.Add(*rational), degree))
 
-    def _law(self, law: CopiesLaw) -> CopiesLaw:
+    def _law(self, law: CopiesLaw | PairsLaw) -> CopiesLaw | PairsLaw:
         if law.loss.has(s.k):
             raise DerivationError(f"the loss {law.loss.subs(ARGUMENT, sp.Symbol('t'))} holds k, so it has no limit")
+        if isinstance(law, PairsLaw):
+            return law.changed(originals=[x.changed(step=self.limit(x.step, 0)) for x in law.originals])
         groups, tied = [], dict[Row, sp.Expr]()
         for group in law.groups:
             share = self.limit(group.positive_count, 1)

@@ -11,6 +11,7 @@ from .copies import reduce_copies
 from .infinite import infinite_copies
 from .limit import limit
 from .nodes import Constant
+from .pairs import reduce_pairs
 from .problem import Problem, Stage
 from .quadratic import closed_form, has_closed_form
 from .scalar import complete_squares, scalarise
@@ -32,7 +33,7 @@ def next_step(step: Step) -> Callable[..., Step] | None:
         }
         return steps[step.stage]
     if step.stage is Stage.STATIONARY:
-        return reduce_copies if step.layout.reducible else None
+        return reduce_pairs if step.layout.mixed else reduce_copies if step.layout.reducible else None
     if has_closed_form(step):
         return closed_form
     return infinite_copies if step.layout.sizes.infinite and step.stage in (Stage.REDUCED, Stage.CLOSED_FORM) else None

@@ -5,7 +5,7 @@ import sympy as sp
 from ..basics.functions import ARGUMENT
 from ..errors import DerivationError
 from . import symbols as s
-from .expectations import Average, CopiesLaw, Expectation, RowSum
+from .expectations import Average, CopiesLaw, Expectation, Record, RowSum
 from .nodes import distribute
 from .problem import Stage
 from .system import System
@@ -16,7 +16,9 @@ def has_closed_form(system: System) -> bool:
     return system.stage is Stage.REDUCED and all(_is_plain(average.law) for average in system.averages)
 
 
-def _is_plain(law: CopiesLaw) -> bool:
+def _is_plain(law: Record) -> bool:
+    if not isinstance(law, CopiesLaw):
+        return False
     (row, *others), group = law.rows, law.groups[0]
     weights = (law.positive_weight, law.negative_weight, law.block_weight, group.weight)
     alike = not (others or row.values or row.draws or law.label or law.own_labels) and row.mean == 0

@@ -36,7 +36,9 @@ def specialise(system: System, sectors: Sectors) -> System:
     """Each trace becomes a sum over the sectors, and G and Q̂ a number on each."""
     present = [j for j, share in enumerate(sectors.split.shares) if share != 0]
     scalars = dict(sectors.signals)
-    scalars |= {x: _tidy(value) for x, value in sectors.arrays.block.numbers.items() if x != latent_variance()}
+    scalars |= {
+        x: _tidy(value) for x, value in sectors.arrays.block.numbers.items() if x not in (latent_variance(), value)
+    }
     tables = [_Sector(system, sectors, j, str(j + 1) * (len(present) > 1), scalars) for j in present]
 
     def evaluated(expression: sp.Expr) -> sp.Expr:
