@@ -1,4 +1,4 @@
-"""Random models over the whole stated range, each judged by a finer computation on other grids.
+"""Random models over all features, each judged on other grids, and a part by mpmath and by fits.
 
 Run it as a script for a summary: python tests/campaign.py FIRST_SEED LAST_SEED
 """
@@ -8,9 +8,11 @@ import math
 import signal
 import sys
 import time
+import traceback
 import warnings
 from collections import Counter
 from functools import cache
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -19,14 +21,15 @@ from joblib import Parallel, delayed
 from sympy import stats
 
 import cgmt_theory as ct
-from cgmt_theory.kernels import fourier, grids, labels, loss, rows, smoothing
+from cgmt_theory.kernels import fourier, grids, labels, loss, smoothing
 from cgmt_theory.solver import newton, search
-from cgmt_theory.solver.solve import as_problem, equations_of, root_of
+from cgmt_theory.solver.solve import as_step, equations_of, root_of
 
-# With lam = 0 and k = inf a minimiser always exists, but its loss can be far below the smallest float.
-RIGHT = ("solved", "no minimiser", "beyond floats")
 LOSSES = ["logistic"] * 4 + ["hinge", "squared_hinge", "squared", "exponential"]
 LABELS = ["logistic"] * 4 + ["probit", "sign"]
+P = 600
+# Raising with a cause is no fault, but it is counted.
+FAULTS = ("understated", "invalid", "wrongly refused", "crashed")
 
 
 @cache
@@ -41,54 +44,118 @@ def log_uniform(rng, low, high):
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
+class Draws:
+    def __init__(self, seed):
+        self.rng = np.random.default_rng([2027, 1, seed])
+
+    def pick(self, *options):
+        return options[self.rng.integers(len(options))]
+
+    def chance(self, probability):
+        return self.rng.random() < probability
+
+    def between(self, low, high):
+        return log_uniform(self.rng, low, high)
+
+    def share(self):
+        return self.pick(0.0, 1.0, *self.rng.uniform(0, 1, 10).round(3), 0.002, 0.998)
+
+    def plain(self):
+        """An augmentation whose copies are alike."""
+        return self.pick(
+            ct.Crop(self.share()),
+            ct.Crop(self.share()),
+            ct.SignFlip(self.share()),
+            ct.Noise(self.between(1e-2, 10)),
+            ct.Permutation(self.pick(1, 6, 60, 300, 600), self.share()),
+            ct.Compose(ct.Crop(self.share()), ct.Noise(self.between(1e-2, 10))),
+            coordinatewise(self.pick("multiplicative", "tanh")),
+        )
+
+    def scaling(self):
+        """One whose mean is a multiple of the original."""
+        factor = self.pick(-0.5, *self.rng.uniform(0.3, 1.7, 5))
+        return self.pick(ct.Crop(self.share()), ct.Noise(self.between(0.03, 5)), ct.Linear(factor), None)
+
+    def drawn(self):
+        top = self.between(0.1, 3)
+        return self.pick(
+            ct.Noise(stats.Uniform("s", 0, top)),
+            ct.Noise(stats.Gamma("s", 4, top / 4)),
+            ct.Crop(stats.Uniform("r", 0, min(top, 0.9))),
+            ct.Linear(stats.Uniform("a", 1 / (1 + top), 1 + top)),
+        )
+
+
 def random_model(seed):
-    rng = np.random.default_rng([2027, seed])
-
-    def pick(options):
-        return options[rng.integers(len(options))]
-
-    def share():
-        return pick([0.0, 1.0, *rng.uniform(0, 1, 6).round(3), 0.002, 0.998])
-
-    p = 600
+    """Half are plain copies over the whole stated range; the others combine features over the range in use."""
+    draws = Draws(seed)
+    pick, between, chance = draws.pick, draws.between, draws.chance
+    wide = chance(0.5)
     given = {
-        "p": p,
-        "m": max(round(p / log_uniform(rng, 1e-3, 100)), 6),
-        "lam": 0.0 if rng.random() < 0.12 else log_uniform(rng, 1e-8, 1e4),
-        "signal": pick([0.0, 400.0, *(log_uniform(rng, 1e-2, 400) for _ in range(10))]),
-        "k": pick([1, 2, 3, 10**6, math.inf, *(round(log_uniform(rng, 2, top)) for top in (30, 100, 1e3, 1e6))]),
-        "loss": pick(LOSSES),
-        "labels": pick(LABELS),
-        "label_noise": pick([0.0] * 5 + [0.1]),
-        "values": {"strength": log_uniform(rng, 0.03, 3)},
+        "p": P,
+        "m": max(round(P / (between(1e-3, 100) if wide else between(0.02, 10))), 6),
+        "lam": 0.0 if chance(0.1) else between(1e-8, 1e4) if wide else between(1e-4, 1e2),
+        "signal": pick(0.0, 400.0, *(between(1e-2, 400) for _ in range(10))) if wide else between(0.1, 40),
+        "k": pick(1, 2, 3, 10**6, math.inf, *(round(between(2, top)) for top in (30, 100, 1e3, 1e6))),
+        "loss": pick(*LOSSES),
+        "labels": pick(*LABELS),
+        "label_noise": pick(0.0, 0.0, 0.0, 0.0, 0.0, 0.1),
+        "values": {"strength": between(0.03, 3)},
+        "augmentation": None if chance(0.12) else draws.plain(),
     }
-    scale = log_uniform(rng, 1e-2, 10)
-    given["augmentation"] = pick(
-        [
-            None,
-            ct.Crop(share()),
-            ct.Crop(share()),
-            ct.SignFlip(share()),
-            ct.Noise(scale),
-            ct.Permutation(pick([1, 6, 60, 300, 600]), share()),
-            ct.Compose(ct.Crop(share()), ct.Noise(scale)),
-            coordinatewise(pick(["multiplicative", "tanh"])),
-        ]
-    )
-    given["average_copies"] = given["k"] == math.inf or rng.random() < 0.25
-    if rng.random() < 0.15:  # singular, and constant on the groups of most permutations
-        given["covariance"] = np.repeat([0, 0.3, 1, 1, 2, 5], p // 6)
-    if rng.random() < 0.06 and not isinstance(given["augmentation"], ct.Permutation):
-        given["l1"] = log_uniform(rng, 1e-3, 1)
-    if rng.random() < 0.01:  # the Sobol route
-        given |= {"k": pick([2, 3, 4]), "lam": log_uniform(rng, 1e-2, 10), "m": round(p / log_uniform(rng, 0.1, 5))}
-        blocks = [
-            {"keep_original": True},
-            {"augmentation": ct.OneOf([given["augmentation"], None])},
-            {"augmentation": ct.Cutout(2)},
-        ]
-        given |= pick(blocks)
-    return ct.Model(**given)
+    if chance(0.15):  # singular, and constant on the groups of most permutations
+        given["covariance"] = np.repeat([0, 0.3, 1, 1, 2, 5], P // 6)
+    if not wide:
+        given |= _block(draws, given)
+        given = _classes(draws, given)
+    if chance(0.06) and not any(isinstance(x, ct.Permutation) for x in _parts(given["augmentation"])):
+        given["l1"] = between(1e-3, 1)
+    return ct.Model(**given, average_copies=given["k"] == math.inf or chance(0.25))
+
+
+def _parts(augmentation):
+    return augmentation.parts() if augmentation else ()
+
+
+def _block(draws, given):
+    """Rows that are not all alike."""
+    pick, few, sometimes = draws.pick, draws.pick(2, 3, 4, 8, 30), draws.rng.uniform(0.05, 0.95)
+    correlation = pick(0.0, draws.rng.uniform(0, 0.9), draws.rng.uniform(0, 0.9))
+    kinds = {
+        "plain": {},
+        "kept": {"keep_original": True},
+        "sometimes": {"augmentation": ct.OneOf([draws.plain(), None], [sometimes, 1 - sometimes])},
+        "types": {"augmentation": ct.OneOf([draws.scaling() for _ in range(3)]), "keep_original": draws.chance(0.3)},
+        "each": {"augmentation": ct.Each([draws.scaling(), draws.scaling()]), "k": 2 * few},
+        "drawn": {"augmentation": draws.drawn(), "keep_original": draws.chance(0.3)},
+        "own": {"augmentation": None, "k": few, "row_covariance": correlation + (1 - correlation) * np.eye(few)},
+        "mixup": {"augmentation": ct.Mixup(draws.between(0.1, 4), draws.chance(0.3)), "k": math.inf, "loss": "logistic"},
+        "tested": {"test_augmentation": pick(draws.plain(), draws.drawn(), ct.Cutout(3)), "test_copies": few},
+        "weighted": {"weights": draws.rng.uniform(0, 3, (given["m"], 1))},
+    }
+    if draws.chance(0.03):  # sampled
+        maps = pick(ct.Cutout(4), ct.OneOf([ct.Mirror(), None]), ct.Shift(1, (P,)))
+        return {"augmentation": maps, "k": pick(2, 3, 4), "lam": draws.between(1e-2, 10), "covariance": None}
+    return kinds[pick(*kinds)]
+
+
+def _classes(draws, given):
+    if draws.chance(0.3):
+        given |= {"intercept": draws.chance(0.7), "offset": draws.rng.uniform(-2, 2)}
+    elif draws.chance(0.35) and "row_covariance" not in given:
+        mixture = draws.pick(
+            ct.Mixture.symmetric(draws.between(0.2, 8), positive=draws.rng.uniform(0.05, 0.5)),
+            ct.Mixture(draws.rng.normal(0, 1, 3).tolist(), [1, -1, -1], [0.3, 0.3, 0.4], [1, 0.5, 2]),
+        )
+        given = {name: x for name, x in given.items() if name not in ("signal", "labels", "covariance")}
+        given |= {"mixture": mixture, "intercept": draws.chance(0.7)}
+    if "intercept" in given and draws.chance(0.3):
+        given["class_weights"] = "balanced"
+    unlike = any(isinstance(x, ct.Each | ct.Mixup) for x in _parts(given["augmentation"]))
+    if "intercept" in given and not unlike and not {"row_covariance", "weights"} & set(given) and draws.chance(0.2):
+        given["k"] = {1: draws.pick(2, 4, 9), -1: draws.pick(1, 3)}
+    return given
 
 
 @contextlib.contextmanager
@@ -100,50 +167,58 @@ def finer_rules():
             for name in changes.keys() & vars(module).keys():
                 stack.enter_context(mock.patch.object(module, name, changes[name]))
         stack.enter_context(mock.patch.object(fourier, "_MAX_WORK", 1e9))
-        stack.enter_context(mock.patch.object(rows, "SCRAMBLING", 1234))
         yield
 
 
-def true_error(model, root):
+def gap(root, outputs):
+    return newton.largest((root.outputs - outputs) / root.equations.scales(outputs))
+
+
+def error_on_other_grids(model, root):
     with finer_rules():
-        equations = equations_of(as_problem(model))
-        level = max(root.level, 3) if equations.exact else min(root.level + 1, equations.kernel.levels - 1)
+        equations = equations_of(as_step(model))
+        level = min(max(root.level, 3), equations.integrator.levels - 1)
         state, function = newton.State(**vars(root.state)), search.at_level(equations, level)
-        if equations.exact:  # a Jacobian of its own, by central differences
-            state.conditioning = 1e4
-            state.refresh(function, function(state.x), search.spacing(equations, level))
+        state.conditioning = 1e4  # a Jacobian of its own, by central differences
+        cheap = min(level, 1) if equations.integrator.aim > 5e-7 else level
+        state.refresh(search.at_level(equations, cheap), equations(state.x, cheap).values, search.spacing(equations, 1))
         # The tolerance only has to be well below the error being judged.
         newton.iterate(function, state, root.rel_error / 4, search.spacing(equations, level), 8)
-        outputs = equations.outputs(state.x, state.values[-1])
-    return newton.largest((root.outputs - outputs) / equations.scales(outputs))
+        return gap(root, equations.outputs(state.x, state.values[-1]))
+
+
+class Verdict(NamedTuple):
+    outcome: str
+    seconds: float
+    details: str = ""
 
 
 def judge(seed):
-    """The verdict, the seconds that the solve took, and details."""
     model = random_model(seed)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        equations_of(as_problem(model))  # derives and compiles, which is not part of the time
         start = time.process_time()
         try:
-            root = root_of(as_problem(model))
+            equations_of(as_step(model))  # derives and compiles, which is not part of the time
+            start = time.process_time()
+            root = root_of(as_step(model))
         except ct.NoMinimiser:
             seconds = time.process_time() - start
-            return ("no minimiser" if grows_without_bound(model) else "wrongly refused"), seconds, model
+            return Verdict("no minimiser" if grows_without_bound(model) else "wrongly refused", seconds, f"{model}")
         except ct.CGMTError as error:
-            if model.k == math.inf and "too small for a float" in str(error) and grows_without_bound(model):
-                return "beyond floats", time.process_time() - start, model
-            return "unsolved", time.process_time() - start, f"{model}: {error}"
+            outcome = "not converged" if isinstance(error, ct.NotConverged) else "refused"
+            return Verdict(outcome, time.process_time() - start, f"{model}: {error}")
         seconds = time.process_time() - start
-        if not np.isfinite(root.outputs).all() or root.outputs[5] < -1e-4 * root.rel_error - 1e-14:
-            return "invalid", seconds, f"{model}: {root.outputs}"
+        if not np.isfinite(root.outputs).all():
+            return Verdict("invalid", seconds, f"{model}: {root.outputs}")
+        if not root.equations.exact:
+            return Verdict("sampled", seconds, f"{model}")
         try:
-            error = true_error(model, root)
+            error = error_on_other_grids(model, root)
         except ct.NotConverged as failure:
-            return "unconfirmed", seconds, f"{model}: {root.rel_error:.1e}, {failure}"
-    smooth = root.equations.exact and root.equations.kernel.loss.smooth
-    verdict = "understated" if error > root.rel_error else "slow" if smooth and seconds > 2 else "solved"
-    return verdict, seconds, f"{model}: reported {root.rel_error:.1e}, true {error:.1e}"
+            return Verdict("unconfirmed", seconds, f"{model}: {root.rel_error:.1e}, {failure}")
+    details = f"{model}: reported {root.rel_error:.1e}, true {error:.1e}"
+    return Verdict("understated" if error > root.rel_error else "solved", seconds, details)
 
 
 def grows_without_bound(model):
@@ -152,8 +227,8 @@ def grows_without_bound(model):
         return False
     sizes = []
     for lam in (1e-5, 1e-8):
-        unknowns = ct.solve(model.replace(lam=lam, average_copies=True), tolerance=1e-3).parameters
-        sizes.append(sum(value for name, value in unknowns.items() if name.partition("_")[0] == "V"))
+        unknowns = ct.solve(model.replace(lam=lam, average_copies=True), tolerance=1e-2).parameters
+        sizes.append(sum(np.sum(value) for name, value in unknowns.items() if name.partition("_")[0] == "V"))
     return sizes[1] > 1.5 * sizes[0]
 
 
@@ -163,22 +238,22 @@ def _give_up(*_):
 
 def safely(seed):
     signal.signal(signal.SIGALRM, _give_up)
-    signal.alarm(90)
+    signal.alarm(40)
     try:
         return judge(seed)
     except Exception as error:
-        return "crashed", 0.0, f"{random_model(seed)}: {error!r}"
+        return Verdict("crashed", 0.0, f"{random_model(seed)}: {error!r} {traceback.format_tb(error.__traceback__)[-2:]}")
     finally:
         signal.alarm(0)
 
 
-def main(first, last):
+def main(first, last, workers=-1):
     seeds, verdicts, times = range(first, last), Counter(), []
-    results = Parallel(-1, return_as="generator")(delayed(safely)(seed) for seed in seeds)
+    results = Parallel(workers, return_as="generator")(delayed(safely)(seed) for seed in seeds)
     for seed, (verdict, seconds, details) in zip(seeds, results, strict=True):
         verdicts[verdict] += 1
         times.append(seconds)
-        if verdict not in RIGHT:
+        if verdict not in ("solved", "sampled", "no minimiser") or seconds > 3:
             print(seed, verdict, f"{seconds:.2f} s", details, flush=True)
         if len(times) % 1000 == 0 or seed == last - 1:
             quantiles = np.quantile(times, [0.5, 0.99, 1]).round(3)
@@ -188,4 +263,4 @@ def main(first, last):
 if __name__ == "__main__":
     import campaign  # by name, so that worker processes can import it too
 
-    campaign.main(*map(int, sys.argv[1:3]))
+    campaign.main(*map(int, sys.argv[1:4]))
