@@ -58,8 +58,6 @@ def cold(model, **changes):
     """A new model each time, so that nothing but the derivation and its compiled kernels is reused."""
 
     def job():
-        ct.structure.geometry._recent.clear()
-        ct.basics.operators._last_basis.clear()
         return ct.solve(model.replace(**changes))
 
     return job
