@@ -1,84 +1,94 @@
-"""How far two moments are from the truth, against the statistics by which `solve` refuses. See docs/validity.md."""
+"""The statistic by which `solve` refuses, against the true error of two moments. See docs/validity.md."""
 
 from pathlib import Path
 
 import numpy as np
+import sympy as sp
+from sympy import stats
 
 import cgmt_theory as ct
-from cgmt_theory.augmentations import diagnosis
 from cgmt_theory.render import plots
-from cgmt_theory.solver import coverage
-from cgmt_theory.solver.roots import find_root
-from cgmt_theory.solver.solve import as_problem, equations_of
+from cgmt_theory.solver.gaussianity import LIMIT, measure
+from cgmt_theory.solver.solve import as_problem, root_of
 
-JUDGED, TRIALS = ("overlap", "variance", "train_loss"), 400
+JUDGED, TRIALS, P = ("overlap", "variance", "train_loss"), 200, 100
+base = ct.Model(m=150, p=P, k=4, lam=0.1, signal=4)
 
 
 def gap(model):
-    """The largest relative gap between the model and its Gaussian surrogate at the same size, and its error."""
-    real, gaussian = ct.simulate(model, TRIALS), ct.simulate(model.surrogate(), TRIALS)  # on the same originals
+    """The largest relative gap between fits of the model and of its Gaussian surrogate, and its standard error."""
+    real, gaussian = (ct.simulate(x, TRIALS, workers=1) for x in (model, model.surrogate()))
     differences = [(getattr(real.samples, x) - getattr(gaussian.samples, x)) / getattr(gaussian, x) for x in JUDGED]
     worst = max(differences, key=lambda values: abs(values.mean()))
-    return {"gap": abs(worst.mean()), "stderr": worst.std() / TRIALS**0.5}
+    return {"gap": abs(worst.mean()), "gap_stderr": worst.std() / TRIALS**0.5}
 
 
-def on_few(count, p=150):
-    return np.sqrt(9 * p / count) * (np.arange(p) < count)
+def on_few(count):
+    return {"signal": None, "beta": np.sqrt(9 * P / count) * (np.arange(P) < count)}
 
 
-def concentrated():
-    for name, augmentation in {"crop 0.5": ct.Crop(0.5), "crop 0.2": ct.Crop(0.2)}.items():
-        for count in (1, 2, 4, 8, 16, 40):
-            model = ct.Model(m=300, p=150, k=4, lam=0.1, beta=on_few(count), augmentation=augmentation)
-            yield name, coverage.concentration(find_root(equations_of(as_problem(model)))), model
+def sampled(function):
+    return {"augmentation": ct.Sampled(function, samples=40_000)}
 
 
-def non_gaussian():
-    for name in ("uniform", "exponential", "t3"):
-        for count in (1, 3, 8, 16, 40):
-            yield name, 1 / count - 1 / 150, ct.Model(m=300, p=150, lam=0.1, beta=on_few(count), distribution=name)
+def chance(rows, rng, probability):
+    return rng.random((len(rows), 1)) < probability
 
 
-def steered():
-    families = {
-        "random scale": [
-            lambda x, rng, s=s: x * (1 + s * rng.standard_normal((len(x), 1))) for s in (0.03, 0.06, 0.1, 0.2)
-        ],
-        "noise on a quarter": [
-            lambda x, rng, s=s: x + (0.5 + s * (rng.random((len(x), 1)) < 0.25)) * rng.standard_normal(x.shape)
-            for s in (0.05, 0.1, 0.2, 0.5)
-        ],
-        "one band of n": [
-            lambda x, rng, n=n: x * (np.arange(160) * n // 160 != rng.integers(n, size=(len(x), 1)))
-            for n in (4, 8, 16, 32)
-        ],
-    }
-    rng = np.random.default_rng(0)
-    rows = rng.standard_normal((100_000, 160))
-    for name, functions in families.items():
-        for function in functions:
-            found = diagnosis.steering(function(rows, rng), function(rows, rng))
-            index = max(excess / diagnosis.steering_limit(kind, size) for kind, (excess, _, size) in found.items())
-            yield name, index, ct.Model(m=160, p=160, k=4, lam=0.1, signal=4, augmentation=ct.Sampled(function))
-
+crop, sign = ct.Crop(0.5), ct.Coordinatewise(sp.sign)
+FAMILIES = {
+    "ordinary": [
+        {"augmentation": ct.Crop(0.2)},
+        {"augmentation": ct.Crop(0.3), "loss": "squared"},
+        {"augmentation": ct.SignFlip(0.3)},
+        {"augmentation": ct.Permutation(20)},
+        {"augmentation": ct.Coordinatewise(sp.tanh)},
+        {"distribution": "uniform"},
+    ],
+    "signal on a few coordinates": [
+        *({"augmentation": crop, **on_few(count)} for count in (1, 2, 4)),
+        {"augmentation": crop, "k": 12, **on_few(1)},
+        {"augmentation": crop, "l1": 0.1, **on_few(1)},
+        {"distribution": "exponential", **on_few(1)},
+    ],
+    "heavy tails": [
+        *(
+            {"augmentation": ct.Coordinatewise(lambda x, s=s: x * stats.LogNormal("f", 0, s))}
+            for s in (0.5, 0.7, 0.85, 1)
+        ),
+        *({"distribution": "t3", "k": 1, "lam": lam} for lam in (0.02, 0.1, 1)),
+    ],
+    "a few draws steer a copy": [
+        *(sampled(lambda x, rng, s=s: x * rng.normal(1, s, (len(x), 1))) for s in (0.1, 0.2, 0.4)),
+        *(sampled(lambda x, rng, q=q: x * ~chance(x, rng, q)) for q in (0.03, 0.1, 0.5)),
+        *(sampled(lambda x, rng, s=s: x + s * chance(x, rng, 0.25) * rng.normal(size=x.shape)) for s in (0.5, 2)),
+    ],
+    "one dominant factor": [
+        {"augmentation": sign, "k": 1, "covariance": (1 - share) * np.eye(P) + share} for share in (0.2, 0.5, 0.7, 0.9)
+    ],
+    "a non-zero mean": [sampled(lambda x, rng, shift=shift: x + shift) for shift in (0.015, 0.03, 0.06)],
+}
 
 if __name__ == "__main__":
-    figure, axes = plots.panels(3)
-    panels = {
-        "concentration under the augmentation": (concentrated, coverage.MAX_CONCENTRATION),
-        "concentration of the latent": (non_gaussian, coverage.MAX_LATENT_CONCENTRATION),
-        "steering, over its limit": (steered, 1.0),
-    }
+    figure, (ax,) = plots.panels(1)
+    figure.set_size_inches(6.4, 4.2)
     table = []
-    for ax, (statistic, (cases, limit)) in zip(axes, panels.items(), strict=True):
-        rows = [{"statistic": statistic, "series": name, "value": value} | gap(model) for name, value, model in cases()]
-        for name in dict.fromkeys(row["series"] for row in rows):
-            x, y, error = zip(
-                *((r["value"], 100 * r["gap"], 200 * r["stderr"]) for r in rows if r["series"] == name), strict=True
-            )
-            ax.errorbar(x, y, error, fmt="o-", ms=3, lw=1, capsize=2, label=name)
-        ax.axvline(limit, color="black", ls="--", lw=1, label="refused beyond")
-        ax.set(xscale="log", xlabel=statistic, ylabel="error of two moments (%)")
-        ax.legend(frameon=False, fontsize="x-small")
+    for (name, family), marker in zip(FAMILIES.items(), "os^Dvp", strict=True):
+        rows = []
+        for model in (base.replace(**changes) for changes in family):
+            statistic = measure(root_of(as_problem(model), tested=False))
+            rows.append({"series": name, "statistic": statistic.value, "stderr": statistic.stderr} | gap(model))
+        x, y, across, up = (
+            100 * np.array([row[key] for row in rows]) for key in ("statistic", "gap", "stderr", "gap_stderr")
+        )
+        ax.errorbar(x, y, 2 * up, 2 * across, fmt=marker, ms=4, elinewidth=0.6, label=name)
         table += rows
+    ax.plot([0, 100], [0, 100], color="grey", lw=0.8, label="equal")
+    ax.axvline(100 * LIMIT, color="black", ls="--", lw=1, label="refused beyond")
+    ticks = [0, 2, 5, 10, 20, 50, 100]
+    for scale, set_ticks in ((ax.set_xscale, ax.set_xticks), (ax.set_yscale, ax.set_yticks)):
+        scale("function", functions=(lambda x: np.arcsinh(x / 3), lambda x: 3 * np.sinh(x)))
+        set_ticks(ticks)
+    ax.set(xlim=(0, 100), ylim=(0, 100), xlabel="statistic (%)", ylabel="gap between real and Gaussian fits (%)")
+    ax.legend(frameon=False, fontsize="small", loc="lower right")
     plots.save_with_table(figure, Path(__file__).with_suffix(""), table)

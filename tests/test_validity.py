@@ -1,11 +1,19 @@
 """Sampled augmentations, and the refusal of models that two moments do not decide."""
 
+import json
+
 import numpy as np
 import pytest
 import sympy as sp
-from helpers import as_sampled, assert_agrees, assert_same, blur, correlated, script
+from helpers import as_sampled, assert_agrees, assert_same, blur, correlated, outputs, script
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from sympy import stats
 
 import cgmt_theory as ct
+from cgmt_theory.solver.coverage import needs_test
+from cgmt_theory.solver.gaussianity import LIMIT, measure
+from cgmt_theory.solver.solve import as_problem, root_of
 
 BASE = ct.Model(m=100, p=64, k=4, lam=0.1, signal=4)
 
@@ -52,31 +60,178 @@ def chance(rows, rng, probability):
     return rng.random((len(rows), 1)) < probability
 
 
-@pytest.mark.parametrize("p", [64, 400])
+def sampled(function):
+    return BASE.replace(augmentation=ct.Sampled(function, samples=20_000))
+
+
+def on_coordinate(index, p, signal=9):
+    return {"p": p, "signal": None, "beta": np.sqrt(signal * p) * np.eye(p)[index]}
+
+
+def statistic(model):
+    return measure(root_of(as_problem(model), tested=False))
+
+
+WIDE = ct.Model(m=200, p=200, k=4, lam=0.1, signal=4)
+SPIKED = BASE.replace(m=300, augmentation=ct.Crop(0.5), **on_coordinate(0, 150))
+ZEROED = ct.Sampled(lambda x, rng: x * chance(x, rng, 0.5), samples=20_000)
+NOT_GAUSSIAN = {
+    "signs of a factor": WIDE.replace(k=1, augmentation=ct.Coordinatewise(sp.sign), covariance=0.3 * np.eye(200) + 0.7),
+    "cropped factor": WIDE.replace(k=30, augmentation=ct.Crop(0.5), covariance=0.7 * np.eye(200) + 0.3),
+    "log-normal factors": WIDE.replace(augmentation=ct.Coordinatewise(lambda x: x * stats.LogNormal("f", 0, 1))),
+    "t3": WIDE.replace(p=150, distribution="t3"),
+    "rare noise": BASE.replace(
+        p=100, augmentation=ct.Sampled(lambda x, rng: x + 100 * chance(x, rng, 1e-4) * rng.standard_normal(x.shape))
+    ),
+    "rare coordinates": BASE.replace(
+        augmentation=ct.Coordinatewise(lambda x: x + 1000 * stats.Bernoulli("b", 1e-6) * stats.Normal("e", 0, 1))
+    ),
+    "zeroed": BASE.replace(augmentation=ZEROED),
+    "zeroed, hinge": BASE.replace(augmentation=ZEROED, loss="hinge"),
+    "zeroed, in OneOf": BASE.replace(augmentation=ct.OneOf([ZEROED, ct.Noise(0.5)], [0.8, 0.2])),
+    "zeroed, weights": BASE.replace(augmentation=ZEROED, weights=[2, 1, 1, 0.5]),
+    "noise on a quarter": sampled(lambda x, rng: x + 2 * chance(x, rng, 0.25) * rng.standard_normal(x.shape)),
+    "rectified": sampled(lambda x, rng: np.maximum(x, 0)),
+    "shifted": sampled(lambda x, rng: x + 0.1),
+    "spike": SPIKED,
+    "spike, k = inf": SPIKED.replace(k=np.inf, average_copies=True, lam=0.02),
+    "spike, lasso": SPIKED.replace(l1=0.1),
+    "spike, k by class": SPIKED.replace(k={1: 8, -1: 1}, offset=-1, class_weights="balanced"),
+    "spike, mixture": SPIKED.replace(beta=None, mixture=ct.Mixture(np.outer([2, -2], np.eye(150)[0]), [1, -1])),
+    "spike, intercept": SPIKED.replace(intercept=True, offset=-1),
+    "spike, p = 6000": SPIKED.replace(m=12_000, k=30, **on_coordinate(0, 6000)),
+    "spike, own labels": SPIKED.replace(
+        augmentation=None, k=2, m=150, row_covariance=[[1, 0.5], [0.5, 1]], distribution="t3"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NOT_GAUSSIAN)
+def test_scores_that_are_not_gaussian_are_refused_with_the_statistic_and_the_way_on(name):
+    with pytest.raises(ct.NotCovered, match=r"scores are not Gaussian.* \d+\.\d%.*simulate.*surrogate"):
+        ct.solve(NOT_GAUSSIAN[name])
+
+
+@pytest.mark.parametrize("name", ["zeroed", "shifted", "spike"])
+def test_the_statistic_is_within_a_factor_of_three_of_the_gap_to_fits(name):
+    model = NOT_GAUSSIAN[name]
+    judged = ("overlap", "variance", "train_loss")
+    gaps = outputs(ct.simulate(model, 30), judged) / outputs(ct.solve(model.surrogate()), judged) - 1
+    assert 1 / 3 < statistic(model).value / np.abs(gaps).max() < 3
+
+
+def test_the_ways_on_work():
+    model = NOT_GAUSSIAN["zeroed"]
+    with pytest.raises(ct.NotCovered, match="OneOf"):
+        ct.solve(model)
+    assert_same(model.surrogate(), BASE.replace(augmentation=ct.Crop(0.5)), rel=0.02)
+    assert_agrees(model.replace(augmentation=ct.OneOf([ct.Linear(0), None])))
+    assert_agrees(SPIKED.replace(augmentation=ct.Noise(0.5)))
+
+
+GAUSSIAN_GIVEN_THE_DRAWS = {
+    "choice": {"augmentation": ct.OneOf([ct.Linear(0), ct.Noise(2), None])},
+    "each": {"augmentation": ct.Each([ct.Linear(0), ct.Noise(2)]), "keep_original": True},
+    "strength": {"augmentation": ct.Compose(ct.Noise(stats.Uniform("s", 0, 3)), ct.SignFlip(0.1))},
+    "scale": {"augmentation": ct.Linear(stats.Uniform("a", 0, 2))},
+    "common noise": {"augmentation": ct.Moments(shared=2, fresh=0.5, cross=1)},
+}
+
+
+@pytest.mark.parametrize("name", GAUSSIAN_GIVEN_THE_DRAWS)
+def test_the_gaussian_blocks_have_the_same_draws_as_the_real_ones(name):
+    assert statistic(BASE.replace(**GAUSSIAN_GIVEN_THE_DRAWS[name])).value < 0.02
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"augmentation": ct.Noise(1), **on_coordinate(0, 200)},
+        {"augmentation": ct.Crop(0.5), "distribution": "exponential"},
+        {"augmentation": ct.Crop(0.5), "covariance": correlated(200)},
+        {"augmentation": ct.Permutation(10), "beta": lambda p, rng: rng.standard_normal(p)},
+        {"augmentation": ct.Coordinatewise(sp.tanh), "p": 10**9, "m": 10**9},
+        {"augmentation": ct.Coordinatewise(lambda x: x * stats.Bernoulli("b", 0.5))},
+        {"augmentation": NOT_GAUSSIAN["log-normal factors"].surrogate().augmentation},
+        {"dependence": ct.Uncorrelated(4)},
+    ],
+)
+def test_ordinary_models_need_no_test(changes):
+    assert ct.solve(WIDE.replace(**changes)).statistic is None
+
+
+@settings(max_examples=4)
+@given(st.integers(0, 10**6), st.floats(0.1, 0.6), st.floats(-2, 0), st.sampled_from([1, 3, 30]))
+def test_models_that_are_spared_the_test_would_pass_it(seed, fraction, exponent, k):
+    beta = np.random.default_rng(seed).normal(0, 2, 100)
+    model = ct.Model(m=120, p=100, k=k, lam=10**exponent, beta=beta, augmentation=ct.Crop(fraction))
+    assume(not needs_test(model))
+    assert statistic(model).passes
+
+
+def test_coordinates_that_a_permutation_treats_alike_get_one_verdict():
+    model = WIDE.replace(augmentation=ct.Permutation(10), keep_original=True)
+    first, second = (ct.solve(model.replace(**on_coordinate(index, 200, 4))) for index in (0, 1))
+    assert_same(first, second, rel=first.rel_error + second.rel_error)
+    assert 0 < first.statistic < LIMIT and 0 < second.statistic < LIMIT
+
+
+def test_a_test_that_would_take_too_long_is_refused_at_once():
+    beta = np.r_[1000.0, np.zeros(10**6 - 1)]
+    with pytest.raises(ct.TooLarge, match="scale m and p down"):
+        ct.solve(ct.Model(m=10**6, p=10**6, k=4, lam=0.1, beta=beta, augmentation=ct.Crop(0.5)))
+
+
+def test_long_runs_of_dependent_originals_are_refused():
+    model = WIDE.replace(k=1, dependence=ct.Uncorrelated(200))
+    for attempt in (ct.solve, ct.derive):
+        with pytest.raises(ct.NotCovered, match="runs of 200 dependent originals"):
+            attempt(model)
+    assert ct.simulate(model, 20).train_loss > 1.1 * ct.solve(model.surrogate()).train_loss
+    assert_same(model.replace(m=20_000, p=20_000), model.surrogate())
+
+
+@pytest.mark.parametrize("attempt", [ct.solve, lambda model: ct.simulate(model, 2)], ids=["solve", "simulate"])
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x, rng: x * chance(x, rng, 0.5), "steer a whole copy.*OneOf"),
-        (lambda x, rng: x + 2 * chance(x, rng, 0.25) * rng.standard_normal(x.shape), "steer a whole copy"),
-        (lambda x, rng: np.where(chance(x, rng, 0.5), x, x[:, ::-1]), "steer a whole copy"),
-        (lambda x, rng: x * (np.arange(x.shape[1]) * 4 // x.shape[1] != rng.integers(4, size=(len(x), 1))), "steer"),
-        (lambda x, rng: np.maximum(x, 0), "non-zero mean.*surrogate"),
-        (lambda x, rng: x + 0.1, "non-zero mean"),
-        (lambda x, rng: 0.9 * x + 0.1 * rng.permutation(x), "mixes different rows.*simulate"),
+        (lambda x, rng: x[::-1], "mixes different rows.*gets all rows"),
+        (lambda x, rng: np.sign(x[::-1]), "gets all rows"),
+        (lambda x, rng: x / np.linalg.norm(x), "gets all rows"),
+        (lambda x, rng: np.roll(x, 1), "gets all rows"),
+        (lambda x, rng: 0.9 * x + 0.1 * rng.permutation(x), "gets all rows"),
+        (lambda x, rng: x.reshape(8, 8).T.ravel(), "all rows at once"),
+        (lambda x, rng: x + np.random.default_rng(0).standard_normal(x.shape), "its own generator"),
+        (lambda x, rng: x + np.random.default_rng(0).normal(size=x.shape) + rng.normal(size=x.shape), "own generator"),
+        (lambda x: x, r"take \(rows, rng\)"),
+        (lambda x, rng: x[:, 1:], "shape"),
+        (lambda x, rng: x + np.nan, "NaN"),
+        (lambda x, rng: x + 1j, "no real number"),
+    ],
+)
+def test_theory_and_simulation_refuse_a_misread_function_alike(function, message, attempt):
+    with pytest.raises(ct.CGMTError, match=message):
+        attempt(sampled(function))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
         (lambda x, rng: x * (rng.random(x.shape[1]) < 0.8), "shares one draw"),
         (lambda x, rng: x + 0.3 * rng.standard_normal(x.shape[1]), "shares one draw"),
         (lambda x, rng: x + np.random.default_rng().standard_normal(x.shape), "from the rng"),
     ],
 )
-def test_functions_that_two_moments_do_not_decide_are_refused(function, message, p):
+def test_draws_that_are_shared_or_not_seeded_are_left_to_simulation(function, message):
     with pytest.raises(ct.NotCovered, match=message):
-        ct.solve(BASE.replace(p=p, augmentation=ct.Sampled(function)))
+        ct.solve(sampled(function))
+    assert ct.simulate(sampled(function), 2).overlap > 0
 
 
-def test_the_ways_on_work():
-    model = BASE.replace(augmentation=ct.Sampled(lambda x, rng: x * chance(x, rng, 0.5), samples=20_000))
-    assert_same(model.surrogate(), BASE.replace(augmentation=ct.Crop(0.5)), rel=0.02)
-    assert not ct.check(model, 60, prediction=ct.solve(model.surrogate())).agrees
+def test_a_function_whose_number_of_draws_depends_on_the_rows_is_accepted():
+    model = sampled(lambda x, rng: np.sign(x) * rng.poisson(20 * np.abs(x)) / 20)
+    assert_same(model, BASE.replace(augmentation=ct.Noise((0.8 / 20) ** 0.5)), rel=0.03)
 
 
 def test_a_map_with_a_non_zero_mean_is_refused():
@@ -86,37 +241,43 @@ def test_a_map_with_a_non_zero_mean_is_refused():
     assert_agrees(relu.surrogate())
 
 
-def test_a_signal_on_a_few_coordinates_is_refused_only_where_something_is_not_gaussian():
-    model = ct.Model(m=300, p=150, k=4, lam=0.1, beta=np.sqrt(9 * 150) * np.eye(150)[0])
-    crop = ct.Crop(0.5)
-    for changes in (
-        {"augmentation": crop},
-        {"augmentation": as_sampled(crop, 150, samples=5000)},
-        {"distribution": "uniform"},
-    ):
-        with pytest.raises(ct.NotCovered, match="a few coordinates carry the signal"):
-            ct.solve(model.replace(**changes))
-    assert_agrees(model.replace(augmentation=ct.Noise(0.5)))
-    cropped = model.replace(augmentation=crop)
-    assert ct.simulate(cropped, 20).overlap > 1.1 * ct.solve(cropped.surrogate()).overlap
-
-
-def test_bad_functions_are_named():
-    for function, message in (
-        (lambda x: x, r"take \(rows, rng\)"),
-        (lambda x, rng: x[:, 1:], "shape"),
-        (lambda x, rng: x + np.nan, "NaN"),
-    ):
-        with pytest.raises(ct.InvalidInput, match=message):
-            ct.solve(BASE.replace(augmentation=ct.Sampled(function)))
-
-
-def test_a_model_of_real_images_says_that_it_is_gaussian_and_check_shows_the_gap():
+def test_real_images_are_refused_and_check_shows_the_gaussian_prediction_beside_their_fits():
     model = script("figures/digits.py").model.replace(m=300)
-    report = ct.check(model, 40)
-    assert model.data.mean(0) == pytest.approx(0, abs=1e-12) and "Gaussian rows" in repr(report.theory)
+    with pytest.raises(ct.NotCovered, match="scores are not Gaussian"):
+        ct.solve(model)
+    report = ct.check(model, 20)
+    assert_same(report.theory, model.surrogate())
     assert not report.agrees and report.simulation.test_error == pytest.approx(report.theory.test_error, rel=0.25)
-    assert_agrees(model.surrogate())
+    assert "FAILS" in repr(report) and "for Gaussian blocks" in repr(report)
+    written = json.loads(json.dumps(report.to_dict()))
+    assert written["statistic"] > LIMIT and not written["gaussian"] and written["standing"] in repr(report)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_gaussian_rows_are_solved_and_report_the_same_statistic_each_time(seed):
+    rng = np.random.default_rng(seed)
+    model = ct.Model.from_data(rng.standard_normal((500, 30)), m=80, lam=0.1, beta=rng.standard_normal(30))
+    assert 0 < ct.solve(model).statistic == ct.solve(model).statistic < LIMIT
+
+
+def test_a_training_set_that_uses_up_a_small_data_set_is_refused():
+    model = ct.Model.from_data(np.random.default_rng(0).standard_normal((100, 150)), lam=0.1, signal=4)
+    with pytest.raises(ct.NotCovered, match="too few rows.*m at most 16"):
+        ct.solve(model)
+    assert ct.simulate(model, 20).train_loss < 0.92 * ct.solve(model.surrogate()).train_loss
+
+
+def test_check_simulates_many_copies_for_infinitely_many_and_says_how_many():
+    model = ct.Model(m=60, p=40, k=np.inf, average_copies=True, lam=0.5, augmentation=ct.Noise(1))
+    report = assert_agrees(model, trials=8)
+    assert report.to_dict()["simulated_k"] == 200 and "the fits have k = 200" in repr(report)
+
+
+def test_check_shows_the_classes_and_judges_the_intercept_of_an_asymmetric_model():
+    model = ct.Model(m=300, p=60, lam=1, intercept=True, offset=-1.5)
+    assert "positive_error" in repr(assert_agrees(model)) and "positive_error" not in repr(ct.check(BASE, 5))
+    mirrored = ct.solve(model.replace(offset=1.5))
+    assert ct.check(model, 30, prediction=mirrored).disagreements == ("intercept",)
 
 
 def test_a_sampled_function_of_the_users_data_takes_its_moments_from_their_rows():
@@ -125,3 +286,44 @@ def test_a_sampled_function_of_the_users_data_takes_its_moments_from_their_rows(
     named = ct.Model(m=40, p=30, k=3, lam=0.1, covariance=4 / 3, augmentation=ct.Coordinatewise(sp.sign))
     assert_same(model, named.replace(distribution="uniform"), rel=0.02)
     assert ct.solve(model).overlap > 1.04 * ct.solve(named).overlap
+
+
+def labelled_rows(mixture, count, p, seed):
+    rng = np.random.default_rng(seed)
+    positive, negative = (
+        x.mean_vector(p) + rng.standard_normal((round(count * x.probability), p)) * np.sqrt(x.covariance)
+        for x in mixture.clusters
+    )
+    return np.vstack([positive, negative]), [1] * len(positive) + [-1] * len(negative)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_that_are_independent_of_the_rows_give_an_error_near_one_half(seed):
+    rows, labels = labelled_rows(ct.Mixture.symmetric(0), 500, 80, seed)
+    model = ct.Model.from_data(rows, labels, m=400, lam=0.5)
+    assert ct.solve(model).test_error == pytest.approx(0.5, abs=0.03)
+    uncorrected = ct.Mixture([rows[:250].mean(0), rows[250:].mean(0)], [1, -1])
+    assert ct.solve(ct.Model(m=400, p=80, lam=0.5, mixture=uncorrected)).test_error < 0.43
+
+
+def test_the_squared_length_of_the_fitted_gap_between_classes_is_unbiased_at_every_scale():
+    scales = np.repeat([100.0, 0.01], 20)
+    theta = np.sqrt(scales / 80)
+    truth = ct.Mixture([theta, -theta], [1, -1], [0.25, 0.75], scales)
+    fits = (ct.Model.from_data(*labelled_rows(truth, 320, 40, seed)).mixture for seed in range(60))
+    halves = np.mean([((x.means[0] - x.means[1]) / (2 * theta)) ** 2 for x in fits], axis=0).reshape(2, -1)
+    assert halves.mean(1) == pytest.approx([1, 1], abs=0.12)  # 1.33 without the correction
+
+
+def test_too_few_rows_of_a_class_are_refused_by_solve_and_left_to_simulation():
+    model = ct.Model.from_data(*labelled_rows(ct.Mixture.symmetric(1, 0.1), 500, 40, 0), m=200, lam=1, intercept=True)
+    with pytest.raises(ct.NotCovered, match="too few rows: the smaller class has 50.*need 80"):
+        ct.solve(model)
+    assert ct.simulate(model, 3).test_error < 0.2
+
+
+def test_real_labels_on_rows_that_are_not_gaussian_are_refused():
+    rows, labels = labelled_rows(ct.Mixture.symmetric(1), 4000, 40, 0)
+    rows *= np.random.default_rng(1).lognormal(0, 0.7, (4000, 1))
+    with pytest.raises(ct.NotCovered, match="scores are not Gaussian"):
+        ct.solve(ct.Model.from_data(rows, labels, m=100, lam=0.1))

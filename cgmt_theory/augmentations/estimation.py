@@ -27,6 +27,7 @@ class Sums:
         self.count, self.products, self.totals = 0, np.zeros((4, p, p)), np.zeros((2, p))
 
     def add(self, rows: Array, first: Array, second: Array) -> None:
+        """Count in some originals, and two copies of each."""
         mean, half_gap = (first + second) / 2, (first - second) / 2
         for total, (left, right) in zip(
             self.products, ((rows, rows), (mean, rows), (mean, mean), (half_gap, half_gap)), strict=True
@@ -37,6 +38,8 @@ class Sums:
 
 
 class Estimate(NamedTuple):
+    """A matrix for each moment of a `Channel`."""
+
     gain: Array
     common: Array
     fresh: Array
@@ -97,13 +100,17 @@ class _Structure:
 
 
 def estimated_channel(source: Channel, batches: Sequence[Sums]) -> Channel:
+    """`source` followed by the map that was sampled, with a variant for each batch and one for what was discarded."""
     raw, variances = _estimate(batches)
+    parts = [_estimate([batch])[0] for batch in batches]
+    # Noise that grows with its own coordinate makes the gain's diagonal less certain than the other entries.
+    scatter = np.var([part.gain.diagonal() for part in parts], axis=0, ddof=1).sum() / BATCHES
+    variances.gain[np.diag_indices(len(raw.gain))] *= max(scatter / (np.trace(variances.gain) or math.inf), 1)
     size = op.size(raw.gain) ** 2 * op.size(source.covariance) + op.size(raw.fresh) + op.size(raw.common)
     scales = (math.sqrt(size / op.size(source.covariance)), size, size)
     structures = [
         _Structure(*parts, low_rank=not i) for i, parts in enumerate(zip(raw, variances, scales, strict=True))
     ]
-    parts = [_estimate([batch])[0] for batch in batches]
     traces = [np.trace(part.common) for part in parts]
     # A linear mean is the usual case, and then the common noise is exactly zero, not a noisy estimate.
     if np.mean(traces) <= 6 * np.std(traces) / math.sqrt(BATCHES - 1) + 1e-9 * size * len(raw.gain):
@@ -127,6 +134,7 @@ def estimated_channel(source: Channel, batches: Sequence[Sums]) -> Channel:
 
 
 def _compact(matrix: Array) -> Array:
+    """As a vector, if it is diagonal."""
     return matrix.diagonal().copy() if np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()) else matrix
 
 

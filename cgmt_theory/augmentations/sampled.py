@@ -2,34 +2,50 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from ..basics import inputs
 from ..basics import operators as op
-from ..basics.inputs import Array
+from ..basics.inputs import Array, Scalar
 from ..basics.laws import DISTRIBUTIONS, Empirical
 from ..basics.tex import escape
 from ..errors import InvalidInput, NotCovered, TooLarge
 from .augmentation import Augmentation, Sampler
 from .channel import Channel, NotInFrame
-from .diagnosis import require_moments_suffice
+from .diagnosis import require_separate_draws, require_separate_rows
 from .estimation import BATCHES, Sums, estimated_channel
 
 MAX_SAMPLED = 2000
 _ENTRIES_A_CALL = 500_000
+_CONTRACT = "the Sampled function must take (rows, rng), where rows holds all rows at once, and return as many"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Sampled(Augmentation):
-    """rows ↦ function(rows, rng), for a 2-D array of rows that it treats independently.
+    """An augmentation written in NumPy. Its moments are estimated by sampling, which `rel_error` counts.
 
-    Its moments come from `samples` pairs of copies, by default enough for about 1%.
+    Parameters
+    ----------
+    function
+        `function(rows, rng)` gets many rows at once, as a 2-D array, and returns them augmented. It must treat
+        each row by itself, and take all its randomness from `rng`.
+    samples
+        The number of pairs of copies behind the moments; by default enough for about 1%.
+    seed
+        The seed of that sample.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> dropout = ct.Sampled(lambda rows, rng: rows * (rng.random(rows.shape) < 0.8), samples=40_000)
+    >>> round(ct.solve(ct.Model(m=100, p=50, k=4, lam=1, augmentation=dropout)).test_error, 2)
+    0.42
     """
 
-    function: Callable[[Array, Generator], Any]
+    function: Callable[[Array, Generator], ArrayLike]
     samples: int | None = None
     seed: int = 0
 
@@ -44,21 +60,22 @@ class Sampled(Augmentation):
     def linear(self) -> bool:
         return False
 
-    def split(self, p: Any) -> None:
+    def split(self, p: Scalar) -> None:
         return None
 
     def _call(self, rows: Array, rng: Generator) -> Array:
         try:
-            result = np.asarray(self.function(rows.copy(), rng), dtype=float)
-        except TypeError as error:
-            raise InvalidInput(f"the Sampled function must take (rows, rng) and return rows: {error}") from error
+            result = np.asarray(self.function(rows.copy(), rng))
+        except Exception as error:
+            raise InvalidInput(f"{_CONTRACT}; on the shape {rows.shape} it raised {error!r}") from error
         if result.shape != rows.shape:
-            raise InvalidInput(f"the Sampled function returned the shape {result.shape} for rows of shape {rows.shape}")
-        if not np.isfinite(result).all():
-            raise InvalidInput("the Sampled function returned NaN or infinity")
-        return result if result.flags.writeable else result.copy()
+            raise InvalidInput(f"{_CONTRACT}; it returned the shape {result.shape} for the shape {rows.shape}")
+        if result.dtype.kind not in "biuf" or not np.isfinite(result).all():
+            raise InvalidInput("the Sampled function returned NaN, infinity or something else that is no real number")
+        return result.astype(float)
 
     def sampler(self, source: Channel) -> Sampler:
+        require_separate_rows(self._call, _probe(source))
         return lambda copies, rng: self._call(copies.reshape(-1, copies.shape[-1]), rng).reshape(copies.shape)
 
     def moments(self, channel: Channel) -> Channel:
@@ -73,6 +90,12 @@ class Sampled(Augmentation):
 
     def __repr__(self) -> str:
         return f"Sampled({self._name})"
+
+
+def _probe(source: Channel) -> Array:
+    """A few rows of the originals' size, on which to see how a function behaves."""
+    count = min(max(_ENTRIES_A_CALL // source.frame.p, 24), 200)
+    return np.random.default_rng(0).normal(0, np.sqrt(op.diagonal(source.covariance)), (count, source.frame.p))
 
 
 def sampled_moments(augmentation: Augmentation, source: Channel, samples: int | None = None, seed: int = 0) -> Channel:
@@ -96,22 +119,22 @@ def sampled_moments(augmentation: Augmentation, source: Channel, samples: int | 
     rng, root = np.random.default_rng(seed), op.power(source.covariance, 0.5)
     sampler = augmentation.sampler(source)
 
-    def originals(count: int, distribution: Any = "gaussian") -> Array:
-        if isinstance(distribution, Empirical):
-            return rng.choice(distribution.rows, count)
-        return op.apply(root, DISTRIBUTIONS[distribution](rng, (count, p)))
+    def originals(count: int) -> Array:
+        if isinstance(source.distribution, Empirical):
+            return rng.choice(source.distribution.rows, count)
+        return op.apply(root, DISTRIBUTIONS[source.distribution](rng, (count, p)))
 
     def augment(rows: Array, generator: Generator = rng) -> Array:
         return sampler(rows[:, None].copy(), generator)[:, 0]
 
     if source.checked:
-        require_moments_suffice(augment, originals)
+        require_separate_draws(augment, _probe(source))
     calls = -(-samples * p // (BATCHES * _ENTRIES_A_CALL))
     batches = []
     for _ in range(BATCHES):
         sums = Sums(p)
         for _ in range(calls):
-            rows = originals(samples // (BATCHES * calls) + 1, source.distribution)
+            rows = originals(samples // (BATCHES * calls) + 1)
             sums.add(rows, augment(rows), augment(rows))
         batches.append(sums)
     return replace(estimated_channel(source, batches), gaussian=False)

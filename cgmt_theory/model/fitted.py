@@ -2,7 +2,9 @@
 
 import numbers
 from collections.abc import Hashable
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,6 +13,43 @@ from ..basics import operators as op
 from ..basics.inputs import Array, frozen
 from ..errors import InvalidInput, NotCovered
 from .mixture import Mixture
+
+_FEWEST_ROWS, _FEWEST_ROWS_A_FEATURE = 20, 2  # in each class, so that half of them still span the features
+_HALVES = 8
+_LEAST_SHARE = 0.01  # of an estimated mean, so that the equations keep their form
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FittedMixture(Mixture):
+    """A cluster for each class of the user's `rows`, whose labels are `signs`."""
+
+    rows: Array = field(repr=False)
+    signs: Array = field(repr=False)
+    amplification: ClassVar[float] = 2.0  # of the variants' shifts, so that the largest bounds the error
+
+    @cached_property
+    def variants(self) -> tuple[Mixture, ...]:
+        """Fits to random halves of each class. They are as far from this one as it is from the population."""
+        rng, found = np.random.default_rng(0), []
+        classes = [np.flatnonzero(self.signs == label) for label in self.labels]
+        for _ in range(_HALVES):
+            half = np.concatenate([rng.choice(members, len(members) // 2, replace=False) for members in classes])
+            means, labels, _, covariances = _estimates(self.rows[half], self.signs[half])
+            found.append(Mixture(means, labels, self.probabilities, covariances))
+        return tuple(found)
+
+    def __repr__(self) -> str:
+        return f"<the classes of {len(self.rows)} rows>"
+
+
+def require_enough_rows(signs: Array, p: int) -> None:
+    """Refuse classes whose estimated moments would be mostly noise."""
+    rows, needed = min((signs > 0).sum(), (signs < 0).sum()), max(_FEWEST_ROWS, _FEWEST_ROWS_A_FEATURE * p)
+    if rows < needed:
+        raise NotCovered(
+            f"too few rows: the smaller class has {rows}, and its mean and covariance in {p} features need {needed}; "
+            "give more rows or fewer features, or use simulate(model)"
+        )
 
 
 def fitted_arguments(data: Any, labels: Any, intercept: bool) -> dict[str, object]:
@@ -21,15 +60,31 @@ def fitted_arguments(data: Any, labels: Any, intercept: bool) -> dict[str, objec
     if labels is None:
         return {"p": rows.shape[1], "data": rows, "covariance": _covariance(rows)}
     signs, classes = _signs(labels, len(rows))
-    groups = [rows[signs == label] for label in (1, -1)]
-    mixture = Mixture(
-        means=[group.mean(0) for group in groups],
-        labels=[1, -1],
-        probabilities=[len(group) / len(rows) for group in groups],
-        covariances=[_covariance(group) for group in groups],
-    )
+    mixture = FittedMixture(*_estimates(rows, signs), rows=rows, signs=signs)
     _require_near_origin(rows, mixture)
     return {"p": rows.shape[1], "data": rows, "data_labels": signs, "classes": classes, "mixture": mixture}
+
+
+def _estimates(rows: Array, signs: Array) -> tuple[list[Array], list[int], list[float], list[Array]]:
+    """The classes' means, without the length that noise adds to them, their labels, shares and covariances."""
+    positive, negative = groups = [rows[signs == label] for label in (1, -1)]
+    shares, covariances = [len(group) / len(rows) for group in groups], list(map(_covariance, groups))
+    noises = [covariance / (len(group) - 1) for covariance, group in zip(covariances, groups, strict=True)]
+    gap = _denoised(positive.mean(0) - negative.mean(0), noises[0] + noises[1])
+    centre = _denoised(rows.mean(0), shares[0] ** 2 * noises[0] + shares[1] ** 2 * noises[1])
+    return [centre + shares[1] * gap, centre - shares[0] * gap], [1, -1], shares, covariances
+
+
+def _denoised(estimate: Array, noise: Array) -> Array:
+    """Shrunk until its squared length is unbiased, in each band of directions whose noise is of one order.
+
+    Finer bands would follow the noise in the eigenvalues themselves.
+    """
+    variances, directions = np.linalg.eigh(noise)
+    variances, along = np.maximum(variances, op.NEGLIGIBLE * variances.max() + 1e-300), estimate @ directions
+    bands = np.log10(variances.max() / variances).astype(int)
+    excess = np.bincount(bands, variances) / (np.bincount(bands, along**2) + 1e-290)
+    return directions @ (along * np.sqrt(np.maximum(1 - excess, _LEAST_SHARE**2))[bands])
 
 
 def _covariance(rows: Array) -> Array:
