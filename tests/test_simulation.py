@@ -86,9 +86,9 @@ def test_check_fails_on_a_wrong_prediction_though_the_error_rates_agree():
 
 
 def test_check_fails_on_a_wrong_kernel(monkeypatch):
-    right = ct.kernels.copies.CopiesKernel._checked
-    monkeypatch.setattr(ct.kernels.copies.CopiesKernel, "_checked", lambda *arguments: 1.1 * right(*arguments))
-    assert set(ct.check(MODEL, 5).disagreements) & {"Gradient()", "Curvature()"}
+    right = ct.kernels.copies.Factorised.__call__
+    monkeypatch.setattr(ct.kernels.copies.Factorised, "__call__", lambda *arguments: 1.1 * right(*arguments))
+    assert {"qhat_D", "Vhat_D"} <= set(ct.check(MODEL, 5).disagreements)
 
 
 @pytest.mark.parametrize(
