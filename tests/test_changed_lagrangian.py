@@ -113,5 +113,3 @@ def test_what_cannot_follow_a_change_refuses_it():
     for question in (ct.threshold, ct.equivalent_samples, ct.enough_copies, ct.simulate):
         with pytest.raises(ct.InvalidInput, match="Model"):
             question(changed)
-    with pytest.raises(ct.NotCovered, match="own Lagrangian"):
-        ct.solve(changed, digits=20)

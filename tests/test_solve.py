@@ -169,8 +169,6 @@ def test_thirty_digits_of_least_squares_are_exact():
         variance = 2 / mp.pi + (1 - 2 / mp.pi) / 2
         assert abs(solution.variance - variance) < 1e-30
         assert abs(solution.test_error - mp.acos(mp.sqrt(2 / mp.pi / variance)) / mp.pi) < 1e-30
-    with pytest.raises(ct.NotCovered, match="unaugmented"):
-        ct.solve(BASE, digits=30)
 
 
 def test_the_test_risk_takes_any_loss():

@@ -4,13 +4,13 @@ import math
 from functools import cache
 from typing import Any
 
-import mpmath as mp
+import mpmath
 import numpy as np
 import sympy as sp
 
 from ..augmentations.standard import Noise
 from ..basics import inputs
-from ..errors import InvalidInput, NotCovered
+from ..errors import InvalidInput, TooLarge
 from ..model import losses
 from ..symbolic.lagrangian import lagrangian
 from ..symbolic.pipeline import later_steps
@@ -20,6 +20,10 @@ from .copies import Quadrature
 from .integrands import Polynomials
 from .labels import LabelLaw, LabelledScore, link_kernel
 from .loss import loss_kernel
+from .precise.arithmetic import Context, exported
+from .precise.loss import SmoothLoss
+
+MAX_DIGITS = 10_000  # of one prox
 
 
 def prox(x: Any, step: Any, loss: Any = "logistic", digits: int | None = None) -> Any:
@@ -34,7 +38,7 @@ def moreau_envelope(x: Any, step: Any, loss: Any = "logistic", digits: int | Non
 
 def _minimum(x: Any, step: Any, loss: Any, digits: int | None) -> tuple[Any, Any]:
     expression = _expression("loss", loss, losses.LOSSES)
-    if not inputs.real("step", float(step) if isinstance(step, mp.mpf) else step, 0):
+    if not inputs.real("step", float(step) if isinstance(step, mpmath.mpf) else step, 0):
         raise InvalidInput("step must be positive")
     if digits is None:
         points, kernel = inputs.array("x", x), loss_kernel(expression)
@@ -42,7 +46,13 @@ def _minimum(x: Any, step: Any, loss: Any, digits: int | None) -> tuple[Any, Any
             raise InvalidInput("x must be at most 1e14 in size; pass digits= for more")
         u, g, _ = kernel.prox(points.ravel(), float(step))
         return u.reshape(points.shape)[()], (kernel.function.value(u) + step * g * g / 2).reshape(points.shape)[()]
-    raise NotCovered("digits= is not available")
+    if (digits := inputs.whole("digits", digits)) > MAX_DIGITS:
+        raise TooLarge(f"digits stops at {MAX_DIGITS}")
+    size = abs(inputs.real("x", float(x) if isinstance(x, mpmath.mpf) else x))
+    mp = Context(digits + 20 + round(math.log10(1 + size)))
+    point, length, smooth = mp.number(x), mp.number(step), SmoothLoss(mp, expression)
+    (u,), (g,), _, (value,) = smooth.minima(np.array([point]), length, np.array([smooth.bracketed(point, length)]))
+    return exported(u), exported(value + length * g * g / 2)
 
 
 def block_expectation(

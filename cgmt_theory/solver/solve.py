@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..basics import inputs
-from ..errors import InvalidInput, NotCovered
+from ..errors import InvalidInput
 from ..model.model import Model
 from ..structure.geometry import Geometry
 from ..symbolic.pipeline import problem_of
@@ -14,6 +14,7 @@ from .binding import bound
 from .coverage import gaussianity, require_covered
 from .fixed_point import FixedPoint
 from .newton import State
+from .precise import PreciseSystem, precise_solution
 from .root import Root
 from .roots import find_root
 from .solution import Solution, solution_of
@@ -34,9 +35,12 @@ def solve(subject: Any, *, digits: int | None = None, tolerance: float | None = 
     >>> round(ct.solve(model).test_error, 6)
     0.468477
     """
-    if digits is not None:
-        raise NotCovered("digits= is not available")
-    return solution_of(root_of(as_step(subject), tolerance))
+    if digits is None:
+        return solution_of(root_of(as_step(subject), tolerance))
+    if tolerance is not None:
+        raise InvalidInput("give digits or tolerance, not both: digits sets the relative error")
+    digits, equations = inputs.whole("digits", digits), equations_of(as_step(subject))
+    return precise_solution(PreciseSystem(equations.binding, digits), checked_root(equations, None))
 
 
 def _steps(subject: Any) -> tuple[Step, ...]:
