@@ -58,7 +58,16 @@ def test_direct_fits_agree(term, values, direct):
     allowed = np.maximum(4 * stderr, 0.02 * np.abs(mean))
     assert (np.abs(outputs(ct.solve(derivation), names) - mean) < allowed).all()
     assert (np.abs(outputs(ct.solve(MODEL), names) - mean) > 2 * allowed).any()
-    assert derivation.latex() != ct.derive(PROBLEM).latex()
+    unchanged = ct.derive(PROBLEM)
+    assert (derivation.equations, derivation.definitions) != (unchanged.equations, unchanged.definitions)
+
+
+def test_the_constant_of_a_shifted_penalty_counts_in_the_risk():
+    shifted = ct.solve(PROBLEM.add((beta - a).T * (beta - a), {a: TILT}))
+    expanded = ct.solve(PROBLEM.add(beta.T * beta - 2 * a.T * beta, {a: TILT}))
+    assert_same(shifted, expanded, names=("overlap", "variance", "train_loss"))
+    assert shifted.train_risk - expanded.train_risk == pytest.approx(TILT @ TILT / (150 * 3), rel=1e-7)
+    assert shifted.train_risk > shifted.train_loss
 
 
 def test_an_added_ridge_is_a_larger_lambda_and_can_be_swept():

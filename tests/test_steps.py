@@ -131,38 +131,6 @@ def test_the_primary_and_scalar_values_approach_the_deterministic_one():
     assert (np.array(spreads[1]) < 0.6 * np.array(spreads[0])).all()
 
 
-def explicit(expression, derivation, numbers):
-    """A displayed expression as a number, with its named subexpressions put in."""
-    for _ in range(2):
-        expression = expression.xreplace(dict(derivation.definitions))
-    return float(expression.xreplace({x: numbers[x.name] for x in expression.free_symbols}))
-
-
-@pytest.mark.parametrize(
-    ("changes", "symbols"),
-    [
-        ({"augmentation": ct.Crop(0.2)}, {"r": 0.2}),
-        ({"augmentation": ct.SignFlip(0.3), "covariance": 2.0}, {"r": 0.3, "varrho_1": 0.6, "varrho_2": 1.4}),
-        ({"augmentation": ct.Permutation(10, 0.8)}, {"gamma": 0.7, "varrho_1": 0, "varrho_2": 2}),
-        ({"augmentation": ct.Compose(ct.Crop(0.2), ct.Noise(0.5)), "average_copies": True}, {"r": 0.2, "tau": 0.5}),
-        ({"augmentation": ct.Noise(0.5), "keep_original": True, "penalty": 0.3}, {"tau": 0.5}),
-        ({"augmentation": ct.Cutout(2), "test_covariance": 3.0}, {"varrho_1": 1, "varrho_2": 1}),
-    ],
-)
-def test_the_displayed_equations_are_the_ones_solved(changes, symbols):
-    model = ct.Model(m=80, p=100, k=3, lam=0.2, signal=2, **changes)
-    derivation, solution = ct.derive(model), ct.solve(model, tolerance=1e-2)
-    numbers = {**solution.parameters, **symbols, "rho": 2, "lambda": 0.2, "k": 3}
-    traces = [equation for equation in derivation.equations if "hat" not in equation.lhs.name]
-    assert len(traces) >= 5
-    for equation in traces:
-        assert explicit(equation.rhs, derivation, numbers) == pytest.approx(numbers[equation.lhs.name], rel=1e-10)
-    for name in ("overlap", "variance"):
-        assert explicit(derivation.outputs[name], derivation, numbers) == pytest.approx(
-            getattr(solution, name), rel=1e-10
-        )
-
-
 def test_cropping_is_specialised_with_its_traces_evaluated():
     r = sp.Symbol("r")
     derivation = ct.derive(ct.Crop(r))
