@@ -15,7 +15,7 @@ from ..errors import InvalidInput, NotCovered
 from .mixture import Mixture
 
 _FEWEST_ROWS, _FEWEST_ROWS_A_FEATURE = 20, 2  # in each class, so that half of them still span the features
-_HALVES = 8
+_HALVES = 12
 _LEAST_SHARE = 0.01  # of an estimated mean, so that the equations keep their form
 
 
@@ -25,7 +25,7 @@ class FittedMixture(Mixture):
 
     rows: Array = field(repr=False)
     signs: Array = field(repr=False)
-    amplification: ClassVar[float] = 2.0  # of the variants' shifts, so that the largest bounds the error
+    amplification: ClassVar[float] = 2.5  # of the variants' shifts, so that the largest bounds the error
 
     @cached_property
     def variants(self) -> tuple[Mixture, ...]:
