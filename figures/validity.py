@@ -89,6 +89,6 @@ if __name__ == "__main__":
     for scale, set_ticks in ((ax.set_xscale, ax.set_xticks), (ax.set_yscale, ax.set_yticks)):
         scale("function", functions=(lambda x: np.arcsinh(x / 3), lambda x: 3 * np.sinh(x)))
         set_ticks(ticks)
-    ax.set(xlim=(0, 100), ylim=(0, 100), xlabel="statistic (%)", ylabel="gap between real and Gaussian fits (%)")
-    ax.legend(frameon=False, fontsize="small", loc="lower right")
+    ax.set(xlim=(0, 100), ylim=(0, 130), xlabel="statistic (%)", ylabel="gap between real and Gaussian fits (%)")
+    ax.legend(edgecolor="none", framealpha=1, fontsize="x-small", loc="upper left")
     plots.save_with_table(figure, Path(__file__).with_suffix(""), table)
