@@ -1,8 +1,8 @@
 """The proximal map of a whole block, for many blocks at once. Blocks lie along the last axis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,50 +13,57 @@ from .loss import LossKernel
 # Newton cannot see a kink. So each row gets its own prox, with a step of at least this share of V, and the
 # method of multipliers removes the bias that the added step would cause.
 _ADDED_STEPS = (0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5)
+_LAPACK_FROM = 12  # rows; for smaller systems its cost for each one would dominate
 
 
 @dataclass(frozen=True, eq=False)
 class Blocks:
-    """Minimises Σₐ ωₐ·ℓ(yₐuₐ) + ½(u − w)ᵀV⁻¹(u − w), where V = diag(fresh) + F·Fᵀ may be singular.
+    """Minimises Σₐ ωₐ·ℓ(yₐuₐ) + ½(u − w)ᵀV⁻¹(u − w), where V = diag(fresh) + U·coupling·Uᵀ may be singular.
 
-    Row a of F is `factors[types[a]]`. With u = w + Vα the objective is Σ ωℓ + ½αᵀVα, and by Woodbury's
-    identity Newton's step needs one solve of the size of F's rank. Arrays may have 1 for either axis.
+    Row a of U has `gains[a]` in the column `slots[a]`; with no slots, U is diagonal. With u = w + Vα the
+    objective is Σ ωℓ + ½αᵀVα, and by Woodbury's identity Newton's step needs one solve of the size of
+    `coupling`. Any axis of an array but those of w and of `coupling`'s matrix may have the length 1.
     """
 
     loss: LossKernel
     tolerance: float  # of the last Newton step, for a smooth loss
-    factors: Array
+    coupling: Array
     w: Array
     labels: Array
     weights: Array
-    types: Array
     fresh: Array
+    gains: Array
+    slots: Array | None = None
     row_steps: Array | None = None  # the part of V's diagonal that is inside each row's own prox
 
     def subset(self, kept: Array) -> "Blocks":
-        arrays = {f.name: getattr(self, f.name) for f in fields(self)[3:]}
-        return replace(self, **{name: x[:, kept] for name, x in arrays.items() if x is not None and x.shape[1] > 1})
+        arrays = {f.name: getattr(self, f.name) for f in fields(self)[2:]}
+        return replace(self, **{name: x[..., kept] for name, x in arrays.items() if x is not None and x.shape[-1] > 1})
 
     @cached_property
     def _cells(self) -> Array:
-        return self.types * self.w.shape[1] + np.arange(self.w.shape[1])
+        assert self.slots is not None
+        return self.slots * self.w.shape[1] + np.arange(self.w.shape[1])
 
-    def by_type(self, rows: Array) -> Array:
-        """Sums over the rows of each type."""
-        count = len(self.factors) * self.w.shape[1]
-        return np.bincount(self._cells.ravel(), rows.ravel(), count).reshape(len(self.factors), -1)
+    def by_slot(self, rows: Array) -> Array:
+        """Uᵀ·rows."""
+        if self.slots is None:
+            return self.gains * rows
+        size = len(self.coupling)
+        return np.bincount(self._cells.ravel(), (self.gains * rows).ravel(), size * self.w.shape[1]).reshape(size, -1)
 
-    def by_row(self, types: Array) -> Array:
-        return types.ravel().take(self._cells)
+    def by_row(self, slots: Array) -> Array:
+        """U·slots."""
+        return self.gains * (slots if self.slots is None else slots.ravel().take(self._cells))
 
     def _times_step(self, x: Array) -> Array:
-        return self.fresh * x + self.by_row((self.factors @ self.factors.T) @ self.by_type(x))
+        return self.fresh * x + self.by_row(times(self.coupling, self.by_slot(x)))
 
-    def _capacitance(self, damped: Array) -> Array:
-        matrices = outer_products(self.factors).T @ self.by_type(damped)
-        rank = self.factors.shape[1]
-        matrices[:: rank + 1] += 1
-        return matrices.reshape(rank, rank, self.w.shape[1])
+    def _capacitance(self, loads: Array) -> Array:
+        """I + diag(loads)·coupling."""
+        matrices, diagonal = loads[:, None] * self.coupling, np.arange(len(loads))
+        matrices[diagonal, diagonal] += 1
+        return matrices
 
     def _gradients(self, x: Array) -> tuple[Array, Array, Array]:
         """Each row's margin, g = −∂(ωℓ)/∂u and curvature, at the score x."""
@@ -74,7 +81,7 @@ class Blocks:
         if not self.loss.kinked:
             margins, g, h = self._minimise(alpha)
             return margins, g, h / (1 + self.fresh * h)
-        scale = float((self.factors**2).sum(1).max(initial=0) + self.fresh.max()) + 1e-12
+        scale = float(self.coupling.max() * np.mean(self.gains**2) + self.fresh.mean()) + 1e-12
         results, active, block = np.empty((3, *self.w.shape)), np.arange(self.w.shape[1]), self
         for share in _ADDED_STEPS:
             added = np.maximum(share * scale - block.fresh, 0)
@@ -91,13 +98,13 @@ class Blocks:
     def _minimise(self, alpha: Array) -> Array:
         results, active, block = np.empty((3, *alpha.shape)), np.arange(alpha.shape[1]), self
         x = self.w + self._times_step(alpha)
-        rows: Any = self._gradients(x)
+        rows: Sequence[Array] = self._gradients(x)
         for _ in range(200):
             margins, g, h = rows
             stiffness = 1 + block.fresh * h
             damped, scaled = h / stiffness, (g - alpha) / stiffness
-            inner = solve_each(block._capacitance(damped), (block.factors.T @ block.by_type(scaled))[:, None])
-            direction = scaled - damped * block.by_row(block.factors @ inner[:, 0])
+            inner = solve_each(block._capacitance(block.by_slot(block.gains * damped)), block.by_slot(scaled)[:, None])
+            direction = scaled - damped * block.by_row(times(block.coupling, inner[:, 0]))
             shift = block._times_step(direction)
             # Newton's last step is taken unchecked, which leaves an error of its square.
             pending = np.abs(shift).max(0) > (self.tolerance if self.loss.smooth else 1e-10)
@@ -139,25 +146,24 @@ class Blocks:
             unsettled = at[np.abs(slope[at]) > 0.2 * descent[at]]
         return length, rows
 
-    def curvature(self, damped: Array, basis: Array, root: Array) -> tuple[Array, Array]:
-        """UᵀJU, and diag J summed by type, for J = Λ(I + VΛ)⁻¹; U has the rows of `basis`, and F = U·root."""
-        rank, count = len(root), damped.shape[1]
-        inverse = solve_each(self._capacitance(damped), np.eye(rank)[..., None] * np.ones(count))
-        totals = self.by_type(damped)
-        direct = (outer_products(basis).T @ totals).reshape(rank, rank, count)
-        mixed = np.tensordot(root.T, direct, 1)
-        projected = direct - np.einsum("ain,ajn->ijn", mixed, np.einsum("abn,bjn->ajn", inverse, mixed))
-        leverage = outer_products(self.factors) @ inverse.reshape(rank * rank, count)
-        return projected, totals - self.by_type(damped * damped) * leverage
+    def curvature(self, damped: Array) -> tuple[Array, Array]:
+        """UᵀJU and diag J, for J = Λ(I + VΛ)⁻¹."""
+        loads = self.by_slot(self.gains * damped)
+        inverse = solve_each(self._capacitance(loads), np.eye(len(loads))[..., None] * np.ones(loads.shape[1]))
+        leverage = np.einsum("ij...,ij...->j...", self.coupling, inverse)
+        return inverse * loads, damped - damped**2 * self.gains * self.by_row(leverage)
 
 
-def outer_products(rows: Array) -> Array:
-    return (rows[:, :, None] * rows[:, None]).reshape(len(rows), rows.shape[1] ** 2)
+def times(matrices: Array, vectors: Array) -> Array:
+    """Each block's matrix, or the one that all share, times its vector."""
+    return matrices[..., 0] @ vectors if matrices.shape[2] == 1 else np.einsum("ijn,jn->in", matrices, vectors)
 
 
 def solve_each(matrices: Array, sides: Array) -> Array:
-    """Elimination for many small positive definite systems; LAPACK's cost for each would dominate."""
+    """Solves many systems that need no pivoting, and overwrites both arguments."""
     size = len(matrices)
+    if size >= _LAPACK_FROM:
+        return np.moveaxis(np.linalg.solve(np.moveaxis(matrices, 2, 0), np.moveaxis(sides, 2, 0)), 0, 2)
     for i in range(size - 1):
         ratios = (matrices[i + 1 :, i] / matrices[i, i])[:, None]
         matrices[i + 1 :, i + 1 :] -= ratios * matrices[i, i + 1 :]

@@ -176,7 +176,7 @@ class FixedPoint:
                 values = self._residual(x, scalars, averages if self.exact else averages.mean(0))
                 if not math.isfinite(values.sum()):
                     raise FloatingPointError
-                if self.exact:
+                if self.exact or not level:
                     return Evaluation(values)
                 # Jackknifed, since a single replicate may miss a rare kind of row altogether.
                 left_out = (averages.sum(0) - averages) / (len(averages) - 1)

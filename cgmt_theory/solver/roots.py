@@ -3,23 +3,25 @@
 import contextlib
 import math
 
+import numpy as np
+
 from ..errors import NoMinimiser, NotConverged
 from ..symbolic import symbols as s
 from .accuracy import refined, with_other_errors
 from .existence import always_separable, follow_branch
 from .fixed_point import FixedPoint
 from .newton import State
+from .replicates import settled
 from .root import Root
-from .search import by_continuation, rough_root, starting_state
+from .search import at_level, by_continuation, first_guess, rough_root, starting_state
+from .secants import Secants, has_many, settle
 
 WORST = 1e-3  # the error above which a solve raises, unless it was given a tolerance
 
 
 def find_root(equations: FixedPoint, tolerance: float | None = None, start: State | None = None) -> Root:
-    aim, worst = (
-        (equations.integrator.aim, WORST if equations.exact else 0.1) if tolerance is None else (tolerance, tolerance)
-    )
-    root = _any_root(equations, aim, worst, start)
+    aim, worst = (equations.integrator.aim, WORST) if tolerance is None else (tolerance, tolerance)
+    root = _without_jacobian(equations, aim, start) if has_many(equations) else _any_root(equations, aim, worst, start)
     if root.rel_error > worst:
         raise NotConverged(
             f"the solve reached a relative error of {root.rel_error:.1e}, not {worst:.1e}; "
@@ -33,11 +35,11 @@ def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | No
         _below_threshold(equations)  # raises, with the reason
     if start is not None:
         with contextlib.suppress(NotConverged):
-            if (root := refined(equations, start, aim)).rel_error <= worst:
+            if (root := refined(equations, start, aim)).rel_error <= worst or _only_noisy(root):
                 return root
     with contextlib.suppress(NotConverged):
         root = refined(equations, rough_root(equations), aim)
-        if root.rel_error <= worst or not equations.exact and not equations.unpenalised:
+        if root.rel_error <= worst or _only_noisy(root):
             return root
     if equations.unpenalised:
         try:
@@ -58,6 +60,31 @@ def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | No
         raise NotConverged(
             f"no solution was found, even by continuation from a strong ridge: {error}. "
             f"If some directions have no penalty, the data may be separable along them. Take lam above {lam:g}"
+        ) from None
+
+
+def _only_noisy(root: Root) -> bool:
+    """Whether its error is that of sampling, which no other start would lessen."""
+    return not root.equations.exact and (root.rel_error < 0.02 or not root.equations.unpenalised)
+
+
+def _without_jacobian(equations: FixedPoint, aim: float, start: State | None) -> Root:
+    if isinstance(start, Secants):
+        with contextlib.suppress(NotConverged):
+            return settled(equations, start, aim)
+    with contextlib.suppress(NotConverged):
+        return settled(equations, Secants.at(first_guess(equations)), aim)
+    lam = equations.parameters[s.lam]
+    state = Secants.at(first_guess(equations.with_parameter(s.lam, lam + 1)))
+    try:
+        for excess in np.geomspace(1, 1e-8, 13):
+            if excess > lam:
+                settle(at_level(equations.with_parameter(s.lam, lam + excess), 0), state, 3e-2, budget=25)
+        return settled(equations, state, aim)
+    except NotConverged as error:
+        raise NotConverged(
+            f"no solution was found, even by continuation from a strong ridge: {error}. The data may be separable, "
+            f"which cannot be decided with {len(state.x)} unknowns. Take lam above {lam:g}"
         ) from None
 
 
