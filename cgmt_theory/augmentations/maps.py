@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 import numpy as np
 import sympy as sp
 
+from ..basics.frozen import Symbolic
 from ..basics.functions import Own, to_numpy
 from ..basics.inputs import Array
 from ..basics.integration import Quadrature, integrand
@@ -24,7 +25,7 @@ _MAX_NESTED = 2  # continuous variables left for quadrature, besides x
 
 
 @dataclass(frozen=True)
-class Map:
+class Map(Symbolic):
     """x ↦ `expression`, with independent `variables`. They are renamed by position, so equal maps compare equal."""
 
     expression: sp.Expr = X

@@ -38,6 +38,10 @@ class Frozen(Mapping[Key, Item]):
         return repr(self._items)
 
 
+class Symbolic:
+    """Marks an immutable value that holds only expressions, so that a record which holds it is still `by_value`."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Record:
     """Equal to a record of its kind with the same arguments; with an array or a function in it, only to itself."""
@@ -105,7 +109,7 @@ def _key_of(value: object) -> tuple[object, ...] | None:
     if isinstance(value, tuple):
         keys = tuple(map(_key_of, value))
         return None if None in keys else keys
-    return (type(value), value) if isinstance(value, int | float | str | sp.Basic | None) else None
+    return (type(value), value) if isinstance(value, int | float | str | sp.Basic | Symbolic | None) else None
 
 
 def symbols_in(value: object) -> set[sp.Symbol]:

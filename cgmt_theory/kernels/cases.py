@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
-from scipy.special import gammaln, xlog1py, xlogy
+from scipy.linalg import qr
+from scipy.special import factorial, gammaln, xlog1py, xlogy
 
 from ..basics.functions import to_numpy
 from ..basics.gauss import gauss_rule
@@ -21,7 +22,7 @@ from .quadrature import NODES, gauss_hermite
 
 # By level: the nodes for a drawn strength and for the number of tied rows, and the e-folds sought over a latent.
 _STRENGTH_NODES = (3, 9, 13, 19, 28, 40, 56)
-_COUNT_NODES = (3, 8, 11, 16, 24, 34, 48)
+_COUNT_NODES = (3, 10, 13, 17, 24, 32, 40)
 _LATENT_DEPTH = (5, 15, 21, 28, 36, 48, 64)
 
 
@@ -255,17 +256,22 @@ def _tied_counts(count: float, averaged: bool, types: list[_Type], level: int) -
 
 @lru_cache(maxsize=256)
 def _binomial_rule(trials: int, share: float, nodes: int) -> list[tuple[int, float]]:
-    """Whole numbers next to the nodes of the Gauss rule, with the weights that interpolate between them."""
+    """Whole numbers, with weights that sum the smooth functions of a count as the binomial law does."""
     mean, deviation = trials * share, math.sqrt(trials * share * (1 - share))
     low, high = max(math.floor(mean - 9 * deviation - 12), 0), min(math.ceil(mean + 9 * deviation + 12), trials)
     counts = np.arange(low, high + 1, 1 + int(deviation / 20), dtype=float)
     logs = xlogy(counts, share) + xlog1py(trials - counts, -share) - gammaln(counts + 1) - gammaln(trials - counts + 1)
     chances = np.exp(logs - logs.max())
     counts, chances = counts[chances > 1e-14], chances[chances > 1e-14] / chances.sum()
-    if len(counts) > nodes + 2:
-        # In the square root of the count, the singularity at a count of about 0 is further away.
-        roots = np.unique(np.round(gauss_rule(np.sqrt(counts + 1), chances, nodes)[0] ** 2 - 1)) + 1
-        at, everywhere = np.sqrt(roots), np.sqrt(counts + 1)
-        lagrange = (np.prod((everywhere[:, None] - at[at != x]) / (x - at[at != x]), axis=1) for x in at)
-        counts, chances = roots - 1, np.array([chances @ values for values in lagrange])
+    if len(counts) > nodes + 1:
+        # Empirical interpolation of polynomials, and of functions that are singular beyond either end.
+        distances, degrees = np.geomspace(0.3, 3 * trials, 24)[:, None], np.arange(nodes)[:, None]
+        poles = 1 / np.vstack([counts + distances, trials - counts + 2 + distances])
+        powers = ((counts - mean) / (10 * deviation + 30)) ** degrees / factorial(degrees)
+        scales = chances**0.8
+        family = np.vstack([poles / (poles @ chances)[:, None], powers]) * scales
+        basis = np.linalg.svd(family, full_matrices=False)[2][:nodes]
+        chosen = np.sort(qr(basis, pivoting=True, mode="r")[1][:nodes])
+        weights = np.linalg.solve(basis[:, chosen], basis @ (chances / scales)) * scales[chosen]
+        counts, chances = counts[chosen], weights / weights.sum()
     return list(zip(counts.astype(int).tolist(), chances.tolist(), strict=True))

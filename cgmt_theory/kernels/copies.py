@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from .cases import Case, Cases, Group, Row
 from .fourier import Series, falling_powers
 from .grids import Placed, Plan, Planner, Window, score_edges
 from .integrands import Polynomials, polynomials
-from .integrator import Integrator, Sampling
+from .integrator import Budget, Integrator, Sampling
 from .labels import LabelledScore
 from .loss import LossKernel
 from .quadrature import NODES, on_panels
@@ -21,7 +22,8 @@ from .smoothing import Rule, Smoothing
 
 KINK_NOISE = 1e-8
 _TINY = 1e-100
-_REUSE = ((0.3, 1e-3), (0.03, 1e-9), (0.03, 1e-11))  # by level: how far a plan stretches, and what it may lose
+_NESTED_NODES = (5, 10, 12, 16, 22, 30, 40)  # inside an outer rule, whose own error is larger
+_REUSE = ((0.5, 1e-3), (0.25, 1e-9), (0.25, 1e-11))  # by level: how far a plan stretches, and what it may lose
 
 
 class Factorised(Integrator):
@@ -42,27 +44,39 @@ class Factorised(Integrator):
             (
                 indices,
                 Cases(law, scalars, sampling.labels, sampling.weights),
-                Quadrature(polynomials(tuple(averages[i].args[0] for i in indices), law, scalars), self.loss),
+                Quadrature(
+                    polynomials(tuple(averages[i].args[0] for i in indices), law, scalars), self.loss, self.budget
+                ),
             )
             for law, indices in places.items()
         ]
         rows = [row for law in places for row in law.rows]
         nested = any(law.own_labels for law in places) or any(row.tied for row in rows)
+        self.nodes = _NESTED_NODES if nested else NODES
         self.aim = (
             1e-6 if nested else 1e-7 if self.loss.kinked else 1e-8 if any(x.variance != 0 for x in rows) else 1e-9
         )
         self.floor = 10 * KINK_NOISE * self.loss.kinked * bool(averages) / (1 + (len(rows) > 1))
 
     def __call__(self, scalars: Sequence[float], level: int) -> Array:
+        """A node gains about a digit, so a rare case needs fewer."""
         level = max(level, self.loss.steep)  # the coarsest rule neglects tails that such a loss magnifies
         values, self.defect = np.empty(self.count), 0.0
         for indices, cases, quadrature in self.populations:
             total, expected = np.zeros(len(indices) + 1), 0.0
             for key, case in enumerate(cases(scalars, level)):
-                total += case.chance * quadrature(case, scalars, level, key)
+                spared = min(int(-math.log10(abs(case.chance) + _TINY)), self.nodes[level] // 2) * (level > 0)
+                total += case.chance * quadrature(case, scalars, Fineness(level, self.nodes[level] - spared), key)
                 expected += case.chance * case.score.mass
             values[indices], self.defect = total[:-1], max(self.defect, abs(total[-1] - expected))
         return values
+
+
+class Fineness(NamedTuple):
+    """The `nodes` of each panel. The `level` sets every other rule."""
+
+    level: int
+    nodes: int
 
 
 class _Nodes(NamedTuple):
@@ -74,13 +88,13 @@ class _Nodes(NamedTuple):
 
 
 class Quadrature:
-    """The integrals of some polynomials over one case, to an accuracy that rises with `level`."""
+    """The integrals of some polynomials over one case, with the work that they take charged to `budget`."""
 
-    def __init__(self, polynomials: Polynomials, loss: LossKernel) -> None:
-        self.polynomials, self.loss = polynomials, loss
+    def __init__(self, polynomials: Polynomials, loss: LossKernel, budget: Budget) -> None:
+        self.polynomials, self.loss, self.budget = polynomials, loss, budget
         self._plans: dict[Hashable, tuple[list[float], Plan | Array]] = {}
 
-    def __call__(self, case: Case, scalars: Sequence[float], level: int, key: Hashable = None) -> Array:
+    def __call__(self, case: Case, scalars: Sequence[float], fine: Fineness, key: Hashable = None) -> Array:
         """A recent plan serves nearby cases, for as long as it still holds all the probability."""
         case = _as_one_row(case) or self._regular(case)
         rows = [row for group in case.groups for row in group.rows]
@@ -88,14 +102,14 @@ class Quadrature:
         point += [x for row in rows for x in (row.gain, row.variance, row.step, row.weight, 1 + abs(row.mean))]
         old, plan = self._plans.get((key, len(rows)), (None, None))
         if self.loss.smooth and old and plan is not None and len(old) == len(point):
-            slack, defect = _REUSE[min(level, 2)]
+            slack, defect = _REUSE[min(fine.level, 2)]
             moved = max(abs(a - b) / (abs(b) or _TINY) for a, b in zip(point, old, strict=True))
             if moved <= slack:
-                values = self._integrals(case, plan, scalars, level)
+                values = self._integrals(case, plan, scalars, fine)
                 if moved <= 1e-3 or abs(values[-1] - case.score.mass) < defect:
                     return values
         self._plans[key, len(rows)] = point, (plan := self._plan(case))
-        return self._integrals(case, plan, scalars, level)
+        return self._integrals(case, plan, scalars, fine)
 
     def _regular(self, case: Case) -> Case:
         """A kink can pin β̂ to 0 where the copies differ. A trace of noise keeps that multiplier finite."""
@@ -115,6 +129,7 @@ class Quadrature:
     def _plan(self, case: Case) -> Plan | Array:
         """For one row, just the edges of the panels."""
         if case.step or not case.score.variance:
+            self.budget.spend(6e4 * sum(len(group.rows) for group in case.groups))
             return Planner(self.loss, case).plan()
         loss, placed = self._one_row(case)
         return score_edges(loss, case.score, placed.row.mean, placed.step)
@@ -124,57 +139,68 @@ class Quadrature:
         loss = self.loss.for_variance(case.score.variance + row.mean**2)
         return loss, Placed.of(row, loss, loss.origin - row.mean)
 
-    def _integrals(self, case: Case, plan: Plan | Array, scalars: Sequence[float], level: int) -> Array:
+    def _integrals(self, case: Case, plan: Plan | Array, scalars: Sequence[float], fine: Fineness) -> Array:
+        self.budget.spend(3e4 * sum(len(group.rows) for group in case.groups))
         if isinstance(plan, Plan):
-            moments = np.sum([self._moments(case, plan, window, level) for window in plan.windows], axis=0)
+            moments = reduce(np.add, (self._moments(case, plan, window, fine) for window in plan.windows))
         else:
-            (loss, placed), (x, lengths) = self._one_row(case), on_panels(plan, NODES[level])
-            sums = case.groups[0].size * np.array(self.polynomials.summands(*_variables(placed, loss, x, level)[1]))
-            densities = case.score.density(x + (loss.origin - placed.row.mean), level) * lengths
+            (loss, placed), (x, lengths) = self._one_row(case), on_panels(plan, fine.nodes)
+            sums = case.groups[0].size * np.array(
+                self.polynomials.summands(*_variables(placed, loss, x, fine.level)[1])
+            )
+            densities = case.score.density(x + (loss.origin - placed.row.mean), fine.level) * lengths
             moments = self.polynomials.of_sums(sums) @ densities.T
         return self.polynomials.combined(moments * [1, case.label], case.step, scalars)
 
-    def _moments(self, case: Case, plan: Plan, window: Window, level: int) -> Array:
+    def _moments(self, case: Case, plan: Plan, window: Window, fine: Fineness) -> Array:
         """Each monomial's integral over one window of t, under the density and under its score."""
-        t, lengths = on_panels(window.edges, NODES[level]) if window.period else (np.zeros(1), np.ones(1))
+        t, lengths = on_panels(window.edges, fine.nodes) if window.period else (np.zeros(1), np.ones(1))
         planned = iter(zip(plan.smoothings, plan.limits, strict=True))
         w, sums, random = t + plan.origin, np.zeros((len(self.polynomials.sums), len(t))), []
         for group in case.groups:
             rows = [(Placed.of(row, plan.loss, plan.origin), *next(planned)) for row in group.rows]
             if group.is_random:
-                random.append((group, [x for row in rows for x in self._nodes(*row, plan.loss, t, case.step, level)]))
+                random.append((group, [x for row in rows for x in self._nodes(*row, plan.loss, t, case.step, fine)]))
             else:
                 means = group.size * np.sum(
-                    [self._means(placed, smoothing, plan.loss, t, level) for placed, smoothing, _ in rows], axis=0
+                    [self._means(placed, smoothing, plan.loss, t, fine) for placed, smoothing, _ in rows], axis=0
                 )
                 w, sums = (
                     w - case.step * means[0],
                     sums + means[1:] * (self.polynomials.averaged == group.averaged)[:, None],
                 )
         if not random:
-            densities = case.score.density(w, level) if window.period else case.score.totals[:, None]
+            densities = case.score.density(w, fine.level) if window.period else case.score.totals[:, None]
             return self.polynomials.of_sums(sums) @ (densities * lengths).T
-        moments = np.sum(
-            [self._of_random(random, *x) for x in self._runs(case.score, window, random, w, level)], axis=0
+        moments = reduce(
+            np.add, (self._of_random(random, *x) for x in self._runs(case.score, window, random, w, fine.level))
         )
         if len(random) < len(case.groups):
             moments = self.polynomials.merged(self.polynomials.of_sums(sums)[..., None], moments)
         return lengths @ moments
 
-    def _means(self, placed: Placed, smoothing: Smoothing, loss: LossKernel, t: Array, level: int) -> Array:
+    def _means(self, placed: Placed, smoothing: Smoothing, loss: LossKernel, t: Array, fine: Fineness) -> Array:
         """The means of αg and of each summand over a row's noise, times the chance of its type."""
         means = np.empty((len(t), 1 + len(self.polynomials.sums)))
-        for rule in placed.rules(smoothing, t, NODES[level]):
-            push, variables = _variables(placed, loss, rule.nodes, level)
+        for rule in placed.rules(smoothing, t, fine.nodes):
+            self.budget.spend(1e4 + 20 * rule.nodes.size + rule.weights.size)
+            push, variables = _variables(placed, loss, rule.nodes, fine.level)
             means[rule.rows] = rule.average(np.stack([push, *self.polynomials.summands(*variables)], axis=-1))
         return placed.row.chance * means.T
 
     def _nodes(
-        self, placed: Placed, smoothing: Smoothing, limit: float, loss: LossKernel, t: Array, step: float, level: int
+        self,
+        placed: Placed,
+        smoothing: Smoothing,
+        limit: float,
+        loss: LossKernel,
+        t: Array,
+        step: float,
+        fine: Fineness,
     ) -> Iterator[_Nodes]:
-        for rule in placed.rules(smoothing, t, NODES[level]):
-            push, variables = _variables(placed, loss, rule.nodes, level, limit)
-            rule, scored = placed.weighted(rule, t, level)
+        for rule in placed.rules(smoothing, t, fine.nodes):
+            push, variables = _variables(placed, loss, rule.nodes, fine.level, limit)
+            rule, scored = placed.weighted(rule, t, fine.level)
             functions = np.array(self.polynomials.functions(*variables))
             functions = functions[:, None] if push.ndim == 1 else functions
             rule = rule._replace(weights=placed.row.chance * rule.weights)
@@ -203,15 +229,17 @@ class Quadrature:
             one, brackets = np.zeros(shape, dtype=complex), np.zeros((len(polynomials.scored), *shape), dtype=complex)
             for rule, shifts, weighted in listed:
                 part, start = table[start : start + shifts.size].reshape(*shifts.shape, -1), start + shifts.size
+                self.budget.spend(1e4 + 2 * part.size + weighted.size * (0.3 + shape[1] / 60))
                 one[rule.rows] += rule.average(part.view(float)).view(complex)
                 part = (part + 1).view(float)
                 found = weighted @ part if shifts.ndim == 1 else (weighted.swapaxes(0, 1) @ part).swapaxes(0, 1)
                 brackets[:, rule.rows] += found.view(complex)
             powers, waves = falling_powers(one, round(group.size), polynomials.order, waves), 1.0
-            terms = polynomials.of_brackets(brackets, powers).view(float)
+            terms, ways = polynomials.of_brackets(brackets, powers).view(float), polynomials.ways(group.size)
+            self.budget.spend(terms.size * len(random) / 2)
             if len(random) == 1:  # the series can be summed first, which leaves far fewer numbers
-                return np.tensordot(polynomials.ways(group.size), terms @ conjugates, 1)
-            own = np.tensordot(polynomials.ways(group.size), terms, 1).view(complex)
+                return (ways @ (terms @ conjugates).reshape(len(terms), -1)).reshape(len(ways), -1, 2)
+            own = (ways @ terms.reshape(len(terms), -1)).view(complex).reshape(-1, *shape)
             moments = own if moments is None else polynomials.merged(moments, own)
         assert moments is not None
         return moments.view(float) @ conjugates

@@ -1,7 +1,6 @@
 """Derived integrands as polynomials in the sums over a block's rows, and the moments of those sums."""
 
 import itertools
-import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache, reduce
@@ -59,14 +58,14 @@ class Polynomials:
         functions = sorted({f for product in products for f in product}, key=sp.default_sort_key)
         self.products = [tuple(map(functions.index, product)) for product in products]
         self._ways = np.array([[found.get(product, 0) for product in products] for found in expansions], dtype=float)
-        self._lengths = [len(product) for product in products]
+        self._lengths = np.array([len(product) for product in products], dtype=int)
         self.scored = np.array([f.has(s.row_score) for f in functions], dtype=bool)
         arguments = [s.g, s.h, s.row_loss, s.row_score, *values]
         self.summands, self.functions = to_numpy(arguments, summands), to_numpy(arguments, functions)
 
     def of_sums(self, sums: Array) -> Array:
         """The monomials, where the sums are known."""
-        return np.vstack([sums, np.ones(sums.shape[1])])[self._padded].prod(axis=1)
+        return np.concatenate([sums, np.ones((1, sums.shape[1]))])[self._padded].prod(axis=1)
 
     def of_brackets(self, brackets: Array, powers: Sequence[Array | float]) -> Array:
         """Each product of brackets [f] times its power of [1]; `ways` takes these to the monomials' moments."""
@@ -84,8 +83,7 @@ class Polynomials:
         return terms
 
     def ways(self, count: float) -> Array:
-        falling = [math.prod(count - i for i in range(length)) for length in range(self.order + 1)]
-        return self._ways * [falling[length] for length in self._lengths]
+        return self._ways * np.cumprod([1.0, *(count - i for i in range(self.order))])[self._lengths]
 
     def merged(self, left: Array, right: Array) -> Array:
         """The moments of two independent groups together, from each one's along the first axis."""

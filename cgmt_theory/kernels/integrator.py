@@ -7,11 +7,14 @@ import sympy as sp
 
 from ..basics.functions import ARGUMENT
 from ..basics.inputs import Array
+from ..errors import NotConverged
 from ..model.model import Model
 from ..structure.blocks import Block
 from ..symbolic.expectations import Average
 from .labels import LabelLaw
 from .loss import loss_kernel
+
+_MOST_WORK = 2e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,18 @@ class Sampling:
     @property
     def weights(self) -> Array:
         return self.model.row_weights
+
+
+class Budget:
+    """Counts work, in units of about 10 ns, so that no solve runs without end and none depends on the clock."""
+
+    def __init__(self) -> None:
+        self.spent = 0.0
+
+    def spend(self, work: float) -> None:
+        self.spent += work
+        if self.spent > _MOST_WORK:
+            raise NotConverged("the integrals vary so sharply here that they took all the work that a solve may do")
 
 
 class Integrator:
@@ -48,7 +63,7 @@ class Integrator:
     def __init__(self, averages: Sequence[Average], scalars: tuple[sp.Symbol, ...], sampling: Sampling) -> None:
         loss: sp.Expr = averages[0].law.loss if averages else (1 - ARGUMENT) ** 2
         values = {x: sp.sympify(sampling.parameters[x]) for x in loss.free_symbols - {ARGUMENT}}
-        self.loss = loss_kernel(loss.xreplace(values) if values else loss)
+        self.loss, self.budget = loss_kernel(loss.xreplace(values) if values else loss), Budget()
 
     def __call__(self, scalars: Sequence[float], level: int) -> Array:
         raise NotImplementedError

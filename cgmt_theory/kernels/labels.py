@@ -130,7 +130,8 @@ class LabelledScore:
             return Steps(
                 parts[0].base + parts[1].base, *(np.concatenate(x) for x in list(zip(*parts, strict=True))[1:])
             )
-        return parts[0] if self.label else parts[0]._replace(base=2 * parts[0].base, weights=2 * parts[0].weights)
+        base, weights, centres, variances = parts[0]
+        return parts[0] if self.label else Steps(2 * base, 2 * weights, centres, variances)
 
     def given(self, w: Array, level: int = 3) -> tuple[Array, Array]:
         """E[f | w] and E[f′ | w]."""

@@ -113,7 +113,7 @@ class _Rows:
 
     def __init__(self, integrator: Paired, grid: _Grid, mixes: Array, weights: Array, level: int) -> None:
         self.grid, self.mixes, self.weights = grid, mixes, weights
-        self.function, self.of_row = integrator.loss.function, integrator.of_row
+        self.function, self.of_row, self.budget = integrator.loss.function, integrator.of_row, integrator.budget
         largest = grid.noises.max()
         self.noise_rule = gauss_hermite(round(_NOISE_NODES[level] * (1 + largest)) if largest else 1)
         _require_affordable(len(mixes) * len(grid.w) ** 2 * len(self.noise_rule[0]))
@@ -124,6 +124,7 @@ class _Rows:
     def _at(self, z: Array) -> None:
         """The margins, and the loss's two derivatives there."""
         signs = self.grid.labels
+        self.budget.spend(1e4 + len(z) ** 2 * (3 * len(self.mixes) * len(self.noise_rule[0]) + len(z) / 200))
         self.margins = np.outer(self.mixes, signs * z)[..., None] + np.outer(1 - self.mixes, signs)[..., None] * z
         self.slopes, self.curvatures = self._smoothed(self.function.derivatives)
 

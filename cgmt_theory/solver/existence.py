@@ -9,6 +9,7 @@ import numpy as np
 from ..basics.inputs import Array
 from ..errors import NotConverged
 from ..kernels.labels import LabelledScore
+from ..structure.layout import Meaning
 from ..symbolic import symbols as s
 from ..symbolic.symbols import Role
 from .accuracy import refined
@@ -62,6 +63,16 @@ def always_separable(equations: FixedPoint) -> bool:
     return bool(equations.orders(free)[0] > (1 - 1e-10) * equations.signal)
 
 
+def _spanning_ratio(equations: FixedPoint) -> float | None:
+    """Mixed labels keep the loss coercive, so under mixup the minimiser is lost only when m rows span too little."""
+    terms, matrices = equations.layout.terms, equations.geometry.block.matrices.values()
+    if not equations.layout.mixed or any(term.meaning is Meaning.FRESH for term in terms):
+        return None
+    spectra = [x if x.ndim == 1 else np.linalg.eigvalsh(x) for x in matrices if isinstance(x, np.ndarray)]
+    ranks = {float(equations.geometry.frame.shares @ (x > 1e-12 * x.max())) for x in spectra}
+    return 1 / ranks.pop() if len(ranks) == 1 and (len(terms) == 1 or min(ranks) > 1 - 1e-9) else None
+
+
 def follow_branch(equations: FixedPoint, decide: bool) -> Threshold:
     """Follow the unpenalised solution as its steps V grow without bound, with p/m as an unknown.
 
@@ -69,6 +80,8 @@ def follow_branch(equations: FixedPoint, decide: bool) -> Threshold:
     """
     if always_separable(equations):
         return Threshold(0.0, 0.0, None)
+    if ratio := _spanning_ratio(equations):
+        return Threshold(ratio, 1e-15, None)
     own, level, root = equations.parameters[s.kappa], 1, _easy_start(equations)
     width, tolerance = spacing(equations, level), (1e-5 if decide else 1e-7) if equations.exact else 2e-3
 
@@ -87,7 +100,7 @@ def follow_branch(equations: FixedPoint, decide: bool) -> Threshold:
     branch = State(y, np.empty(0), at(start)(y))
     branch.refresh(at(start), branch.values, width)
     path, nearest, estimates = [(start, math.exp(y[-1]))], root.state.x, [math.inf]
-    for position in follow(at, branch, start, start + 200, tolerance, width):
+    for position in follow(at, branch, start, start + 330, tolerance, width):
         ratio = math.exp(branch.x[-1])
         if decide and ratio > own * (1 + 10 * tolerance):
             return Threshold(math.inf, 0.0, nearest)

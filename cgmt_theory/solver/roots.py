@@ -94,7 +94,7 @@ def _below_threshold(equations: FixedPoint) -> State:
         threshold = follow_branch(equations, decide=False)
     if ratio > threshold.ratio * (1 + threshold.rel_error):
         shown = f"{threshold.ratio:.{max(2, round(-math.log10(threshold.rel_error + 1e-6)))}g}"
-        if equations.integrator.loss.g[equations.integrator.loss.u < 50][-1] > 0:
+        if equations.integrator.loss.g[equations.integrator.loss.u < 50][-1] > 0 and not equations.layout.mixed:
             cause = "no minimiser exists: the training data are separable"
         else:
             cause = "no minimiser exists that is unique: the training data can be fitted exactly"

@@ -1,13 +1,14 @@
 """Finds the root with no starting point, to the accuracy of the coarsest rule."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..basics.inputs import Array
 from ..errors import NotConverged
+from ..kernels.features import Value
 from ..structure.layout import Meaning
 from ..symbolic import symbols as s
 from ..symbolic.symbols import Role
@@ -32,51 +33,63 @@ def starting_state(x: Array) -> State:
     return State(x, -np.eye(len(x) + 1, len(x)), np.zeros(len(x) + 1))
 
 
-def first_guess(equations: FixedPoint) -> Array:
-    """The multipliers of a mild fit, damped by the steps V that they imply."""
-    compiled, model = equations.compiled, equations.model
-    rows = 1.0 if model.k == math.inf else model.rows
-    mild = {Role.VARIANCE: 1.0, Role.STEP: 0.3 / (rows * float(model.row_weights.mean())), Role.OVERLAP: 0.0}
+def first_guess(equations: FixedPoint) -> State:
+    """The multipliers of a mild fit, damped by the steps V that they imply, with the Jacobian of that damping."""
+    compiled, encode = equations.compiled, equations.coordinates.encode
+    try:
+        free = undamped = _mild_fit(equations)
+        for _ in range(4):
+            free = _damped(equations, undamped, free)
+        if not equations.integrator.loss.smooth:  # scores that fall short of the kinks may meet no curvature at all
+            orders = zip(compiled.orders, equations.orders(free), strict=True)
+            variance = sum(np.max(value) for x, value in orders if x.role is Role.VARIANCE)
+            shares = {Role.CURVATURE: min(math.sqrt(max(variance, 1e-30) / 0.3), 1)}
+            free = [value * shares.get(x.role, 1) for x, value in zip(compiled.free, free, strict=True)]
+        state = starting_state(np.array(encode(free)))
+        if equations.integrator.loss.smooth and not equations.options and len(compiled.orders) > 3:
+            nearby = [state.x, *(state.x + 1e-4 * np.eye(len(state.x)))]
+            mapped = np.array([encode(_damped(equations, undamped, equations.free(x))) for x in nearby])
+            state.jacobian[:-1] += 0.7 * (mapped[1:] - mapped[0]).T / 1e-4  # other losses saturate, and respond less
+        return state
+    except (ArithmeticError, ValueError):
+        raise NotConverged("the loss is flat at small margins, which leaves nothing to start from") from None
+
+
+def _rows(equations: FixedPoint) -> float:
+    return 1.0 if equations.model.k == math.inf else equations.model.rows
+
+
+def _mild_fit(equations: FixedPoint) -> list[Value]:
+    compiled, weight = equations.compiled, _rows(equations) * float(equations.model.row_weights.mean())
+    mild = {Role.VARIANCE: 1.0, Role.STEP: 0.3 / weight, Role.OVERLAP: 0.0}
     shapes = Packing(compiled.orders, equations.options).shapes
     orders = [
         mild[x.role] * (np.eye(n[0]) if len(n) == 2 else np.ones(n) if n else 1)
         for x, n in zip(compiled.orders, shapes, strict=True)
     ]
-    intercept = [0.0] * compiled.intercept
-    try:
-        scalars = equations.block_scalars(intercept, orders)
-        averages = equations.integrator(scalars, 0)
-        undamped, _ = equations.mapped(scalars, averages if equations.exact else averages.mean(0))
-        free = undamped
-        for _ in range(4):
-            orders = equations.orders(free)
-            steps = {x.owner: value for x, value in zip(compiled.orders, orders, strict=True) if x.role is Role.STEP}
-            loads = (
-                np.vdot(steps[x.owner], value) / (rows if x.term.meaning is Meaning.FRESH else 1)
-                for x, value in zip(compiled.free, undamped, strict=True)
-                if x.role is Role.CURVATURE and x.term and x.owner in steps
+    scalars = equations.block_scalars([0.0] * compiled.intercept, orders)
+    averages = equations.integrator(scalars, 0)
+    return equations.mapped(scalars, averages if equations.exact else averages.mean(0))[0]
+
+
+def _damped(equations: FixedPoint, undamped: Sequence[Value], free: Sequence[Value]) -> list[Value]:
+    """As the squared loss would damp the multipliers, under the steps that `free` gives."""
+    compiled, load = equations.compiled, 0.0
+    steps = {x.owner: y for x, y in zip(compiled.orders, equations.orders(free), strict=True) if x.role is Role.STEP}
+    for x, value in zip(compiled.free, undamped, strict=True):
+        if x.role is Role.CURVATURE and x.term and x.owner in steps:
+            load += (np.vdot(steps[x.owner], value) if x.term.is_family else steps[x.owner] * value) / (
+                _rows(equations) if x.term.meaning is Meaning.FRESH else 1
             )
-            factor = 1 / (1 + max(float(sum(loads)), 0) * equations.parameters[s.kappa])
-            free = [value * factor**x.role.degree for x, value in zip(compiled.free, undamped, strict=True)]
-        if not equations.integrator.loss.smooth:  # scores that fall short of the kinks may meet no curvature at all
-            variance = sum(
-                np.max(value) for x, value in zip(compiled.orders, orders, strict=True) if x.role is Role.VARIANCE
-            )
-            share = min(math.sqrt(max(variance, 1e-30) / 0.3), 1)
-            free = [
-                value * (share if x.role is Role.CURVATURE else 1) for x, value in zip(compiled.free, free, strict=True)
-            ]
-        return np.array(equations.coordinates.encode(free))
-    except (ArithmeticError, ValueError):
-        raise NotConverged("the loss is flat at small margins, which leaves nothing to start from") from None
+    factor = 1 / (1 + max(float(load), 0) * equations.parameters[s.kappa])
+    return [value * factor**x.role.degree for x, value in zip(compiled.free, undamped, strict=True)]
 
 
 def rough_root(equations: FixedPoint, relaxations: int = 0) -> State:
     """`relaxations` are steps of damped fixed-point iteration, which cross plateaus that stop Newton's method."""
-    x = first_guess(equations)
+    state = first_guess(equations)
     for _ in range(relaxations):
-        x = x + np.clip(equations(x, 0).values[:-1] / 3, -1, 1)
-    state = starting_state(x)
+        state = starting_state(state.x + np.clip(equations(state.x, 0).values[:-1] / 3, -1, 1))
     iterate(at_level(equations, 0), state, 5e-3, spacing(equations, 0), budget=45)
     return state
 
@@ -85,7 +98,7 @@ def by_continuation(equations: FixedPoint, level: int) -> State:
     """From a ridge so strong that the problem is easy, down to the model's own."""
     target, guess = (
         equations.parameters[s.lam],
-        zip(equations.compiled.free, equations.free(first_guess(equations)), strict=True),
+        zip(equations.compiled.free, equations.free(first_guess(equations).x), strict=True),
     )
     curvature = sum(
         np.abs(value).max() * equations.sizes[x.term] for x, value in guess if x.term and x.role is Role.CURVATURE
@@ -96,7 +109,7 @@ def by_continuation(equations: FixedPoint, level: int) -> State:
     def at(log_excess: float) -> Residual:
         return at_level(equations.with_parameter(s.lam, target + math.exp(log_excess)), level)
 
-    state = starting_state(first_guess(equations.with_parameter(s.lam, target + easy)))
+    state = first_guess(equations.with_parameter(s.lam, target + easy))
     iterate(at(start), state, 1e-2, width)
     for _ in follow(at, state, start, end, 1e-2, width):
         pass

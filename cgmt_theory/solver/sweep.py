@@ -31,29 +31,36 @@ class Sweep:
         equations = equations_of(problem, self._geometry)
         self._geometry = equations.geometry
         self._recent = [(x, root) for x, root in self._recent if _alike(root.equations, equations)]
-        start = self._predicted(value) if self._recent else None
+        start = self._predicted(equations, value) if self._recent else None
         root = checked_root(equations, self.tolerance, start)
-        self._recent = [*(pair for pair in self._recent[-3:] if pair[0] != value or value is None), (value, root)]
+        self._recent = [*(pair for pair in self._recent[-5:] if pair[0] != value or value is None), (value, root)]
         return root
 
-    def _predicted(self, value: Any) -> State:
+    def _predicted(self, equations: FixedPoint, value: Any) -> State:
         last = self._recent[-1][1].state
-        values, x = [x for x, _ in self._recent] + [value], last.x
-        if all(isinstance(v, numbers.Real) and math.isfinite(v) for v in values):
-            at = np.array(values, dtype=float)
-            at = np.log(at) if at.min() > 0 else at
+        values, x = self._positions(equations) or [x for x, _ in self._recent] + [value], last.x
+        if value is not None and all(isinstance(v, numbers.Real) and math.isfinite(v) for v in values):
+            at = [*map(math.log, values)] if min(values) > 0 else values
+            known = np.array([root.state.x for _, root in self._recent])
             # The highest degree of extrapolation that still moves less than the degree below it.
             previous_change = 3.0
             for count in range(2, len(at)):
                 nodes = at[-count - 1 : -1]
-                if at[-1] in nodes:
+                if len({*nodes, at[-1]}) <= count:
                     break
-                weights = [math.prod((at[-1] - b) / (a - b) for b in nodes if b != a) for a in nodes]
-                guess = np.array(weights) @ np.array([root.state.x for _, root in self._recent[-count:]])
+                guess = [math.prod((at[-1] - b) / (a - b) for b in nodes if b != a) for a in nodes] @ known[-count:]
                 if (change := largest(guess - x)) > previous_change:
                     break
                 x, previous_change = guess, change
         return replace(last, x=x)
+
+    def _positions(self, equations: FixedPoint) -> list[float]:
+        """The one parameter of the system that varies, if there is one. It shows a share as it was rounded."""
+        points = [*(root.equations for _, root in self._recent), equations]
+        if any(x.compiled is not equations.compiled for x in points):
+            return []
+        varying = [x for x in zip(*(x.parameters.values() for x in points), strict=True) if len(set(x)) > 1]
+        return list(varying[0]) if len(varying) == 1 else []
 
 
 def _alike(first: FixedPoint, second: FixedPoint) -> bool:
