@@ -22,6 +22,7 @@ from sympy import stats
 
 import cgmt_theory as ct
 from cgmt_theory.kernels import fourier, grids, labels, loss, smoothing
+from cgmt_theory.model.outputs import ALL_OUTPUTS, by_name
 from cgmt_theory.solver import newton, search
 from cgmt_theory.solver.solve import as_step, equations_of, root_of
 
@@ -29,7 +30,7 @@ LOSSES = ["logistic"] * 4 + ["hinge", "squared_hinge", "squared", "exponential"]
 LABELS = ["logistic"] * 4 + ["probit", "sign"]
 P = 600
 # Raising with a cause is no fault, but it is counted.
-FAULTS = ("understated", "invalid", "wrongly refused", "crashed")
+FAULTS = ("understated", "invalid", "wrongly refused", "crashed", "far from mpmath", "far from fits")
 
 
 @cache
@@ -130,7 +131,11 @@ def _block(draws, given):
         "each": {"augmentation": ct.Each([draws.scaling(), draws.scaling()]), "k": 2 * few},
         "drawn": {"augmentation": draws.drawn(), "keep_original": draws.chance(0.3)},
         "own": {"augmentation": None, "k": few, "row_covariance": correlation + (1 - correlation) * np.eye(few)},
-        "mixup": {"augmentation": ct.Mixup(draws.between(0.1, 4), draws.chance(0.3)), "k": math.inf, "loss": "logistic"},
+        "mixup": {
+            "augmentation": ct.Mixup(draws.between(0.1, 4), draws.chance(0.3)),
+            "k": math.inf,
+            "loss": "logistic",
+        },
         "tested": {"test_augmentation": pick(draws.plain(), draws.drawn(), ct.Cutout(3)), "test_copies": few},
         "weighted": {"weights": draws.rng.uniform(0, 3, (given["m"], 1))},
     }
@@ -191,6 +196,7 @@ class Verdict(NamedTuple):
     outcome: str
     seconds: float
     details: str = ""
+    judges: tuple[str, ...] = ()
 
 
 def judge(seed):
@@ -211,14 +217,45 @@ def judge(seed):
         seconds = time.process_time() - start
         if not np.isfinite(root.outputs).all():
             return Verdict("invalid", seconds, f"{model}: {root.outputs}")
+        verdict = Verdict("solved" if root.equations.exact else "sampled", seconds, f"{model}")
+        if affordable_to_fit(model) and seed % (8 if root.equations.exact else 2) == 0:
+            if gaps := gaps_to_fits(model, root, seed):
+                return Verdict("far from fits", seconds, f"{model}: {gaps}")
+            verdict = verdict._replace(judges=("fits",))
         if not root.equations.exact:
-            return Verdict("sampled", seconds, f"{model}")
+            return verdict
         try:
             error = error_on_other_grids(model, root)
         except ct.NotConverged as failure:
             return Verdict("unconfirmed", seconds, f"{model}: {root.rel_error:.1e}, {failure}")
-    details = f"{model}: reported {root.rel_error:.1e}, true {error:.1e}"
-    return Verdict("understated" if error > root.rel_error else "solved", seconds, details)
+        if error > root.rel_error:
+            return Verdict("understated", seconds, f"{model}: reported {root.rel_error:.1e}, true {error:.1e}")
+    if seed % 20 == 1 and (error := error_in_mpmath(model, root)) is not None:
+        if error > root.rel_error:
+            return Verdict("far from mpmath", seconds, f"{model}: reported {root.rel_error:.1e}, true {error:.1e}")
+        verdict = verdict._replace(judges=("mpmath",))
+    return verdict
+
+
+def affordable_to_fit(model):
+    """And large enough, with a strong enough ridge, that the limit is near."""
+    return model.m >= 150 and model.k != math.inf and model.m * model.rows <= 4000 and model.lam >= 1e-2
+
+
+def gaps_to_fits(model, root, seed):
+    """The outputs that are further from 12 fits than five standard errors and the 3% that p = 600 may leave."""
+    fits, theory = ct.simulate(model, 12, seed, workers=1), by_name(root.outputs)
+    gaps = {name: getattr(fits, name) - theory[name] for name in ("overlap", "variance", "train_loss", "intercept")}
+    allowed = {name: 5 * getattr(fits.stderr, name) + 0.03 * abs(theory[name]) + 1e-9 for name in gaps}
+    return {name: (theory[name], gap) for name, gap in gaps.items() if abs(gap) > allowed[name]}
+
+
+def error_in_mpmath(model, root):
+    """None where that route does not apply, or would take long."""
+    with contextlib.suppress(ct.CGMTError, TimeoutError):
+        signal.alarm(20)
+        precise = ct.solve(model, digits=13)
+        return gap(root, np.array([float(getattr(precise, name)) for name in ALL_OUTPUTS]))
 
 
 def grows_without_bound(model):
@@ -238,11 +275,13 @@ def _give_up(*_):
 
 def safely(seed):
     signal.signal(signal.SIGALRM, _give_up)
-    signal.alarm(40)
+    signal.alarm(90)
     try:
         return judge(seed)
     except Exception as error:
-        return Verdict("crashed", 0.0, f"{random_model(seed)}: {error!r} {traceback.format_tb(error.__traceback__)[-2:]}")
+        return Verdict(
+            "crashed", 0.0, f"{random_model(seed)}: {error!r} {traceback.format_tb(error.__traceback__)[-2:]}"
+        )
     finally:
         signal.alarm(0)
 
@@ -250,12 +289,12 @@ def safely(seed):
 def main(first, last, workers=-1):
     seeds, verdicts, times = range(first, last), Counter(), []
     results = Parallel(workers, return_as="generator")(delayed(safely)(seed) for seed in seeds)
-    for seed, (verdict, seconds, details) in zip(seeds, results, strict=True):
-        verdicts[verdict] += 1
+    for seed, (verdict, seconds, details, judges) in zip(seeds, results, strict=True):
+        verdicts.update([verdict, *(f"also by {name}" for name in judges)])
         times.append(seconds)
         if verdict not in ("solved", "sampled", "no minimiser") or seconds > 3:
             print(seed, verdict, f"{seconds:.2f} s", details, flush=True)
-        if len(times) % 1000 == 0 or seed == last - 1:
+        if len(times) % 250 == 0 or seed == last - 1:
             quantiles = np.quantile(times, [0.5, 0.99, 1]).round(3)
             print(dict(verdicts), "seconds (median, 99%, most):", quantiles, flush=True)
 
