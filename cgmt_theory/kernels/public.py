@@ -29,12 +29,48 @@ MAX_DIGITS = 10_000  # of one prox
 
 
 def prox(x: Any, step: Any, loss: Any = "logistic", digits: int | None = None) -> Any:
-    """The u that minimises loss(u) + (u − x)²/(2·step): for arrays in float64, or for one x in mpmath."""
+    """The u that minimises loss(u) + (u − x)²/(2·step).
+
+    Parameters
+    ----------
+    x : a number or an array; with `digits`, one number, which may be mpmath's.
+    step : a positive number.
+    loss : a name, or a SymPy function of the margin, as for `Model`.
+    digits : find u by mpmath's root-finding, to so many digits. The loss must then be smooth, and a float stands
+        for the decimal that prints as it.
+
+    Returns
+    -------
+    Floats in the shape of x, or with `digits` an `mpmath.mpf`.
+
+    Examples
+    --------
+    >>> import mpmath, cgmt_theory as ct
+    >>> ct.kernels.prox([-1, 0.5, 2], 1, "hinge").round(6).tolist()
+    [0.0, 1.0, 2.0]
+    >>> mpmath.nstr(ct.kernels.prox(0, 1, "exponential", digits=25), 25)
+    '0.5671432904097838729999687'
+    """
     return _minimum(x, step, loss, digits)[0]
 
 
 def moreau_envelope(x: Any, step: Any, loss: Any = "logistic", digits: int | None = None) -> Any:
-    """The minimum itself; see `prox`."""
+    """The minimum over u of loss(u) + (u − x)²/(2·step).
+
+    Parameters
+    ----------
+    x, step, loss, digits : as for `prox`, which gives the minimiser.
+
+    Returns
+    -------
+    Floats in the shape of x, or with `digits` an `mpmath.mpf`.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> ct.kernels.moreau_envelope([-1, 0.5, 2], 1, "hinge").round(6).tolist()
+    [1.5, 0.125, 0.0]
+    """
     return _minimum(x, step, loss, digits)[1]
 
 
@@ -71,7 +107,28 @@ def block_expectation(
 ) -> dict[str, float]:
     """The expectations over k exchangeable copies that the equations need, at a cost independent of k.
 
-    Cov w = q_shared·11ᵀ + q_fresh·I, V = step_shared·11ᵀ + step_fresh·I, Cov[w, s] = overlap and Var s = signal.
+    The scores w and the latent s are Gaussian, and u minimises Σ loss(y·u) + ½(u − w)ᵀV⁻¹(u − w).
+
+    Parameters
+    ----------
+    k : the number of copies.
+    q_shared, q_fresh : Cov w = q_shared·11ᵀ + q_fresh·I.
+    step_shared, step_fresh : V = step_shared·11ᵀ + step_fresh·I.
+    overlap, signal : Cov[w, s] and Var s.
+    loss, labels : as for `Model`.
+
+    Returns
+    -------
+    A dictionary. With g = V⁻¹(u − w) and J = −∂g/∂w, "score" is E[1ᵀg·∂ₛ log P(y | s)], "gradient_shared" is
+    E(1ᵀg)², "gradient_fresh" is E‖g‖², "curvature_shared" is E 1ᵀJ1, "curvature_fresh" is E tr J, and "loss" is
+    E Σ loss(y·u).
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> law = dict(q_shared=1, q_fresh=1, step_shared=1, step_fresh=1, overlap=0.5, signal=1)
+    >>> round(ct.kernels.block_expectation(3, **law, loss="squared")["curvature_shared"], 6)
+    0.6
     """
     given = {"q_shared": q_shared, "q_fresh": q_fresh, "step_shared": step_shared, "step_fresh": step_fresh}
     q_shared, q_fresh, step_shared, step_fresh = (inputs.real(name, x, 0) for name, x in given.items())

@@ -1,6 +1,8 @@
 """A bound model's parameters and arrays in many digits, from the numbers that the user gave and not from our floats."""
 
+import math
 from collections.abc import Mapping
+from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,10 +15,11 @@ from ..basics.inputs import Array, Scalar
 from ..errors import NotCovered, TooLarge
 from ..kernels.precise.arithmetic import Context, Known, Real, Reals, exact, floats
 from ..kernels.precise.labels import Link
-from ..model.mixture import SymmetricMixture
+from ..model.mixture import Mixture, SymmetricMixture
 from ..model.model import Model
 from ..structure.layout import latent_variance
 from ..structure.sectors import Sectors, Template, sectors_of, template_of
+from ..structure.setting import Operator
 from ..symbolic import symbols as s
 from ..symbolic.pipeline import problem_of
 from ..symbolic.problem import as_model
@@ -28,12 +31,12 @@ _DENSE = "digits= needs diagonal matrices, not dense ones: pass their eigenvalue
 
 
 class Cluster(NamedTuple):
-    """Its mean lies along the constant vector, and `variance` is that of its test points."""
+    """`mean` is √p·θ over the constant vector, and `variance` is that of its test points."""
 
     label: int
     chance: Real
-    mean: Real
-    variance: Real
+    mean: Real | Reals
+    variance: Real | Reals
 
 
 class ExactModel:
@@ -46,6 +49,8 @@ class ExactModel:
         self.known: dict[sp.Basic, Real] = {s.p: mp.mpf(model.p), s.kappa: mp.mpf(model.p) / model.m}
         constants = binding.geometry.arrays.constants
         self._constants = {**constants.matrices, **constants.vectors}
+        self.rounded = False  # whether some moment is known only as a float
+        self._first = np.zeros(0, dtype=int)  # a coordinate of each sector, if the model has arrays
         self.shares: Reals
         self.arrays: dict[sp.Basic, Reals]
         if binding.template and not self._constants:
@@ -70,7 +75,7 @@ class ExactModel:
         sectors = sectors_of(template) if template else None
         if not (template and sectors) or sectors.opaque or self.binding.geometry.variants:
             raise NotCovered(
-                "digits= needs moments in closed form, and those of this augmentation are only estimated or tabulated"
+                "digits= needs moments in closed form, and those of this augmentation are estimated, or held in arrays"
             )
         if sectors.arrays.block.layout != self.binding.system.layout:
             raise NotCovered("digits= cannot write the moments of this model exactly; leave digits out")
@@ -83,9 +88,13 @@ class ExactModel:
         return sectors
 
     def _evaluated(self, moment: Scalar, known: Known) -> Real | Reals:
-        """Floats that the moments have met are read as the explicit traces read them."""
-        value = sp.S(moment)
-        return self.mp.values([sp.nsimplify(value, rational=True) if value.has(sp.Float) else value], known)[0]
+        """A float in a moment has been through arithmetic, so it is exact only if it is plainly a short number."""
+        value, read = sp.S(moment), {}
+        for x in value.atoms(sp.Float):
+            short = (Fraction(float(x)).limit_denominator(10**4), Fraction(f"{float(x):.10e}"))
+            near = [sp.Rational(y) for y in short if math.isclose(y, x, rel_tol=1e-15)]
+            read[x], self.rounded = (near[0], self.rounded) if near else (x, True)
+        return self.mp.values([value.xreplace(read)], known)[0]
 
     def _on_sectors(self, template: Template) -> None:
         mp, model, sectors, known = self.mp, self.model, self._sectors(template), self.known
@@ -109,67 +118,77 @@ class ExactModel:
         if model.test_covariance is not None and not model.mixture:
             self.test_signal *= self.number(model.test_covariance) / self.number(model.feature_covariance)
 
+        for name in self.binding.compiled.assumed_numbers:  # explicit traces have read the floats in their own way
+            (value,) = mp.values([self.binding.system.scalars[name]], known)
+            self.rounded |= not mp.almosteq(known.setdefault(name, value), value, 1e6 * mp.eps)
+        for moment in self.binding.system.moments:
+            if moment.array is not None:
+                unit = sectors.beta[moment.sector] if sectors.beta is not None and moment.array.shape[1] == 1 else 1
+                given = self._evaluated(by_symbol(sectors.arrays)[moment.array][moment.sector], known)
+                self.rounded |= not mp.almosteq(mp.values([unit * moment.value], known)[0], given, 1e6 * mp.eps)
+
     def _on_coordinates(self) -> None:
-        """Each coordinate has the moments of an isotropic model with its own variance, penalty and β*."""
-        mp, model, bound = self.mp, self.model, self.binding.model
-        direction = None if model.mixture else bound.beta_direction()
-        test = model.feature_covariance if model.test_covariance is None else model.test_covariance
-        given = [model.feature_covariance, test, 0 if model.penalty is None else model.penalty]
-        given += [1 if direction is None else direction, *self._constants.values()]
+        """Each coordinate has the moments of an isotropic model with its own variances, penalty, β* or means."""
+        mp, model = self.mp, self.model
+        direction = None if model.mixture else self.binding.model.beta_direction()
+        given = [model.covariance, model.test_covariance, model.penalty, direction, *self._constants.values()]
+        given += [*model.mixture.means, *model.mixture.covariances] if model.mixture else []
         if any(np.ndim(x) == 2 for x in given):
             raise NotCovered(_DENSE)
-        if model.mixture or any(len(x.args) > 1 for x in self._constants):
-            kind = "a mixture with arrays or estimated moments" if model.mixture else "products of your arrays"
-            raise NotCovered(f"digits= has no exact moments for {kind}; leave digits out")
-        columns = [np.zeros(model.p), *(x for x in given if np.ndim(x))]
-        _, first, counts = np.unique(np.column_stack(columns), axis=0, return_index=True, return_counts=True)
-        if len(first) > _MOST_SECTORS:
+        if any(len(x.args) > 1 for x in self._constants):
+            raise NotCovered("digits= takes each of your arrays as it is, and no product of them; multiply them first")
+        table = np.column_stack([np.zeros(model.p), *(x for x in given if np.ndim(x))])
+        _, self._first, counts = np.unique(table, axis=0, return_index=True, return_counts=True)
+        if len(counts) > _MOST_SECTORS:
             raise TooLarge(f"digits= stops at {_MOST_SECTORS} distinct coordinates")
         self.shares = mp.array(counts) / model.p
-        covariance, test, penalty, beta, *constants = (
-            mp.each(mp.number, np.take(x, first)) if np.ndim(x) else np.full(len(first), self.number(x)) for x in given
-        )
-        signal = mp.fdot(self.shares, covariance * beta**2)
-        if model.signal is not None or direction is None:
-            wanted = self.number(1 if model.signal is None else model.signal)
-            beta, signal = beta * (wanted and mp.sqrt(wanted / signal)), wanted
-        # Any numbers but 0 and 1 make the template hold a symbol for each.
-        twin = template_of(model.replace(covariance=2, test_covariance=3, penalty=5, beta=None, signal=float(signal)))
+        self.constant = beta = self.shares**0
+        test = self._entries(model.test_covariance, model.covariance, 1)
+        if model.mixture:
+            signal = self.test_signal = mp.fsum(x.chance * mp.fdot(self.shares, beta * x.mean**2) for x in self.clusters)
+        else:
+            beta = beta * self._entries(direction, 1)
+            signal = mp.fdot(self.shares, self._entries(model.covariance, 1) * beta**2)
+            if model.signal is not None or direction is None:
+                wanted = self._entries(model.signal, 1)
+                beta, signal = beta * (wanted and mp.sqrt(wanted / signal)), wanted
+            self.test_signal = mp.fdot(self.shares, test * beta**2)
+        twin = template_of(_isotropic(model, float(signal)))
         sectors = self._sectors(twin)
-        assert twin is not None and sectors.beta is not None
+        assert twin is not None
         if len(sectors.split.shares) > 1:
             raise NotCovered("with arrays, digits= needs an augmentation that treats all coordinates alike")
-        setting, self.known[latent_variance()] = twin.setting, signal
-        known = {
-            **self.known,
-            setting.origins[0].covariance: covariance,
-            setting.test_covariance: test,
-            setting.penalty: penalty,
-        }
-        self.arrays = dict(zip(self._constants, constants, strict=True))
+        self.known[latent_variance()] = signal
+        known = {**self.known, twin.setting.test_covariance: test, twin.setting.penalty: self._entries(model.penalty, 0)}
+        for origin, cluster in zip(twin.setting.origins, model.clusters or [model], strict=True):
+            known[origin.covariance] = self._entries(cluster.covariance, 1)
+        self.arrays = {name: self._entries(x) for name, x in self._constants.items()}
         for name, (moment,) in by_symbol(sectors.arrays).items():
-            vector = name.shape[1] == 1 and sectors.beta[0] != 0
-            value = self._evaluated(moment / sectors.beta[0] if vector else moment, known)
-            self.arrays[name] = value * (beta if vector else beta**0)
+            unit = sectors.beta[0] if sectors.beta is not None and name.shape[1] == 1 else 0
+            self.arrays[name] = self._evaluated(sp.S(moment) / (unit or 1), known) * (beta if unit else self.constant)
         numbers = {x: self._evaluated(y, known) for x, y in sectors.arrays.block.numbers.items() if x not in known}
         # The multiples of a shared noise are the same for all coordinates only if those noises are proportional.
         rough = self.binding.geometry.block.numbers
         if not all(np.allclose(floats(np.asarray(y)), rough[x], 1e-12, 0) for x, y in numbers.items()):
             raise NotCovered("digits= cannot write the noises of these options exactly for a diagonal covariance")
         self.known |= {x: np.ravel(y)[0] for x, y in numbers.items()}
-        self.test_signal = mp.fdot(self.shares, test * beta**2)
+
+    def _entries(self, *choices: Operator | None) -> Real | Reals:
+        """The first that is given: as a number, or if it is an array, on each sector."""
+        given = next(x for x in choices if x is not None)
+        return self.mp.each(self.mp.number, given[self._first]) if isinstance(given, np.ndarray) else self.number(given)
 
     @cached_property
     def clean_clusters(self) -> list[Cluster]:
         if (mixture := self.model.mixture) is None:
             return []
-        chances, means = list(map(self.number, mixture.probabilities)), list(map(self.number, mixture.means))
+        chances = list(map(self.number, mixture.probabilities))
+        means = [self._entries(x) * self.mp.sqrt(self.model.p if np.ndim(x) else 1) for x in mixture.means]
         if isinstance(mixture, SymmetricMixture):
             length = self.mp.sqrt(self.number(mixture.separation))
             chances, means = [chances[0], 1 - chances[0]], [length, -length]
         chances = [x / sum(chances) for x in chances]
-        test = self.model.test_covariance
-        variances = (self.number(x if test is None else test) for x in mixture.covariances)
+        variances = (self._entries(self.model.test_covariance, x) for x in mixture.covariances)
         return list(map(Cluster, map(int, mixture.labels), chances, means, variances))
 
     @cached_property
@@ -216,3 +235,13 @@ class ExactModel:
         if isinstance(model.class_weights, Mapping):
             return self.number(model.class_weights[label])
         return 1 / (2 * self._class_shares[label]) if model.class_weights else self.mp.one
+
+
+def _isotropic(model: Model, signal: float) -> Model:
+    """With numbers in place of its arrays. Any but 0 and 1 will do, since the template has a symbol for each."""
+    changes = {"test_covariance": None if model.test_covariance is None else 3, "penalty": 5}
+    if (mixture := model.mixture) is None:
+        return model.replace(**changes, covariance=2, beta=None, signal=signal)
+    first = [[np.array_equal(x, y) for y in mixture.covariances].index(True) for x in mixture.covariances]
+    means = [(2 + index) * bool(np.any(x != 0)) for index, x in enumerate(mixture.means)]
+    return model.replace(**changes, mixture=Mixture(means, mixture.labels, mixture.probabilities, [2 + x for x in first]))

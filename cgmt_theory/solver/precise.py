@@ -21,6 +21,7 @@ from ..symbolic.nodes import Inner, Trace, summands
 from ..symbolic.symbols import Role
 from .binding import Binding
 from .exact import ExactModel
+from .precise_fisher import below, reference_error
 from .root import Root
 from .solution import Solution, solution_of
 
@@ -29,6 +30,7 @@ _MOST_SECONDS = 1800
 _GUARD = 5  # digits by which the rules exceed what is asked
 _SPARE = 12  # further digits that they may rise by
 _SAFETY = 3.0  # times the change that the last, finer step made
+_ROUNDING = 3e-14  # what a moment that is known only as a float may do
 _TEN = math.log(10)
 
 
@@ -48,8 +50,13 @@ class PreciseSystem:
             raise NotCovered(
                 "digits= takes no test_augmentation that draws its options or strengths, or acts on clusters"
             )
-        self.mp = mp = Context(digits + _GUARD + _SPARE + 10)
+        self.mp = mp = Context(digits + _GUARD + _SPARE + 25)
         self.exact = exact = ExactModel(mp, binding, (digits + _GUARD + _SPARE) * _TEN)
+        if exact.rounded and 10**-digits < 10 * _ROUNDING:
+            raise NotCovered(
+                "the moments of this augmentation were computed in floats, which allows 12 digits; "
+                "for more, give its numbers with few digits, or as symbols with values"
+            )
         loss = SmoothLoss(mp, exact.expression(averages[0].law.loss if averages else exact.model.loss))
         self.integrator = PreciseIntegrator(averages, loss, exact.link, exact.block_weights)
 
@@ -103,7 +110,7 @@ class PreciseSystem:
                 link.totals(signal, rule.depth)[0],
             )
         else:
-            wrong, best = self._cluster_errors(known, intercept), _reference_error(exact)
+            wrong, best = self._cluster_errors(known, intercept), reference_error(exact)
             positive = mp.fsum(x.chance for x in exact.clusters if x.label > 0)
         by_class = [x and x / share for x, share in zip(wrong, (positive, 1 - positive), strict=True)]
         errors = (sum(wrong), sum(wrong) - best, intercept, *by_class, sum(by_class) / 2)
@@ -112,42 +119,11 @@ class PreciseSystem:
     def _cluster_errors(self, known: Known, intercept: Real) -> Reals:
         """The probability of each label together with a wrong prediction."""
         mp, exact, mean = self.mp, self.exact, known[s.G] * known[s.b]
-        along = mp.fdot(exact.shares, mean * exact.constant)
-        square = mp.fdot(exact.shares, mean**2 + known[s.G] ** 2 * known[s.noise_covariance])
-        wrong = {1: mp.zero, -1: mp.zero}
+        squares, wrong = mean**2 + known[s.G] ** 2 * known[s.noise_covariance], {1: mp.zero, -1: mp.zero}
         for x in exact.clusters:
-            wrong[x.label] += x.chance * _below(mp, x.label * (intercept + along * x.mean), square * x.variance)
+            margin = x.label * (intercept + mp.fdot(exact.shares, mean * exact.constant * x.mean))
+            wrong[x.label] += x.chance * below(mp, margin, mp.fdot(exact.shares, squares * x.variance))
         return np.array([wrong[1], wrong[-1]])
-
-
-def _below(mp: Context, mean: Real, variance: Real) -> Real:
-    """The probability that a normal variable is negative."""
-    return mp.ncdf(-mean / mp.sqrt(variance)) if variance else (1 - mp.sign(mean)) / 2
-
-
-def _reference_error(exact: ExactModel) -> Real:
-    """Of Fisher's discriminant at its best threshold. With constant means, it points along the constant vector."""
-    mp, clusters, noise = exact.mp, exact.clean_clusters, exact.number(exact.model.label_noise)
-    shares = {label: mp.fsum(x.chance for x in clusters if x.label == label) for label in (1, -1)}
-    side = mp.sign(mp.chop(mp.fsum(x.label * x.chance * x.mean / shares[x.label] for x in clusters)))
-
-    def error(threshold: Real) -> Real:
-        return mp.fsum(x.chance * _below(mp, x.label * (side * x.mean - threshold), x.variance) for x in clusters)
-
-    def slope(threshold: Real) -> Real:
-        return mp.fsum(x.label * x.chance * mp.npdf(threshold, side * x.mean, mp.sqrt(x.variance)) for x in clusters)
-
-    least = min(shares.values())
-    if not all(x.variance for x in clusters):
-        raise NotCovered("digits= needs a variance in every cluster")
-    if side:
-        grid = sorted({side * x.mean + mp.sqrt(x.variance) * z / 4 for x in clusters for z in range(-60, 61)})
-        for (low, left), (high, right) in itertools.pairwise((x, slope(x)) for x in grid):
-            if left < 0 <= right:
-                least = min(
-                    least, error(mp.findroot(slope, (low, high), "bisect", mp.eps, verify=False, maxsteps=mp.prec))
-                )
-    return min(noise, 1 - noise) + abs(1 - 2 * noise) * least
 
 
 def precise_solution(system: PreciseSystem, root: Root) -> Solution:
@@ -205,7 +181,7 @@ def _solution(system: PreciseSystem, root: Root, free: Reals, outputs: Reals, er
     return replace(
         rough,
         **by_name(exported(mp.mpf(x)) for x in outputs),
-        rel_error=error,
+        rel_error=error + _ROUNDING * system.exact.rounded,
         signal=exported(system.exact.signal),
         test_signal=exported(system.exact.test_signal),
         parameters=Frozen({x.name: exported(known[x]) for x in unknowns}),

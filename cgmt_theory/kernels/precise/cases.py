@@ -55,7 +55,7 @@ def is_random(group: derived.Group) -> bool:
 
 def require_plain(law: derived.Record) -> None:
     if not isinstance(law, derived.CopiesLaw):
-        raise NotCovered("digits= does not solve blocks that are sampled, as for shifts, patches or Mixup")
+        raise NotCovered("digits= does not solve Mixup, or blocks that are sampled, as for shifts and patches")
     if law.own_labels:
         raise NotCovered("digits= does not solve rows with their own labels")
     if any(row.tied for row in law.rows):

@@ -122,7 +122,8 @@ class _Integrand:
     def __init__(
         self, population: _Population, case: Case, loss: SmoothLoss, link: Link | None, known: Known, depth: float
     ) -> None:
-        self.population, self.case, self.link, self.mp, self.depth = population, case, link, loss.mp, depth
+        self.population, self.case, self.link, self.mp = population, case, link, loss.mp
+        self.depth = depth = depth + Ranges(case, population.random, loss, link, depth).excess
         self.ranges = ranges = Ranges(case, population.random, loss, link, depth)
         # Fixed point needs room for what is far below its largest value, and for sums over many rows.
         tilt, rows = max(x.tilt for listed in ranges.rows for x in listed), sum(x.size for x in case.groups)

@@ -7,6 +7,7 @@ import sympy as sp
 
 from ...basics.functions import ARGUMENT, pieces
 from ...basics.inputs import Array
+from ...basics.special import for_floats
 from ...errors import NotConverged, NotCovered
 from ..loss import loss_kernel
 from .arithmetic import Context, Real, Reals, exact, floats
@@ -26,7 +27,7 @@ class SmoothLoss:
         self.mp, self._rough, loss = mp, loss_kernel(expression), pieces(exact(expression))
         if loss.breaks:
             raise NotCovered("digits= needs a smooth loss; leave it out for a loss with kinks or pieces")
-        self._value = loss.expressions[0]
+        self._value = for_floats(loss.expressions[0])  # in which no tail cancels, at any precision
         self._derivatives = [self._value.diff(ARGUMENT), self._value.diff(ARGUMENT, 2)]
 
     def roughly(self, x: Array, step: float) -> tuple[Array, Array, Array, Array]:

@@ -13,6 +13,8 @@ from .labels import Link
 from .loss import SmoothLoss
 from .rules import Lattice, bandwidth
 
+_MOST_EXCESS = 35.0
+
 
 class RowRanges(NamedTuple):
     """`largest` bounds the weighted g, h and loss, and `points` counts those of the lattice that may be needed."""
@@ -32,7 +34,7 @@ class Ranges:
         self._rates = np.geomspace(1e-5, 1, 40) * self.tail / self.deviation
         self._noise = np.linspace(-2, 2, 401) * self.tail
         self._logs = -(self._noise**2) / 2 - logsumexp(-(self._noise**2) / 2)
-        self.low, self.high = self._end(-1), self._end(1)
+        self.low, self.high = self._end(-1, depth), self._end(1, depth)
         self.residual = max(case.signal - case.cross**2 / case.variance, 0 * case.signal)  # Var(latent | w₀)
         self.period, self.frequency = 1.0, 0.0
         if any(random):
@@ -45,6 +47,14 @@ class Ranges:
         self.waves = 1 + math.ceil(self.frequency * self.period / (2 * math.pi))
         self.rows = [[self._row(row, flag) for row in x.rows] for x, flag in zip(case.groups, random, strict=True)]
 
+    @property
+    def excess(self) -> float:
+        """The e-folds by which the largest g² exceeds a usual one. An error in a tail is magnified by as many."""
+        usual, rows = self._end(-1, 2), [row for group in self.case.groups for row in group.rows]
+        mean = max(float(row.weight) * np.exp(self._logs) @ np.abs(self._gradients(row, usual)) for row in rows)
+        largest = max(x.largest[0] for listed in self.rows for x in listed)
+        return min(2 * math.log(1 + largest / (mean + 1e-300)), _MOST_EXCESS)
+
     def _frequency(self, link: Link | None) -> float:
         """The highest in the density of w₀ times the probability of its label."""
         slope, plain = abs(float(self.case.cross / self.case.variance)), self.tail / self.deviation
@@ -53,11 +63,10 @@ class Ranges:
         smoothed = math.hypot(plain, self.tail * slope / math.sqrt(self.residual + 1e-300))
         return min(smoothed, plain + slope * link.bandwidth(self.case.signal, self.depth))
 
-    def _pushes(self, row: Row, t: float) -> Array:
-        """step·gain·g at each value of the noise."""
+    def _gradients(self, row: Row, t: float) -> Array:
+        """At each value of the noise."""
         x = float(row.mean + row.gain * t) + float(row.deviation) * (self._noise if row.deviation else np.zeros(1))
-        g = self._loss.roughly(x, float(row.step * row.weight))[1]
-        return np.broadcast_to(float(self.case.step * row.gain * row.weight) * g, self._noise.shape)
+        return np.broadcast_to(self._loss.roughly(x, float(row.step * row.weight))[1], self._noise.shape)
 
     def _cumulants(self, t: float, side: int) -> Array:
         """log E exp(side·rate·(w(t) − w₀)) for each rate."""
@@ -65,7 +74,7 @@ class Ranges:
         total = rates * t + (rates * self.deviation) ** 2 / 2
         for group, random in zip(self.case.groups, self._random, strict=True):
             logs = np.concatenate([math.log(row.chance) + self._logs for row in group.rows])
-            pushes = np.concatenate([self._pushes(row, t) for row in group.rows])
+            pushes = np.concatenate([float(self.case.step * x.gain * x.weight) * self._gradients(x, t) for x in group.rows])
             if random:
                 exponents = logs - rates[:, None] * pushes
                 top = exponents.max(1)
@@ -74,9 +83,9 @@ class Ranges:
                 total -= float(group.size) * rates * (np.exp(logs) @ pushes)
         return total
 
-    def _end(self, side: int) -> float:
+    def _end(self, side: int, depth: float) -> float:
         def beyond(t: float) -> bool:
-            return bool(self._cumulants(t, -side).min() < -self.depth)
+            return bool(self._cumulants(t, -side).min() < -depth)
 
         inner, outer = -side * self.deviation, side * self.deviation
         while beyond(inner):
