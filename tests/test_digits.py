@@ -114,7 +114,6 @@ def test_results_keep_their_digits_whatever_the_user_has_set():
         (PLAIN.replace(covariance=correlated(100)), "dense"),
         (PLAIN.replace(k=2, row_covariance=correlated(2)), "own labels"),
         (PLAIN.replace(labels=lambda s: sp.Max(0, sp.Min(1, s))), "link"),
-        (NOISY.replace(lam=1e-6, k=30, augmentation=ct.Noise(30)), "hour"),
         (NOISY.replace(augmentation=ct.Permutation(10), keep_original=True), "tied"),
         (NOISY.replace(augmentation=ct.Shift(2, (10, 10))), "sampled"),
         (NOISY.replace(augmentation=ct.Mixup(0.4), k=math.inf, average_copies=True), "Mixup"),
@@ -125,6 +124,11 @@ def test_results_keep_their_digits_whatever_the_user_has_set():
 def test_what_digits_does_not_cover_is_refused_by_name(model, cause):
     with pytest.raises((ct.NotCovered, ct.TooLarge), match=cause):
         ct.solve(model, digits=20)
+
+
+def test_what_would_take_too_long_is_refused():
+    with pytest.raises(ct.TooLarge, match="half an hour"):
+        ct.solve(NOISY.replace(weights=np.arange(200) % 40 + 1, k=10), digits=100)
 
 
 def test_digits_and_tolerance_exclude_each_other():
@@ -162,7 +166,7 @@ def test_a_sampled_function_is_run_anew_for_each_model():
         return rows + scale * rng.standard_normal(rows.shape)
 
     for scale in (0.1, 2):
-        found = ct.solve(model.replace(augmentation=ct.Sampled(noisy)))
+        found = ct.solve(model.replace(augmentation=ct.Sampled(noisy, samples=40_000)))
         expected = ct.solve(model.replace(augmentation=ct.Noise(scale))).variance
         assert found.variance == pytest.approx(expected, rel=0.03)
     assert expected == pytest.approx(0.943, abs=1e-3)

@@ -22,7 +22,24 @@ LOG_WIDTH = 1.7  # e-folds of distance from a singularity that one panel resolve
 
 @cache
 def gauss_hermite(nodes: int) -> tuple[Array, Array]:
-    """Nodes and weights for a standard normal. SciPy's rule holds past 371 nodes, where NumPy's is NaN."""
+    """The Gauss–Hermite rule for a standard normal, which is exact for polynomials of degree below 2·nodes.
+
+    Parameters
+    ----------
+    nodes : how many points it has.
+
+    Returns
+    -------
+    The points, and their weights, whose sum is 1. Both are read-only.
+
+    Examples
+    --------
+    >>> import cgmt_theory as ct
+    >>> points, weights = ct.kernels.gauss_hermite(5)
+    >>> round(float(weights @ points**4), 6)
+    3.0
+    """
+    # SciPy's rule holds past 371 nodes, where NumPy's is NaN.
     points, weights = scipy.special.roots_hermitenorm(inputs.whole("nodes", nodes))
     return frozen(points), frozen(weights / weights.sum())
 

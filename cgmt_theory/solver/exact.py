@@ -19,7 +19,7 @@ from ..model.mixture import Mixture, SymmetricMixture
 from ..model.model import Model
 from ..structure.layout import latent_variance
 from ..structure.sectors import Sectors, Template, sectors_of, template_of
-from ..structure.setting import Operator
+from ..structure.setting import Operator, Setting
 from ..symbolic import symbols as s
 from ..symbolic.pipeline import problem_of
 from ..symbolic.problem import as_model
@@ -133,11 +133,12 @@ class ExactModel:
         direction = None if model.mixture else self.binding.model.beta_direction()
         given = [model.covariance, model.test_covariance, model.penalty, direction, *self._constants.values()]
         given += [*model.mixture.means, *model.mixture.covariances] if model.mixture else []
-        if any(np.ndim(x) == 2 for x in given):
+        arrays = [x for x in given if isinstance(x, np.ndarray)]
+        if any(x.ndim == 2 for x in arrays):
             raise NotCovered(_DENSE)
         if any(len(x.args) > 1 for x in self._constants):
             raise NotCovered("digits= takes each of your arrays as it is, and no product of them; multiply them first")
-        table = np.column_stack([np.zeros(model.p), *(x for x in given if np.ndim(x))])
+        table = np.column_stack([np.zeros(model.p), *arrays])
         _, self._first, counts = np.unique(table, axis=0, return_index=True, return_counts=True)
         if len(counts) > _MOST_SECTORS:
             raise TooLarge(f"digits= stops at {_MOST_SECTORS} distinct coordinates")
@@ -145,7 +146,9 @@ class ExactModel:
         self.constant = beta = self.shares**0
         test = self._entries(model.test_covariance, model.covariance, 1)
         if model.mixture:
-            signal = self.test_signal = mp.fsum(x.chance * mp.fdot(self.shares, beta * x.mean**2) for x in self.clusters)
+            signal = self.test_signal = mp.fsum(
+                x.chance * mp.fdot(self.shares, beta * x.mean**2) for x in self.clusters
+            )
         else:
             beta = beta * self._entries(direction, 1)
             signal = mp.fdot(self.shares, self._entries(model.covariance, 1) * beta**2)
@@ -159,9 +162,13 @@ class ExactModel:
         if len(sectors.split.shares) > 1:
             raise NotCovered("with arrays, digits= needs an augmentation that treats all coordinates alike")
         self.known[latent_variance()] = signal
-        known = {**self.known, twin.setting.test_covariance: test, twin.setting.penalty: self._entries(model.penalty, 0)}
-        for origin, cluster in zip(twin.setting.origins, model.clusters or [model], strict=True):
-            known[origin.covariance] = self._entries(cluster.covariance, 1)
+        known = {
+            **self.known,
+            twin.setting.test_covariance: test,
+            twin.setting.penalty: self._entries(model.penalty, 0),
+        }
+        for origin, own in zip(twin.setting.origins, Setting.of(model).origins, strict=True):
+            known[origin.covariance] = self._entries(own.covariance)
         self.arrays = {name: self._entries(x) for name, x in self._constants.items()}
         for name, (moment,) in by_symbol(sectors.arrays).items():
             unit = sectors.beta[0] if sectors.beta is not None and name.shape[1] == 1 else 0
@@ -244,4 +251,6 @@ def _isotropic(model: Model, signal: float) -> Model:
         return model.replace(**changes, covariance=2, beta=None, signal=signal)
     first = [[np.array_equal(x, y) for y in mixture.covariances].index(True) for x in mixture.covariances]
     means = [(2 + index) * bool(np.any(x != 0)) for index, x in enumerate(mixture.means)]
-    return model.replace(**changes, mixture=Mixture(means, mixture.labels, mixture.probabilities, [2 + x for x in first]))
+    return model.replace(
+        **changes, mixture=Mixture(means, mixture.labels, mixture.probabilities, [2 + x for x in first])
+    )

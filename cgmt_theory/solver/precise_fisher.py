@@ -16,7 +16,9 @@ def below(mp: Context, mean: Real, variance: Real) -> Real:
 
 def reference_error(exact: ExactModel) -> Real:
     mp, noise = exact.mp, exact.number(exact.model.label_noise)
-    clusters = [x._replace(mean=exact.constant * x.mean, variance=exact.shares**0 * x.variance) for x in exact.clean_clusters]
+    clusters = [
+        x._replace(mean=exact.constant * x.mean, variance=exact.shares**0 * x.variance) for x in exact.clean_clusters
+    ]
     if not all(x.variance.all() for x in clusters):
         raise NotCovered("digits= needs each cluster to have a variance in every coordinate")
     shares = {y: mp.fsum(x.chance for x in clusters if x.label == y) for y in (1, -1)}

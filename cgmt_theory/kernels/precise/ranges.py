@@ -74,7 +74,9 @@ class Ranges:
         total = rates * t + (rates * self.deviation) ** 2 / 2
         for group, random in zip(self.case.groups, self._random, strict=True):
             logs = np.concatenate([math.log(row.chance) + self._logs for row in group.rows])
-            pushes = np.concatenate([float(self.case.step * x.gain * x.weight) * self._gradients(x, t) for x in group.rows])
+            pushes = np.concatenate(
+                [float(self.case.step * x.gain * x.weight) * self._gradients(x, t) for x in group.rows]
+            )
             if random:
                 exponents = logs - rates[:, None] * pushes
                 top = exponents.max(1)
