@@ -7,7 +7,7 @@ import sympy as sp
 
 import cgmt_theory as ct
 from cgmt_theory.render import plots
-from cgmt_theory.render.document import as_document
+from cgmt_theory.render.page import as_document
 
 P, N = sp.symbols("p n", positive=True, integer=True)
 w, u, y, H = (

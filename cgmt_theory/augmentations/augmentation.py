@@ -14,6 +14,7 @@ from ..basics.frozen import Record
 from ..basics.frozen import describe as describe
 from ..basics.inputs import Array, Scalar
 from ..basics.laws import Empirical
+from ..basics.tex import Tex, latex
 from ..basics.variables import Variable
 from ..errors import InvalidInput, NotCovered, TooLarge
 from . import strength
@@ -80,8 +81,8 @@ class Augmentation(Record):
         """The real augmentation, for originals described by `source` in coordinates."""
         raise NotImplementedError
 
-    def definition(self) -> str:
-        """One sentence of LaTeX that says exactly what is done to a copy x."""
+    def definition(self, tex: Tex = latex) -> str:
+        """One sentence of LaTeX that says exactly what is done to a copy. `tex` prints its symbols."""
         raise NotImplementedError
 
     def branches(self, p: Size) -> Branches:
@@ -235,8 +236,8 @@ class Identity(Augmentation):
     def sampler(self, source: Channel) -> Sampler:
         return lambda copies, rng: copies
 
-    def definition(self) -> str:
-        return "Leave $x$ unchanged."
+    def definition(self, tex: Tex = latex) -> str:
+        return "Leave the row unchanged."
 
     def __repr__(self) -> str:
         return "None"

@@ -14,7 +14,7 @@ from scipy.linalg import block_diag
 
 from ..basics import inputs
 from ..basics.inputs import Array
-from ..basics.tex import latex
+from ..basics.tex import Tex, latex
 from ..errors import InvalidInput, NotCovered, TooLarge
 from .augmentation import (
     Augmentation,
@@ -58,9 +58,9 @@ class _Combination(Augmentation):
     def blocks(self, p: int) -> tuple[range, ...]:
         return next(filter(None, (member.blocks(p) for member in self.members)), ())
 
-    def _listed(self, prefixes: Sequence[str]) -> str:
+    def _listed(self, tex: Tex, prefixes: Sequence[str]) -> str:
         pairs = zip(prefixes, self.members, strict=True)
-        return " ".join(f"({prefix}) {member.definition()}" for prefix, member in pairs)
+        return " ".join(f"({prefix}) {member.definition(tex)}" for prefix, member in pairs)
 
 
 @dataclass(frozen=True, repr=False, eq=False, init=False)
@@ -131,8 +131,8 @@ class Compose(_Listing):
     def branches(self, p: Size) -> Branches:
         return reduce(_followed_by, (member.branches(p) for member in self.members))
 
-    def definition(self) -> str:
-        return "Apply in turn: " + self._listed([str(j + 1) for j in range(len(self.members))])
+    def definition(self, tex: Tex = latex) -> str:
+        return "Apply in turn: " + self._listed(tex, [str(j + 1) for j in range(len(self.members))])
 
     def __repr__(self) -> str:
         return f"Compose({', '.join(map(repr, self.members))})"
@@ -178,9 +178,9 @@ class OneOf(_Combination):
     def branches(self, p: Size) -> Branches:
         return weighted(zip(self.probabilities, (member.branches(p) for member in self.members), strict=True))
 
-    def definition(self) -> str:
-        chances = [f"with probability ${latex(chance)}$" for chance in self.probabilities]
-        return "For each copy, draw one of: " + self._listed(chances)
+    def definition(self, tex: Tex = latex) -> str:
+        chances = [f"with probability ${tex(chance)}$" for chance in self.probabilities]
+        return "For each copy, draw one of: " + self._listed(tex, chances)
 
 
 @dataclass(frozen=True, repr=False, eq=False, init=False)
@@ -217,8 +217,8 @@ class Each(_Listing):
         require_few(sum(map(len, options)))
         return merged([option for listed in options for option in listed], block_diag(*tables))
 
-    def definition(self) -> str:
-        return "Give each original these copies: " + self._listed([str(j + 1) for j in range(len(self.members))])
+    def definition(self, tex: Tex = latex) -> str:
+        return "Give each original these copies: " + self._listed(tex, [str(j + 1) for j in range(len(self.members))])
 
 
 def cycle(augmentation: Augmentation) -> int:

@@ -15,7 +15,7 @@ from ..basics.inputs import Array
 from ..basics.polynomials import coefficients
 from ..basics.reading import evaluable, require_small, traced
 from ..basics.substitution import substitute
-from ..basics.tex import latex, user_name
+from ..basics.tex import Tex, factor, latex
 from ..basics.variables import Variable
 from ..errors import InvalidInput, NotCovered
 from . import maps, strength
@@ -130,33 +130,24 @@ class Coordinatewise(OnWholeCoordinates):
         variables = {sp.Symbol(variable.name): variable for variable in self.function.variables}
         return self.function.expression.xreplace({x.symbol: name for name, x in variables.items()}), variables
 
-    def definition(self) -> str:
+    def definition(self, tex: Tex = latex) -> str:
         expression, variables = self._shown()
         where = "each coordinate"
-        if self.on is not None:
-            given = isinstance(self.on, tuple)
-            where = (
-                f"each of {len(self.on)} given coordinates"
-                if given
-                else rf"each of the first $\lceil {latex(self.on)} \, p \rceil$ coordinates"
-            )
-        laws = [
-            f"${user_name(name.name)}$ is "
-            + (
-                " or ".join(f"${latex(value)}$ with probability ${latex(chance)}$" for value, chance in x.outcomes)
-                if x.family == "Finite"
-                else rf"$\mathrm{{{x.family}}}({', '.join(map(latex, _conventional(x)))})$"
-            )
-            for name, x in variables.items()
-        ]
+        if isinstance(self.on, tuple):
+            where = f"each of {len(self.on)} given coordinates"
+        elif self.on is not None:
+            where = rf"each of the first $\lceil {factor(self.on, tex)} \, {tex('p')} \rceil$ coordinates"
+        laws = [strength.law_of(x, tex) for x in variables.values()]
         drawn = f", where {' and '.join(laws)}, drawn anew each time" if laws else ""
-        text = f"Replace {where} $x$ by $f(x) = {latex(expression)}${drawn}.{strength.definition(self.on)}"
+        x = tex(X)
+        text = f"Replace {where} ${x}$ by ${tex(expression)}${drawn}.{strength.definition(self.on, tex)}"
         if None in maps.closed(self.function).all:
+            f, gain, fresh, common = map(tex, ("f", "a_f", "d_f", "n_f"))
             text += (
-                r" Its moments $a_f = \mathbb{E}[x f]/\mathbb{E}x^2$, $d_f = "
-                r"\mathbb{E}\operatorname{Var}[f \mid x]$ and "
-                r"$n_f = \mathbb{E}(\mathbb{E}[f \mid x] - a_f x)^2$ are found by quadrature where "
-                r"they have no closed form."
+                rf" With ${f}$ for that value, its moments ${gain} = \mathbb{{E}}[{x} {f}]/\mathbb{{E}}[{x}^2]$, "
+                rf"${fresh} = \mathbb{{E}}\operatorname{{Var}}[{f} \mid {x}]$ and "
+                rf"${common} = \mathbb{{E}}(\mathbb{{E}}[{f} \mid {x}] - {gain} {x})^2$ are found by quadrature where "
+                "they have no closed form."
             )
         return text
 
@@ -174,12 +165,6 @@ class Coordinatewise(OnWholeCoordinates):
         return (
             f"Coordinatewise({', '.join([f'x -> {expression}', *laws, *on, *(f'{x}={v:g}' for x, v in self.values)])})"
         )
-
-
-def _conventional(variable: Variable) -> Sequence[sp.Expr]:
-    """A normal law is written with its variance."""
-    first, *rest = variable.parameters
-    return (first, rest[0] ** 2) if variable.family in ("Normal", "LogNormal") else variable.parameters
 
 
 def _as_map(function: Any) -> Map:

@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from ..basics import inputs
 from ..basics.inputs import Array
+from ..basics.tex import Tex, latex
 from ..errors import InvalidInput
 from .augmentation import Augmentation, Branches, Identity, Sampler, Size, averaged, merged, require_few
 from .channel import Channel, Frame
@@ -47,7 +48,7 @@ class Offset(Rearrangement):
                 image.swapaxes(0, axis)[slice(step) if step >= 0 else slice(step, None)] = -1
         return image.ravel()
 
-    def definition(self) -> str:
+    def definition(self, tex: Tex = latex) -> str:
         return f"Move the {sides_latex(self.shape)} array by $({', '.join(map(str, self.by))})$, {_edges(self.wrap)}."
 
 
@@ -72,7 +73,7 @@ class Box(FixedMap):
         kept[tuple(slice(start, start + side) for start, side in zip(self.corner, self.size, strict=True))] = 0
         return frame.operator(kept.ravel())
 
-    def definition(self) -> str:
+    def definition(self, tex: Tex = latex) -> str:
         corner, size = ", ".join(map(str, self.corner)), sides_latex(self.size)
         return f"In the {sides_latex(self.shape)} array, set to zero the {size} box that starts at $({corner})$."
 
@@ -164,7 +165,7 @@ class Shift(_AtRandomPlace):
                 images *= sources == sources % side
         return images
 
-    def definition(self) -> str:
+    def definition(self, tex: Tex = latex) -> str:
         grid = r" \times ".join(rf"\{{{x.start}, \dots, {x.stop - 1}\}}" for x in self._places)
         return (
             f"Move the {sides_latex(self.shape)} array by an offset drawn uniformly from ${grid}$, {_edges(self.wrap)}."
@@ -211,7 +212,7 @@ class Erase(_AtRandomPlace):
             inside = inside & (position >= 0) & (position < size)
         return images * ~inside
 
-    def definition(self) -> str:
+    def definition(self, tex: Tex = latex) -> str:
         return (
             f"In the {sides_latex(self.shape)} array, set to zero a {sides_latex(self.size)} box, "
             "placed uniformly at random among the places where it fits."

@@ -12,7 +12,7 @@ from ..basics import inputs
 from ..basics import operators as op
 from ..basics.inputs import Array
 from ..basics.laws import Empirical
-from ..basics.tex import latex
+from ..basics.tex import Tex, latex
 from ..basics.variables import Variable
 from ..errors import InvalidInput
 from . import strength
@@ -86,10 +86,10 @@ class Linear(FixedMap, Scalable):
         factors = strength.sampler(self.matrix)
         return lambda copies, rng: copies * factors((*copies.shape[:2], 1), rng)
 
-    def definition(self) -> str:
+    def definition(self, tex: Tex = latex) -> str:
         if not isinstance(self.matrix, np.ndarray):
-            return f"Multiply $x$ by ${latex(self.matrix)}$.{strength.definition(self.matrix)}"
-        return f"Multiply $x$ by a given {'diagonal ' * (self.matrix.ndim == 1)}matrix."
+            return f"Multiply the row by ${tex(self.matrix)}$.{strength.definition(self.matrix, tex)}"
+        return f"Multiply the row by a given {'diagonal ' * (self.matrix.ndim == 1)}matrix."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,7 +154,7 @@ class Mirror(Rearrangement):
         image = numbered(self.shape or (p // width, width), p)
         return np.flip(image, min(image.ndim - 1, 1)).ravel()
 
-    def definition(self) -> str:
+    def definition(self, tex: Tex = latex) -> str:
         if self.shape:
             return f"Reverse the {sides_latex(self.shape)} array from left to right."
         return "Reverse the order of the coordinates" + (f" in each run of {self.width}." if self.width else ".")
@@ -177,7 +177,7 @@ class Band(FixedMap):
         kept[frame.p * self.index // self.bands : frame.p * (self.index + 1) // self.bands] = 0
         return frame.operator(kept)
 
-    def definition(self) -> str:
+    def definition(self, tex: Tex = latex) -> str:
         return f"Set to zero band {self.index + 1} of {self.bands} equal bands of consecutive coordinates."
 
 
@@ -266,16 +266,18 @@ class Moments(Augmentation):
     def sampler(self, source: Channel) -> Sampler:
         return gaussian_sampler(self.moments(source))
 
-    def definition(self) -> str:
-        def shown(letter: str, value: object) -> str:
+    def definition(self, tex: Tex = latex) -> str:
+        def shown(value: object) -> str:
             if isinstance(value, np.ndarray):
-                return f"a given ${letter}$"
+                return "a given matrix"
             if isinstance(value, tuple):
-                return f"${letter} = ({', '.join(map(latex, value))})$ by sector"
-            return rf"${letter} = \left({latex(value)}\right) I$"
+                return ", ".join(f"${tex(x)}$" for x in value) + " on the sectors in turn"
+            return f"${tex(value)}$ times the identity"
 
-        parts = shown("C", self.shared), shown("D", self.fresh), shown("A", self.cross)
-        return "Apply any map with {}, {} and {}.".format(*parts)
+        return (
+            f"Apply any map for which the covariance between two copies is {shown(self.shared)}, the rest of a "
+            f"copy's variance is {shown(self.fresh)}, and its covariance with the original is {shown(self.cross)}."
+        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -303,8 +305,8 @@ class Surrogate(Augmentation):
     def sampler(self, source: Channel) -> Sampler:
         return gaussian_sampler(self.moments(source))
 
-    def definition(self) -> str:
-        return f"Draw Gaussian copies with the second moments of this map: {self.original.definition()}"
+    def definition(self, tex: Tex = latex) -> str:
+        return f"Draw Gaussian copies with the second moments of this map: {self.original.definition(tex)}"
 
 
 def gaussian_sampler(channel: Channel) -> Sampler:

@@ -5,7 +5,7 @@ from typing import ClassVar, NoReturn
 
 from ..basics import inputs
 from ..basics.inputs import Scalar
-from ..basics.tex import latex
+from ..basics.tex import Tex, latex
 from ..errors import NotCovered
 from .augmentation import Augmentation
 from .channel import Channel
@@ -47,14 +47,15 @@ class Mixup(Augmentation):
     def sampler(self, source: Channel) -> NoReturn:
         self.moments(source)
 
-    def definition(self) -> str:
+    def definition(self, tex: Tex = latex) -> str:
+        own, partner, share = tex("*x"), tex("*x") + "'", tex("zeta")
         row = (
-            r"take each coordinate from $x$ with probability $\zeta$ and otherwise from $x'$"
+            f"take each coordinate from ${own}$ with probability ${share}$ and otherwise from ${partner}$"
             if self.coordinatewise
-            else r"take the row $\zeta x + (1 - \zeta) x'$"
+            else f"take the row ${share} {own} + (1 - {share}) {partner}$"
         )
         return (
-            rf"Draw a partner $x'$ among the originals and $\zeta$ from $\mathrm{{Beta}}({latex(self.alpha)}, "
-            rf"{latex(self.alpha)})$, {row}, and weight the loss at the label of $x$ by $\zeta$ and at that of "
-            r"$x'$ by $1 - \zeta$."
+            rf"Draw a partner ${partner}$ among the originals and ${share}$ from $\mathrm{{Beta}}({tex(self.alpha)}, "
+            f"{tex(self.alpha)})$, {row}, and weight the loss at the label of ${own}$ by ${share}$ and at that of "
+            f"${partner}$ by $1 - {share}$."
         )

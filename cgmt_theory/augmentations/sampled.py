@@ -11,7 +11,7 @@ from ..basics import inputs
 from ..basics import operators as op
 from ..basics.inputs import Array, Scalar
 from ..basics.laws import DISTRIBUTIONS, Empirical
-from ..basics.tex import escape
+from ..basics.tex import Tex, escape, latex
 from ..errors import InvalidInput, NotCovered, TooLarge
 from .augmentation import Augmentation, Sampler
 from .channel import Channel, NotInFrame
@@ -85,7 +85,7 @@ class Sampled(Augmentation):
     def _name(self) -> str:
         return str(getattr(self.function, "__name__", type(self.function).__name__))
 
-    def definition(self) -> str:
+    def definition(self, tex: Tex = latex) -> str:
         return f"Apply the function {escape(self._name)}, whose moments are estimated by sampling."
 
     def __repr__(self) -> str:

@@ -12,7 +12,7 @@ from ..basics import inputs
 from ..basics import operators as op
 from ..basics.functions import Own
 from ..basics.inputs import Array, Scalar
-from ..basics.tex import latex
+from ..basics.tex import Tex, factor, latex
 from ..basics.variables import Variable
 from ..errors import InvalidInput
 from . import strength
@@ -69,10 +69,10 @@ class Noise(Scalable):
 
         return add_noise
 
-    def definition(self) -> str:
+    def definition(self, tex: Tex = latex) -> str:
         return (
-            f"Add independent Gaussian noise of standard deviation ${latex(self.scale)}$ to each coordinate."
-            + strength.definition(self.scale)
+            f"Add independent Gaussian noise of standard deviation ${tex(self.scale)}$ to each coordinate."
+            + strength.definition(self.scale, tex)
         )
 
 
@@ -103,9 +103,9 @@ class _OnShare(OnWholeCoordinates):
     def rounding_total(self, p: int) -> int:
         return max(p - int(inputs.mask("always", self.always, p).sum()), 1) if self.always else p
 
-    def _how_many(self) -> str:
-        total = f"(p - {len(self.always)})" if self.always else "p"
-        return rf"$\lceil {latex(sp.UnevaluatedExpr(self.fraction))} \, {total} \rceil$"
+    def _how_many(self, tex: Tex) -> str:
+        total = f"({tex('p')} - {len(self.always)})" if self.always else tex("p")
+        return rf"$\lceil {factor(self.fraction, tex)} \, {total} \rceil$"
 
     @staticmethod
     def _multiplied(channel: Channel, mean: Array, variance: Array) -> Channel:
@@ -179,11 +179,11 @@ class Crop(_OnShare):
 
         return crop
 
-    def definition(self) -> str:
+    def definition(self, tex: Tex = latex) -> str:
         given = f"{len(self.always)} given coordinates, and " if self.always else ""
         return (
-            f"Set to zero {given}{self._how_many()} coordinates chosen uniformly at random for each copy, "
-            f"without rescaling.{strength.definition(self.fraction)}"
+            f"Set to zero {given}{self._how_many(tex)} coordinates chosen uniformly at random for each copy, "
+            f"without rescaling.{strength.definition(self.fraction, tex)}"
         )
 
 
@@ -239,11 +239,11 @@ class SignFlip(_OnShare):
 
         return flip
 
-    def definition(self) -> str:
+    def definition(self, tex: Tex = latex) -> str:
         given = f"{len(self.always)} given coordinates, and " if self.always else ""
         return (
-            f"Multiply {given}the first {self._how_many()} {'other ' * bool(self.always)}coordinates "
-            f"by independent, uniformly random signs.{strength.definition(self.fraction)}"
+            f"Multiply {given}the first {self._how_many(tex)} {'other ' * bool(self.always)}coordinates "
+            f"by independent, uniformly random signs.{strength.definition(self.fraction, tex)}"
         )
 
 
@@ -353,12 +353,12 @@ class Permutation(OnWholeCoordinates):
 
         return permute
 
-    def definition(self) -> str:
-        groups = f"${len(self.groups)}$" if isinstance(self.groups, tuple) else f"${latex(self.groups)}$ equal"
+    def definition(self, tex: Tex = latex) -> str:
+        groups = f"${len(self.groups)}$" if isinstance(self.groups, tuple) else f"${tex(self.groups)}$ equal"
         return (
-            rf"Split the coordinates into {groups} groups, and in each group of size $d$ permute the first "
-            rf"$\lceil {latex(sp.UnevaluatedExpr(self.fraction))} \, d \rceil$ uniformly at random."
-        ) + strength.definition(self.fraction)
+            rf"Split the coordinates into {groups} groups, and in each group permute the first ones, "
+            f"a share ${tex(self.fraction)}$ rounded up, uniformly at random."
+        ) + strength.definition(self.fraction, tex)
 
 
 def _with_variable(variable: Variable, combine: Callable[[sp.Expr], sp.Expr]) -> Map:

@@ -17,12 +17,12 @@ from sympy.printing.printer import Printer
 from ..basics import inputs
 from ..basics import operators as op
 from ..basics.frozen import symbols_in
-from ..basics.functions import Own, to_numpy
+from ..basics.functions import to_numpy
 from ..basics.inputs import Array, Scalar
 from ..basics.polynomials import coefficients
 from ..basics.reading import evaluable
 from ..basics.special import SWITCHES
-from ..basics.tex import latex, user_name
+from ..basics.tex import Tex, UserNamed
 from ..basics.variables import FROM_NORMAL, Variable
 from ..errors import InvalidInput, NotConverged, NotCovered, TooLarge
 from .channel import Channel
@@ -31,11 +31,8 @@ MAX_VARIABLES = 3  # in one strength
 _SUPPORT = {"Beta": (0.0, 1.0)} | dict.fromkeys(("LogNormal", "Exponential", "Gamma"), (0.0, 1e30))
 
 
-class DrawnValue(Own):
-    """The value that a copy drew. It has the name of the user's variable, and equals no other symbol."""
-
-    def _latex(self, printer: Printer) -> str:
-        return user_name(self.name)
+class DrawnValue(UserNamed):
+    """The value that a copy drew."""
 
 
 class Draw(sp.Expr):
@@ -241,18 +238,21 @@ def _trapezoid_rule(variable: Variable, steps: int) -> tuple[Array, Array]:
     return FROM_NORMAL[variable.family](z, *numbers), np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
 
 
-def definition(value: Scalar) -> str:
+def definition(value: Scalar, tex: Tex) -> str:
     """A sentence of LaTeX that gives the law of each variable; empty if nothing is drawn."""
-    laws = []
-    for x in variables(value):
-        if x.family == "Finite":
-            law = " or ".join(f"${latex(a)}$ with probability ${latex(chance)}$" for a, chance in x.outcomes)
-        else:  # a normal law is written with its variance
-            first, *rest = x.parameters
-            shown = (first, rest[0] ** 2) if x.family in ("Normal", "LogNormal") else x.parameters
-            law = rf"$\mathrm{{{x.family}}}({', '.join(map(latex, shown))})$"
-        laws.append(f"${user_name(x.name)}$ is {law}")
+    laws = [law_of(x, tex) for x in variables(value)]
     return f" Here {' and '.join(laws)}, drawn once for each copy." if laws else ""
+
+
+def law_of(x: Variable, tex: Tex) -> str:
+    """A clause of LaTeX. A normal law is written with its variance."""
+    if x.family == "Finite":
+        law = " or ".join(f"${tex(a)}$ with probability ${tex(chance)}$" for a, chance in x.outcomes)
+    else:
+        first, *rest = x.parameters
+        shown = (first, rest[0] ** 2) if x.family in ("Normal", "LogNormal") else x.parameters
+        law = rf"$\mathrm{{{x.family}}}({', '.join(map(tex, shown))})$"
+    return f"${tex(UserNamed(x.name))}$ is {law}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,12 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import TypeAlias
 
 import sympy as sp
 from sympy.printing.latex import LatexPrinter, greek_letters_set, tex_greek_dictionary
 
 from .functions import Own
+
+# Prints an expression or a number; or a symbol of ours, given by its name as `own` takes it.
+Tex: TypeAlias = Callable[[sp.Basic | float | str], str]
 
 _ESCAPES = {
     **{character: "\\" + character for character in "#$%&_{}"},
@@ -39,6 +43,29 @@ _NEVER_INDEXED = (r"\sigma",)  # in the derivation, so a user's σₙ needs no t
 def escape(text: str) -> str:
     """Any text, for LaTeX's text mode."""
     return "".join(_ESCAPES.get(c, c if " " <= c <= "~" else f"[U+{ord(c):04X}]") for c in text)
+
+
+class UserNamed(Own):
+    """A symbol of ours with the name of the user's variable, which it does not equal."""
+
+
+class OwnArray(Own):
+    """A vector or matrix of ours, where only its name is wanted."""
+
+
+def own(name: str) -> Own:
+    """Our symbol of that name; a vector or a matrix if the name follows a star."""
+    return OwnArray(name[1:]) if name.startswith("*") else Own(name)
+
+
+def filled(text: str, tex: Callable[[str], str]) -> str:
+    """The text with our symbols printed in place of each <name>, so that they follow the notation."""
+    return re.sub(r"<(\*?[A-Za-z][\w'+-]*)>", lambda found: tex(found[1]), text)
+
+
+def factor(value: sp.Basic | float, tex: Tex) -> str:
+    """Printed as a factor of a product."""
+    return rf"\left({tex(value)}\right)" if isinstance(value, sp.Add) else tex(value)
 
 
 class _Spelled(Own):
@@ -96,7 +123,9 @@ class Printer(LatexPrinter):
     reserved: Collection[str] = RESERVED
 
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
-        if isinstance(symbol, Own):
+        if isinstance(symbol, OwnArray):
+            return rf"\boldsymbol{{{super()._print_Symbol(symbol)}}}"
+        if isinstance(symbol, Own) and not isinstance(symbol, UserNamed):
             return str(super()._print_Symbol(symbol))
         return user_name(symbol.name, self.reserved)
 
@@ -107,5 +136,6 @@ class Printer(LatexPrinter):
         return digits + (rf" \cdot 10^{{{int(exponent)}}}" if exponent else "")
 
 
-def latex(value: sp.Basic | float) -> str:
-    return str(Printer().doprint(sp.sympify(value, strict=True)))
+def latex(value: sp.Basic | float | str) -> str:
+    """The `Tex` of the default notation."""
+    return str(Printer().doprint(own(value) if isinstance(value, str) else sp.sympify(value, strict=True)))

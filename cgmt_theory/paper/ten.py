@@ -14,7 +14,7 @@ from ..augmentations.standard import CONTRAST_SHARE as gamma
 from ..basics import inputs
 from ..basics.functions import Own
 from ..basics.tex import spelled
-from ..render.document import as_document, as_markdown, ragged
+from ..render.page import as_document, as_fragment, as_markdown
 from ..symbolic.expectations import Expectation
 from ..symbolic.notation import equation_lines, tex
 from ..symbolic.symbols import k, kappa, label_slope, lam, positive
@@ -47,19 +47,19 @@ class Equations:
     definitions: Mapping[sp.Basic, sp.Expr]
     legend: str
 
-    def _paragraphs(self) -> list[str]:
+    def _text(self) -> str:
         shown = equation_lines((equation.lhs, equation.rhs) for equation in self.equations)
         where = f"\nwhere\n{equation_lines(self.definitions.items())}" if self.definitions else ""
-        return [f"{shown}{where}\n{self.legend}"]
+        return f"{shown}{where}\n{self.legend}"
 
     def latex(self) -> str:
-        return ragged(self._paragraphs())
+        return as_fragment(self._text())
 
     def document(self) -> str:
-        return as_document(self.title, [("Equations", self._paragraphs()[0])])
+        return as_document(self.title, [("Equations", self._text())])
 
     def _repr_markdown_(self) -> str:
-        return as_markdown(self._paragraphs())
+        return as_markdown(self._text())
 
     def __repr__(self) -> str:
         return "\n".join(f"{equation.lhs} = {equation.rhs}" for equation in self.equations)

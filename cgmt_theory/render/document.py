@@ -1,52 +1,238 @@
 """A derivation as LaTeX: a fragment to paste, or a whole document."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
-from ..basics.tex import escape
-from ..solver.solution import Solution
-from ..symbolic.notation import equation_lines
-from ..symbolic.system import Step
+import sympy as sp
 
+from ..basics import inputs
+from ..basics.lines import POINTS
+from ..basics.tex import RESERVED, own
+from ..errors import InvalidInput
+from ..symbolic import symbols as s
+from ..symbolic.nodes import Kronecker, TrueWeights, Word
+from ..symbolic.notation import Notation
+from ..symbolic.pipeline import problem_of
+from ..symbolic.problem import Problem, Stage, primary
+from ..symbolic.spelling import Kind, Name
+from ..symbolic.system import Step, System
+from .glossary import Glossary
+from .law_text import write_laws
+from .output_text import write_outputs, write_table
+from .page import Page, as_document, as_fragment, as_markdown, listed
+from .setting_text import ASSUMPTIONS, REFERENCE, standing, write_setting
+from .style import Style
+from .subject import Subject, laws_of
 
-@dataclass(frozen=True)
-class Style:
-    prefix: str | None
-    rename: Mapping[Any, str]
-    width: float | str | None
-    solution: Solution | None
+_ALIASES = {"lam": "lambda", "l1": "lambda_1", "signal": "rho", "intercept": "beta_0", "loss": "ell"}
 
 
 def fragment(steps: Sequence[Step], style: Style) -> str:
-    return ragged([steps[-1].latex(), equation_lines(steps[-1].definitions.items())])
-
-
-def document(steps: Sequence[Step], title: str, style: Style) -> str:
-    return as_document(title, [(step.title, _joined(step.reason, step.latex())) for step in steps])
+    """The setting, the last equations and the outputs, by default for one column of two."""
+    return as_fragment(Writer(steps, style, style.points("column")).summary())
 
 
 def markdown(steps: Sequence[Step]) -> str:
-    return as_markdown([steps[-1].latex()])
+    return as_markdown(Writer(steps, Style(), 450).summary())
 
 
-def _joined(*parts: str) -> str:
-    return "\n".join(filter(None, parts))
+def document(steps: Sequence[Step], title: str, style: Style) -> str:
+    """Every step, by default for a page of one column."""
+    if not isinstance(title, str):
+        raise InvalidInput(f"title must be text, not {title!r}")
+    points = style.points("page")
+    return as_document(title, Writer(steps, style, points).sections(), points)
 
 
-def ragged(paragraphs: Sequence[str]) -> str:
-    """Text that is dense with mathematics cannot be justified without overfull lines."""
-    return "\\begingroup\\raggedright\\allowdisplaybreaks\n" + "\n\n".join(paragraphs) + "\n\\par\\endgroup\n"
+class Writer:
+    """Writes one text. Each display is followed by the definitions of the symbols that it brings in."""
+
+    def __init__(self, steps: Sequence[Step], style: Style, points: float) -> None:
+        self.subject, self.style = Subject(steps), style
+        subject = self.subject
+        self._users = _users_symbols(subject)
+        self._renamed = {key: self._names(key) for key in style.rename or {}}
+        rename = {name: str(style.rename[key]) for key, names in self._renamed.items() for name in names}
+        self.tex = Notation(subject.layout, subject.shown_as, rename, _reserved(subject), points / POINTS)
+        self.tex.weighted = subject.weighted
+        self.tex.spelling.claim(self._users)
+        self.page = Page(self.tex, style, points)
+        self.glossary = Glossary(subject, self.page)
+
+    def _names(self, key: str | sp.Symbol | sp.MatrixSymbol) -> list[Name]:
+        """A name means the user's symbol, if there is one; and otherwise our number, our array, or both."""
+        if not isinstance(key, str):
+            return [Name.of(key)]
+        if any(key == x.name for x in self._users):
+            return [Name(key, Kind.USERS)]
+        return [Name(_ALIASES.get(key, key), kind) for kind in (Kind.SCALAR, Kind.ARRAY, Kind.USERS)]
+
+    def summary(self) -> str:
+        subject, page = self.subject, self.page
+        write_setting(subject, page)
+        self.glossary.explain()
+        self._write_objective()
+        page.paragraph()
+        self._write_system(subject.system, None)
+        page.paragraph()
+        write_outputs(subject, page, self.glossary)
+        page.paragraph()
+        page.say(standing(subject))
+        if self.style.solution:
+            page.paragraph()
+            write_table(subject, page, self.style.solution)
+        self._require_renamed()
+        return page.text()
+
+    def sections(self) -> list[tuple[str, str]]:
+        subject, page = self.subject, self.page
+        write_setting(subject, page)
+        self.glossary.explain()
+        page.paragraph()
+        self._write_covariance()
+        sections = [("Setting", page.text()), ("Assumptions and standing", f"{ASSUMPTIONS}\n\n{standing(subject)}")]
+        for previous, step in zip((None, *subject.steps), subject.steps, strict=False):
+            last = step is subject.system
+            page.stage = "" if last else step.stage.name.lower()
+            page.say(step.reason)
+            if isinstance(step, Problem):
+                self._write_problem(step)
+            else:
+                self._write_moments(step)
+                self._write_system(step, previous, changes_only=not last)
+            sections.append((step.title, page.text()))
+        write_outputs(subject, page, self.glossary)
+        sections += [("Outputs", page.text()), ("Reference", REFERENCE)]
+        if self.style.solution:
+            write_table(subject, page, self.style.solution)
+            sections.append(("The solution", page.text()))
+        self._require_renamed()
+        return sections
+
+    def _require_renamed(self) -> None:
+        written = self.tex.spelling.written
+        for key, names in self._renamed.items():
+            if not written.keys() & set(names):
+                hint = inputs.suggestion(str(key), sorted({x.text for x in written}))
+                raise InvalidInput(f"rename has {key}, which this text does not print; {hint}")
+
+    def _write_covariance(self) -> None:
+        """The Kronecker terms."""
+        terms, page = self.subject.layout.terms, self.page
+        products = sp.Add(*(Kronecker(s.row_matrix(term), s.feature_matrix(term)) for term in terms))
+        whole = "the training set" if self.subject.layout.mixed else "a block"
+        page.say(f"Given all that is drawn for it, such as options, strengths or a cluster, {whole} has the covariance")
+        page.show([("", products, "kronecker")], relation="")
+        self.glossary.explain()
+        page.say("Beside a vector of all the rows, a matrix of a block's rows repeats down the diagonal.")
+
+    def _write_objective(self) -> None:
+        """Without its multiplier, unless the user has changed the terms that hold it."""
+        first, page = self.subject.steps[0], self.page
+        if not isinstance(first, Problem) or first.stage is not Stage.PRIMARY:
+            return
+        objective, tie = first.expression.as_independent(s.v, as_Add=True)
+        if tie != primary(first.source).expression.as_independent(s.v, as_Add=True)[1]:
+            page.say("The classifier solves")
+            return self._write_problem(first)
+        intercept = " + <beta_0> <*one>" * (s.intercept in first.minimise)
+        page.say(rf"With the scores $<*u> = <*X> <*beta>/\sqrt{{<p>}}{intercept}$, the classifier solves")
+        head = self.tex.optimum([x for x in first.minimise if x != s.u], (), saddle=False)
+        page.show([(head, objective, "objective")], relation=r"\;")
+        self.glossary.explain()
+
+    def _write_problem(self, problem: Problem) -> None:
+        page = self.page
+        self.tex.laws = [x.xreplace(self.tex.shown_as) for x in laws_of(problem)]
+        head = self.tex.optimum(problem.minimise, problem.maximise, problem.is_scalar)
+        page.show([(head, problem.expression, "objective")], relation=r"\;")
+        page.where(problem.definitions.items())
+        if problem.is_scalar and page.lacks(own("ext")):
+            page.say(r"The sign $\operatorname{ext}$ is the saddle point over the variables that are left.", ["ext"])
+        write_laws(self.subject, page, self.tex.laws)
+        self.glossary.explain()
+
+    def _write_system(self, system: System, previous: Step | None, changes_only: bool = False) -> None:
+        page, subject = self.page, self.subject
+        self.tex.laws = [x.xreplace(self.tex.shown_as) for x in laws_of(system)]
+        before = previous.equations if changes_only and isinstance(previous, System) else ()
+        named = zip(system.equations, system.unknowns, strict=True)
+        lines = [(e.lhs, e.rhs, x.symbol.name) for e, x in named if e not in before]
+        if not changes_only or not before:
+            page.say("In the limit the unknowns solve" if lines else "No unknowns are left, as the data vanish.")
+        page.show(lines)
+        page.where((x, value) for x, value in system.definitions.items() if x not in subject.shown_as)
+        if previous is None:
+            self._write_indices()
+            self._write_sectors(system)
+        if previous is None or laws_of(previous) != laws_of(system):
+            write_laws(subject, page, self.tex.laws)
+        self.glossary.explain()
+
+    def _write_indices(self) -> None:
+        """What the unknowns of each term belong to."""
+        named = [x for x in self.subject.layout.terms if x.name and not x.is_family]
+        parts: dict[str, list[str]] = {}
+        for term in named:
+            if self.page.has_printed(variance := s.unknown(s.Role.VARIANCE, term)):
+                parts.setdefault(self.glossary.terms.part(term), []).append(f"${self.tex(variance)}$")
+        if parts:
+            shown = "; ".join(f"{listed(symbols)} from {part}" for part, symbols in parts.items())
+            self.page.say(
+                f"The variance of a training score comes in parts, and the other unknowns are indexed alike: {shown}."
+            )
+
+    def _write_sectors(self, system: System) -> None:
+        sectors = self.subject.sectors
+        present = list(dict.fromkeys(x.sector for x in system.moments))
+        if sectors and len(present) > 1:
+            names = "; ".join(f"{j + 1} is {sectors.split.names[j]}" for j in present)
+            parts = listed([f"${self.tex(x)}$" for x in sectors.signals if x in system.scalars])
+            self.page.say(
+                f"The last index of a named quantity is its sector: {names}."
+                + f" The signal's parts on them, for constant true weights, are {parts}." * bool(parts)
+            )
+
+    def _write_moments(self, system: System) -> None:
+        """The value of each array on each sector, which explicit traces assume."""
+        sectors, tex = self.subject.sectors, self.tex
+        if not (sectors and system.moments):
+            return
+        self._write_sectors(system)
+        for sector in dict.fromkeys(x.sector for x in system.moments):
+            share, *moments = (x for x in system.moments if x.sector == sector)
+            facts = []
+            for x in (
+                x for x in moments if self.page.has_printed(x.array) or x.array in (s.test_vector, s.test_covariance)
+            ):
+                if x.array.shape[1] != 1:
+                    facts.append(f"${tex(x.array)} = {tex(x.value * Word())}$")
+                elif sectors.beta is not None:
+                    facts.append(f"${tex(x.array)} = {tex(x.value * Word(TrueWeights()))}$")
+                else:
+                    facts.append(f"${tex(x.array)}$ has the amplitude ${tex(x.value)}$")
+            where = (
+                "Here"
+                if share.value == 1
+                else f"On sector {sector + 1}, a share ${tex(share.value)}$ of the coordinates,"
+            )
+            self.page.say(f"{where} {listed(facts)}.")
 
 
-def as_markdown(paragraphs: Sequence[str]) -> str:
-    text = "\n\n".join(paragraphs).replace("--", "–")
-    return text.replace("\\begin{align*}", "\n$$\n\\begin{aligned}").replace("\\end{align*}", "\\end{aligned}\n$$\n")
+def _users_symbols(subject: Subject) -> list[sp.Basic]:
+    found = {*subject.model.free_symbols, *problem_of(subject.steps[0]).expression.free_symbols}
+    return sorted((x for x in found if Name.of(x).kind is Kind.USERS), key=lambda x: x.name)
 
 
-def as_document(title: str, sections: Sequence[tuple[str, str]]) -> str:
-    body = ragged([f"\\section{{{heading}}}\n{text}" for heading, text in sections])
-    return (
-        "\\documentclass{article}\n\\usepackage{amsmath,amssymb}\n"
-        f"\\title{{{escape(title)}}}\n\\author{{}}\n\\date{{}}\n\\begin{{document}}\n\\maketitle\n{body}\\end{{document}}\n"
-    )
+def _reserved(subject: Subject) -> set[str]:
+    """The letters on which the user's symbols give way: beyond the usual ones, those that this kind of block needs."""
+    layout, extra = subject.layout, {"i", "L", "I", r"\Lambda", r"\Phi", r"\xi", r"\varepsilon"}
+    extra |= {r"\omega"} if subject.weighted else set()
+    extra |= {r"\zeta", r"\upsilon", r"\Delta"} if layout.mixed else set()
+    extra |= {"a"} if not layout.within_theorem else set()
+    for law in (law for step in subject.steps for law in laws_of(step)):
+        extra |= (
+            {r"\alpha", r"\delta", r"\Delta", "d"}
+            if law.has(s.gain, s.tied_gain, *map(s.share_in, layout.terms))
+            else set()
+        )
+    return {*RESERVED, *extra}

@@ -13,6 +13,7 @@ from enum import Enum, auto
 import sympy as sp
 
 from ..basics.functions import Own
+from ..basics.tex import UserNamed
 from ..basics.variables import Variable
 
 
@@ -20,7 +21,7 @@ class Bound(Own):
     """A random quantity inside an expectation, and so no free symbol of it."""
 
 
-class Drawn(Bound):
+class Drawn(Bound, UserNamed):
     """A strength that each copy draws. It carries the name that the user gave it."""
 
 

@@ -80,10 +80,10 @@ def template_of(model: Model) -> Template | None:
         feature_law="gaussian",
         augmentation=setting.augmentation and symbols.augmentation(setting.augmentation),
         test_augmentation=setting.test_augmentation and symbols.augmentation(setting.test_augmentation),
-        test_copies=symbols.of("k_t", setting.test_copies),
+        test_copies=symbols.of("k_new", setting.test_copies),
         origins=tuple(symbols.origins(setting.origins)),
         own_labels=tuple(RowCovariance(x.rows, symbols.variance(x.features)) for x in setting.own_labels),
-        test_covariance=symbols.of("sigma_t", setting.test_covariance),
+        test_covariance=symbols.of("varsigma_new", setting.test_covariance),
         penalty=symbols.of("lambda_Omega", setting.penalty),
     )
     if symbols.p and CONTRAST_SHARE in split.shares and all(x.name in model.values for x in model.free_symbols):

@@ -7,7 +7,7 @@ import sympy as sp
 from ..errors import DerivationError
 from ..structure.layout import named
 from . import symbols as s
-from .nodes import Factors, Form, Root, Standard, Symmetric, Word, reversed_form, transposed
+from .nodes import Factors, Form, Root, Standard, Word, reversed_form, transposed
 from .problem import Gaussian, Problem, Stage
 
 
@@ -33,16 +33,16 @@ def split_labels(problem: Problem) -> Problem:
     for term, (rows, features) in zip(layout.terms, gaussian.terms, strict=True):
         for signal in layout.signals:
             if signal.term == term and signal.latent is not None:
-                vector, conditional = s.cross_vector(signal), Symmetric(f"{features.name}'", s.p, s.p)
+                vector, conditional = s.cross_vector(signal), s.conditional_matrix(term)
                 definitions[conditional] = Word(features) - Word(vector, vector.T) / (s.p * signal.latent)
                 features = conditional
         terms.append((rows, features))
     reason = (
-        "Gaussian conditioning on the latents leaves a matrix $H$ that is independent of the labels, and has "
-        "the Kronecker terms of $X$ with each feature covariance replaced by its conditional one."
+        "Gaussian conditioning on the latents leaves a matrix that is independent of the labels, and has the "
+        "Kronecker terms of the data with each feature covariance replaced by its conditional one."
     )
     if any(signal.latent is None for signal in layout.signals):
-        reason = "Given each block's cluster, $X$ is its mean plus a centred matrix $H$ with the same Kronecker terms."
+        reason = "Given its cluster, a block is its mean plus a centred matrix with the same Kronecker terms."
     centred = Gaussian(s.H, tuple(terms), gaussian.names)
     return problem.rewritten(Stage.SPLIT, reason, expression, gaussian=centred, definitions=definitions)
 
@@ -66,8 +66,9 @@ def auxiliary(problem: Problem) -> Problem:
     bilinear = bilinear_term(problem)
     left, right = bilinear.left, bilinear.right
     sides = (left, (right[-1], *map(transposed, right[-2::-1])))
-    # By convention g multiplies the minimising variable, and h the maximising one.
-    letters = "gh" if left[0] in problem.minimise else "hg"
+    # The first multiplies the minimising variable. In a model's derivation g and h are a row's gradient and curvature.
+    letters = ("xi", "varepsilon") if problem.layout else ("g", "h")
+    letters = letters if left[0] in problem.minimise else letters[::-1]
     replaced = []
     for name, covariances in zip(gaussian.names, gaussian.terms, strict=True):
         for side in (0, 1):
@@ -78,7 +79,7 @@ def auxiliary(problem: Problem) -> Problem:
             replaced.append(bilinear.weight * norm * Form(*sides[side], root, noise))
     count = len(gaussian.terms)
     reason = (
-        f"The dependent CGMT with $M = {count}$ replaces each Kronecker term by two independent standard "
+        "The dependent CGMT replaces each Kronecker term by two independent standard "
         f"Gaussian vectors; each tail probability of the optimal value is at most ${2**count}$ times that of "
         "this problem's."
     )

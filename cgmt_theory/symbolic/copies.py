@@ -47,8 +47,8 @@ def reduce_copies(system: System) -> System:
     return system.mapped(
         lambda expression: distribute(expression.xreplace(reduced)),
         Stage.REDUCED,
-        "$V$ is diagonal but for a matrix of rank one, so the minimisation over a block reduces to scalar "
-        "proximal maps, and the Sherman--Morrison formula gives $J$.",
+        "The step of the block's proximal map is diagonal but for a matrix of rank one, so that map reduces to scalar "
+        "ones, and the Sherman--Morrison formula gives its derivative.",
     )
 
 

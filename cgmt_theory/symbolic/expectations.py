@@ -132,7 +132,7 @@ class Average(Node):
 class ExpectedEnvelope(Average):
     """E M(w) over one block."""
 
-    shape_of_latex = r"\mathbb{{E}}\,M(w)"
+    shape_of_latex = "<E>[<M>(<*w>)]"
 
 
 class BlockMean(Average):
@@ -143,43 +143,43 @@ class BlockMean(Average):
         return self.args[0]
 
     def _latex(self, printer: Printer) -> str:
-        return self.shape_of_latex.format(printer._print(self.word) if self.word.args else "")
+        return self._shaped(printer, printer._print(self.word) if self.word.args else "")
 
 
 class Gradient(BlockMean):
     """E[gᵀRg], where g = −∇M."""
 
-    shape_of_latex = r"\mathbb{{E}}[g^\top {} g]"
+    shape_of_latex = r"<E>[{{<*g>}}^\top {} <*g>]"
 
 
 class Curvature(BlockMean):
     """E tr(RJ), where J = ∇²M."""
 
-    shape_of_latex = r"\mathbb{{E}}\operatorname{{tr}}({} J)"
+    shape_of_latex = r"<E>\operatorname{{tr}}({} <*J>)"
 
 
 class Score(BlockMean):
     """E[gᵀT∇ₛ log P(y | s)]."""
 
-    shape_of_latex = r"\mathbb{{E}}[g^\top {} \psi]"
+    shape_of_latex = r"<E>[{{<*g>}}^\top {} <psi>]"
 
 
 class Pull(BlockMean):
     """E[gᵀT]."""
 
-    shape_of_latex = r"\mathbb{{E}}[g^\top {}]"
+    shape_of_latex = r"<E>[{{<*g>}}^\top {}]"
 
 
 class BlockLoss(BlockMean):
     """E Σₐ ωₐ·loss(yₐuₐ) at the block's minimiser."""
 
-    shape_of_latex = r"\mathbb{{E}}\Bigl[\sum_{{a}} \ell(y_a u_a)\Bigr]"
+    shape_of_latex = r"<E>\left[{{\textstyle\sum_{{<a>}} <ell_a>}}\right]"
 
 
 class Expectation(Average):
     """For the arguments (an expression in sums over rows, a law). A `Function` would lose its E in `diff`."""
 
-    shape_of_latex = r"\mathbb{{E}}\left[{0}\right]"
+    shape_of_latex = r"<E>\left[{0}\right]"
 
     @property
     def integrand(self) -> sp.Expr:
@@ -192,7 +192,7 @@ class Expectation(Average):
 class RowSum(Node):
     """Σₐ, over a block's finitely many rows, of an expression in one row's variables."""
 
-    shape_of_latex = r"{{\textstyle\sum_a {0}}}"
+    shape_of_latex = r"{{\textstyle\sum_{{<a>}} {0}}}"
 
 
 class RowMean(Node):

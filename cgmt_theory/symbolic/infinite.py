@@ -40,8 +40,8 @@ def infinite_copies(system: System) -> System:
     used = sp.Tuple(*(x.value for x in unknowns), *statistics).free_symbols
     kept = (x for x in unknowns if x.symbol not in vanishing and (x.role is not Role.STEP or x.symbol in used))
     reason = (
-        r"The objective is divided by $k$, and each unknown by its power of $k$. As $k \to \infty$ the law of large "
-        r"numbers turns sums over the copies of degree one into means, and those of higher degree vanish."
+        "The objective is divided by the number of copies, and each unknown by its power of that number. As it grows, "
+        "the law of large numbers turns sums of degree one into means, and those of higher degree vanish."
     )
     return System(system.problem, Stage.INFINITE, reason, tuple(kept), statistics, estimator)
 

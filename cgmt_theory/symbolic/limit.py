@@ -49,8 +49,8 @@ def limit(problem: Problem) -> Problem:
             limits[node] = (Inner(*node.args), sp.S.Zero, trace)[random_ends]
     return problem.rewritten(
         Stage.DETERMINISTIC,
-        r"As $m, p \to \infty$ with $p/m \to \kappa$, the mean over blocks becomes an expectation, and Gaussian "
-        "quadratic forms become normalised traces, which a change of finite rank does not affect.",
+        "In the limit, the mean over blocks becomes an expectation, and Gaussian quadratic forms become normalised "
+        "traces, which a change of finite rank does not affect.",
         problem.expression.xreplace({node: s.p * value for node, value in limits.items()}),
         definitions={s.noise_covariance: _noise_covariance(definitions[s.z], definitions)},
     )

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import sympy as sp
 from sympy.printing.printer import Printer
 
+from ..basics.tex import filled, own
 from ..errors import DerivationError
 
 Factors = tuple[sp.Basic, ...]
@@ -40,7 +41,8 @@ class Node(sp.Expr):
 
     is_commutative = True
     is_number = False
-    shape_of_latex = ""  # a format of the printed arguments: all of them, the first, the rest, or each by number
+    # A format of the printed arguments (all of them, the rest, or each by number), with symbols of ours as <name>.
+    shape_of_latex = ""
 
     def _sympystr(self, printer: Printer) -> str:
         return f"{type(self).__name__}({', '.join(map(printer._print, self.args))})"
@@ -50,7 +52,11 @@ class Node(sp.Expr):
 
     def _latex(self, printer: Printer) -> str:
         shown = [printer._print(x) for x in self.args if isinstance(x, sp.Expr)]
-        return self.shape_of_latex.format(*shown, all=" ".join(shown), rest=" ".join(shown[1:]))
+        return self._shaped(printer, *shown)
+
+    def _shaped(self, printer: Printer, *shown: str) -> str:
+        shape = self.shape_of_latex.format(*shown, all=" ".join(shown), rest=" ".join(shown[1:]))
+        return filled(shape, lambda name: printer._print(own(name)))
 
 
 class Root(Node):
@@ -77,7 +83,7 @@ class Word(Node):
         return Node.__new__(cls, *_without_identity(factors))
 
     def _latex(self, printer: Printer) -> str:
-        return " ".join(map(printer._print, self.args)) or "I"
+        return " ".join(map(printer._print, self.args)) or printer._print(own("*I"))
 
 
 class Inverse(Node):
@@ -129,13 +135,13 @@ class Entry(Node):
 class Mean(Node):
     """The mean over the coordinates j of an expression in `Entry` nodes."""
 
-    shape_of_latex = r"\operatorname*{{avg}}_j {0}"
+    shape_of_latex = r"\operatorname*{{avg}}_j\bigl({0}\bigr)"
 
 
 class LossSum(Node):
     """Σᵢ ωᵢ·loss(yᵢuᵢ), for the arguments (loss, u)."""
 
-    shape_of_latex = r"\sum_{{i}} \ell(y_i {1}_i)"
+    shape_of_latex = r"\sum_{{<a>}}<ell>(<y_a> <u_a>)"
 
 
 class L1Norm(Node):
@@ -145,13 +151,23 @@ class L1Norm(Node):
 class Envelope(Node):
     """min over u of LossSum + ½(u − w)ᵀV⁻¹(u − w), for the arguments (loss, w, V)."""
 
-    shape_of_latex = r"\sum_{{\text{{blocks}}}} M(w)"
+    shape_of_latex = r"\sum_{{\text{{blocks}}}}<M>(<*w>)"
 
 
 class Shrinkage(Node):
     """Σⱼ Gⱼⱼ·(|bⱼ + zⱼ| − threshold)₊², for the arguments (b, z, G, threshold)."""
 
-    shape_of_latex = r"\sum_j {2}_{{jj}} \bigl(|{0}_j + {1}_j| - {3}\bigr)_+^2"
+    shape_of_latex = r"\sum_j[{2}]_j \bigl(|[{0} + {1}]_j| - {3}\bigr)_+^2"
+
+
+class Kronecker(Node):
+    """A covariance of the rows times one of the features."""
+
+    shape_of_latex = r"{0} \otimes {1}"
+
+
+class TrueWeights(Node):
+    shape_of_latex = "{{<*beta>}}^*"
 
 
 class SoftMass(sp.Function):

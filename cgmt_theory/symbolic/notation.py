@@ -1,56 +1,133 @@
-"""LaTeX for the derivation's nodes, in lines that fit the page."""
+"""LaTeX for the derivation's expressions."""
 
-import re
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import sympy as sp
 
-from ..basics.functions import ARGUMENT, Own
-from ..basics.tex import RESERVED, Printer, spelled, user_name
-from ..structure.layout import Drawn
+from ..basics.functions import Own, Sigmoid
+from ..basics.lines import PAGE, display, width
+from ..basics.tex import RESERVED, Printer, filled, own
+from ..structure.layout import Layout, named
 from . import nodes
 from . import symbols as s
-from .expectations import BlockMean, Expectation, ExpectedEnvelope, RowSum
+from .expectations import Average, Record, RowSum
+from .spelling import Name, Spelling
 
-LINE_WIDTH = 63.0  # in characters of about 5.6 pt: within the 345 pt of LaTeX's default page
 
-_SPELLINGS = {
-    "beta_star": r"\beta^*", "Sigma_new": r"\Sigma_{\mathrm{new}}", "ones": r"\mathbf{1}\mathbf{1}^\top",
-    "c_new": r"c_{\mathrm{new}}", "one": r"\mathbf{1}",
-}  # fmt: skip
+class _OverOptions(nodes.Node):
+    shape_of_latex = r"\sum_{{a}}{{}}{0}"
+
+
+class _OverPairs(nodes.Node):
+    shape_of_latex = r"\sum_{{a,b}}{{}}{0}"
 
 
 class Notation(Printer):
-    def __init__(self, reserved: Collection[str] = RESERVED) -> None:
-        super().__init__()
-        self.reserved = reserved
+    """The printer of one text. In a model's derivation, which has a `layout`, vectors and matrices are bold.
 
-    def _print_Symbol(self, symbol: Any, style: str = "plain") -> str:
-        if isinstance(symbol, Drawn):
-            return user_name(symbol.name, self.reserved)
-        if not isinstance(symbol, Own | nodes.Vector | nodes.Symmetric | nodes.Rectangular):
-            return super()._print_Symbol(symbol)
-        name, prime, _ = symbol.name.partition("'")
-        return _SPELLINGS.get(name, super()._print_Symbol(Own(name))) + prime
+    `shown_as` replaces symbols before they are printed. `losses` and `laws` list those that must be told apart,
+    and `operations` gathers the kinds of node that were printed.
+    """
+
+    def __init__(
+        self,
+        layout: Layout | None = None,
+        shown_as: Mapping[sp.Symbol, sp.Expr] | None = None,
+        rename: Mapping[Name, str] | None = None,
+        reserved: Collection[str] = RESERVED,
+        room: float = PAGE,
+    ) -> None:
+        super().__init__()
+        self.layout, self.shown_as, self.room = layout, dict(shown_as or {}), room
+        self.spelling = Spelling(reserved, rename or {}, bool(layout), not (layout and layout.mixed))
+        self.weighted = bool(layout and (layout.sizes.class_weighted or layout.sizes.block_weighted))
+        self.losses: list[sp.Expr] = []
+        self.laws: list[Record] = []
+        self.operations: dict[type, None] = {}
+        self._options, self._pairs = _indexed_by_options(layout) if layout else ({}, set())
+
+    def __call__(self, value: sp.Basic | float | str) -> str:
+        """As a `Tex`."""
+        return self._print(
+            own(value) if isinstance(value, str) else sp.sympify(value, strict=True).xreplace(self.shown_as)
+        )
+
+    def formula(self, expression: sp.Expr, left: sp.Basic | None = None) -> str:
+        """The right side of `left`. A term of a family is summed over its options, unless `left` has them too."""
+        free = left is not None and (left in self._options or left in self._pairs)
+        return self(expression if free or not self._pairs else self._summed(expression))
+
+    def optimum(self, minimise: Sequence[sp.Basic], maximise: Sequence[sp.Basic], saddle: bool) -> str:
+        """What stands before an objective. For a `saddle` the variables go unnamed: they are all that it holds."""
+        if saddle:
+            return r"\operatorname{ext}"
+        over = (("min", minimise), ("max", maximise))
+        return " ".join(rf"\{name}_{{{', '.join(map(self, variables))}}}" for name, variables in over if variables)
+
+    def loss(self, loss: sp.Expr) -> str:
+        """The name of a loss: a changed Lagrangian may hold several."""
+        loss = loss.xreplace(self.shown_as)
+        if loss not in self.losses:
+            self.losses.append(loss)
+        return self(loss_name(self.losses.index(loss)))
+
+    def mean(self, law: Record) -> str:
+        """The sign of the expectation under a law."""
+        return self(named("E", str(self.laws.index(law) + 1) if law in self.laws and len(self.laws) > 1 else ""))
+
+    def _summed(self, expression: sp.Expr) -> sp.Expr:
+        if isinstance(expression, nodes.Inverse):
+            return nodes.Inverse(self._summed(expression.args[0]))
+        terms = []
+        for term in sp.Add.make_args(expression):
+            held = term.xreplace({x: sp.Tuple() for x in term.atoms(Record)}).free_symbols
+            over = _OverPairs if held & self._pairs else _OverOptions if held & self._options.keys() else None
+            sign = -1 if term.could_extract_minus_sign() else 1
+            terms.append(sign * over(sign * term) if over else term)
+        return sp.Add(*terms)
+
+    def _print(self, expr: sp.Basic, **options: str) -> str:
+        if isinstance(expr, nodes.Node | sp.Function):
+            self.operations[type(expr)] = None
+        if isinstance(expr, Sigmoid):
+            return self._print(1 / (1 + sp.exp(-expr.args[0])))
+        if isinstance(expr, nodes.LossSum):
+            row = "<ell_a>" if self.layout and self.layout.mixed else self.row_loss(expr.args[0])
+            return filled(rf"\sum_{{<a>}}{{}}{row}", self)
+        if isinstance(expr, Average) and isinstance(expr.law, Record) and len(self.laws) > 1:
+            return self.mean(expr.law) + super()._print(expr).removeprefix(self("E"))
+        return str(super()._print(expr, **options))
+
+    def row_loss(self, loss: sp.Expr, primes: str = "") -> str:
+        """Of row i, with its weight; or a derivative of it by the row's score."""
+        factors = ["<omega_a>"] * self.weighted + ["<y_a>"] * (len(primes) == 1)
+        return filled(" ".join([*factors, f"{self.loss(loss)}{primes}(<y_a> <u_a>)"]), self)
+
+    def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
+        if symbol == s.ones:
+            return rf"{self(s.one)}{{{self(s.one)}}}^\top"
+        return self.spelling(symbol)
 
     _print_MatrixSymbol = _print_Vector = _print_Symmetric = _print_Rectangular = _print_Symbol
+    _print_RandomSymbol = _print_Dummy = _print_Symbol
 
-    def _print_Transpose(self, expr: Any) -> str:
-        return rf"{{{self._print(expr.arg)}}}^\top"
+    def _print_Identity(self, expr: sp.Identity) -> str:
+        return self("*I")
 
-    def _print_Add(self, expr: Any, order: Any = None) -> str:
-        return " ".join(self.signed_terms(expr))
+    def _print_Transpose(self, expr: sp.Transpose) -> str:
+        shown = self._second_option(expr.arg) if expr.arg in self._options else self._print(expr.arg)
+        return rf"{{{shown}}}^\top"
 
-    def signed_terms(self, expr: sp.Expr) -> list[str]:
+    def _second_option(self, symbol: sp.Basic) -> str:
+        """In an outer product or a square, a family's second factor is that of the other option."""
+        return self._print(self._options[symbol])
+
+    def _print_Add(self, expr: sp.Add, order: str | None = None) -> str:
         """Positive terms first, and constants before symbols, as in 1 − r."""
 
         def rank(term: sp.Expr) -> tuple[bool, bool, bool]:
-            return (
-                term.could_extract_minus_sign(),
-                not term.is_number,
-                not term.has(s.lam) or term.has(nodes.Inner, nodes.Trace),
-            )
+            ridge = term.has(s.lam) and not term.has(nodes.Inner, nodes.Trace, Average)
+            return term.could_extract_minus_sign(), not term.is_number, not ridge
 
         printed: list[str] = []
         for term in sorted(expr.as_ordered_terms(), key=rank):
@@ -58,142 +135,84 @@ class Notation(Printer):
             body = self._print(-term if negative else term)
             body = rf"\left({body}\right)" if (-term if negative else term).is_Add else body
             printed.append(("- " if negative else "+ " if printed else "") + body)
-        return printed
+        return " ".join(printed)
 
-    def _print_Mul(self, expr: Any) -> str:
+    def _print_Mul(self, expr: sp.Mul) -> str:
         """Scalars first, as one fraction, and then the nodes, which are too tall for a numerator."""
-        tall = [x for x in expr.args if isinstance(x.as_base_exp()[0], _TALL) and not x.as_base_exp()[1].is_negative]
+        tall = [x for x in expr.args if _is_tall(x)]
         over_sums = any(x.has(RowSum) and x.as_base_exp()[1].is_negative for x in expr.args)
-        if not tall or over_sums:
-            return str(super()._print_Mul(expr))
-        scalar = sp.Mul(*(x for x in expr.args if x not in tall))
-        front = {1: "", -1: "-"}.get(scalar)
-        front = (
-            self.parenthesize(scalar, 50, True)
-            if front is None and scalar.is_Add
-            else self._print(scalar)
-            if front is None
-            else front
+        if tall and not over_sums:
+            scalar = sp.Mul(*(x for x in expr.args if x not in tall))
+            front = {1: "", -1: "-"}[scalar] if scalar in (1, -1) else self._factor(scalar) + r"\,"
+            return front + r"\,".join(map(self._print, sorted(tall, key=lambda x: not x.is_Pow)))
+        whole, (above, below) = str(super()._print_Mul(expr)), sp.fraction(expr, exact=True)
+        if below == 1 or self._fits(whole):
+            return whole
+        return rf"{self._factor(above)}\,\left({self._print(below)}\right)^{{-1}}"
+
+    def _factor(self, expr: sp.Expr) -> str:
+        return rf"\left({self._print(expr)}\right)" if expr.is_Add else self._print(expr)
+
+    def _fits(self, latex: str) -> bool:
+        """Whether a fraction or a root, which cannot be broken, leaves room for what stands round it."""
+        return width(latex) <= self.room - 18
+
+    def _print_Pow(self, expr: sp.Pow) -> str:
+        base, exponent = expr.args
+        square = isinstance(base, nodes.Form) and base.args[0] == base.args[-1] and len(base.args) < 4
+        if square and exponent == sp.S.Half:
+            metric = "".join(f"_{{{self._print(x)}}}" for x in base.args[1:-1])
+            return rf"\lVert {self._print(base.args[0])} \rVert{metric}"
+        if base in self._options and exponent == 2:
+            return f"{self._print(base)} {self._second_option(base)}"
+        if isinstance(base, nodes.Node) and not isinstance(base, nodes.Entry) and exponent.is_Integer and exponent > 0:
+            return rf"\bigl({self._print(base)}\bigr)^{{{exponent}}}"
+        whole = str(super()._print_Pow(expr))
+        plain = self._fits(whole) or not exponent.is_Rational
+        return whole if plain else rf"\left({self._print(base)}\right)^{{{exponent}}}"
+
+    def _print_Heaviside(self, expr: sp.Heaviside, exp: str | None = None) -> str:
+        return rf"\tfrac{{1}}{{2}}\left(1 + \operatorname{{sign}}({self._print(expr.args[0])})\right)".join(
+            (r"\left(", rf"\right)^{{{exp}}}") if exp else ("", "")
         )
-        return r"\,".join(filter(None, [front, *map(self._print, sorted(tall, key=lambda x: not x.is_Pow))]))
 
-    def _print_Pow(self, expr: Any) -> str:
-        base = expr.base
-        if (
-            isinstance(base, nodes.Form)
-            and expr.exp == sp.S.Half
-            and base.args[0] == base.args[-1]
-            and len(base.args) < 4
-        ):
-            return rf"\lVert {self._print(base.args[0])} \rVert" + "".join(
-                f"_{{{self._print(x)}}}" for x in base.args[1:-1]
-            )
-        if isinstance(base, nodes.Node) and not isinstance(base, nodes.Entry) and expr.exp.is_Integer and expr.exp > 0:
-            return rf"\bigl({self._print(base)}\bigr)^{{{expr.exp}}}"
-        return str(super()._print_Pow(expr))
-
-    def _print_Function(self, expr: Any, exp: Any = None) -> str:
-        if type(expr) not in _SOFT:
+    def _print_Function(self, expr: sp.Function, exp: str | None = None) -> str:
+        if type(expr) not in SOFT:
             return str(super()._print_Function(expr, exp))
-        return rf"{_SOFT[type(expr)]}({', '.join(map(self._print, expr.args[:2]))})"
+        return f"{self(SOFT[type(expr)])}({', '.join(map(self._print, expr.args[:2]))})"
 
 
-_TALL = (
-    nodes.Word, nodes.Form, nodes.Trace, nodes.Mean, nodes.L1Norm, nodes.LossSum, nodes.Envelope, nodes.Shrinkage,
-    ExpectedEnvelope, BlockMean, Expectation, RowSum,
-)  # fmt: skip
-_SOFT = {nodes.SoftMass: "F_0", nodes.SoftMean: "F_1", nodes.SoftSquare: "F_2", nodes.SoftAbs: r"F_{|1|}"}
+SOFT = {nodes.SoftMass: "F_0", nodes.SoftMean: "F_1", nodes.SoftSquare: "F_2", nodes.SoftAbs: "F_abs"}
 
 
-def tex(expression: Any, reserved: Collection[str] = RESERVED) -> str:
-    return Notation(reserved)._print(sp.sympify(expression, strict=True))
+def loss_name(index: int) -> str:
+    return named("ell", str(index + 1) if index else "")
 
 
-def loss_tex(loss: sp.Expr) -> str:
-    return tex(loss.xreplace({ARGUMENT: Own("t", real=True)}))
+def _is_tall(factor: sp.Expr) -> bool:
+    base, exponent = factor.as_base_exp()
+    return isinstance(base, nodes.Node) and not isinstance(base, nodes.Entry) and not exponent.is_negative
 
 
-_TOKEN = re.compile(r"\\[A-Za-z]+\*?|\\.|\S")
-_WIDTHS = {
-    **dict.fromkeys("+-=", 2.3), **dict.fromkeys("()[]|,./'!jil", 0.75), r"\,": 0.3, r"\sum": 2.6, r"\sqrt": 1.8,
-    r"\max": 3.6, r"\min": 3.3, r"\log": 2.7, r"\cdot": 1.4, r"\quad": 1.8, r"\le": 2.4, r"\top": 1.4, "m": 1.6,
-    **dict.fromkeys((r"\left", r"\right", r"\bigl", r"\bigr", r"\Bigl", r"\Bigr"), 0.35),
-    **dict.fromkeys((r"\hat", r"\bar", r"\tilde", r"\overline", r"\mathbb", r"\mathbf", r"\mathrm", r"\text"), 0.0),
-    **dict.fromkeys((r"\operatorname", r"\operatorname*", r"\textstyle", "&"), 0.0),
-}  # fmt: skip
+def _indexed_by_options(layout: Layout) -> tuple[dict[sp.Basic, Own], set[sp.Basic]]:
+    """The symbols of families: each that has one option, with its twin for the other; and those that have two."""
+    single, pairs = {}, set()
+    for signal in (x for x in layout.signals if x.term.is_family):
+        unknowns = (s.unknown(role, signal) for role in (s.Role.OVERLAP, s.Role.PULL))
+        for x in (*unknowns, s.cross_vector(signal), s.carrier(signal), s.cross_pattern(signal)):
+            single[x] = own("*" * x.is_Matrix + x.name[:-1] + "b")
+    for term in (x for x in layout.terms if x.is_family):
+        roles = (s.Role.VARIANCE, s.Role.STEP, s.Role.GRADIENT, s.Role.CURVATURE)
+        pairs |= {s.feature_matrix(term), s.conditional_matrix(term), s.row_matrix(term)}
+        pairs |= {*s.standard_vectors(term), *(s.unknown(role, term) for role in roles)}
+    return single, pairs
 
 
-def width(latex: str) -> float:
-    """An estimate of the typeset width, in characters."""
-    tokens = iter(_TOKEN.findall(latex))
-
-    def item(token: str) -> float:
-        if token == "{":
-            return sum(map(item, iter(lambda: next(tokens, "}"), "}")))
-        if token == r"\frac":
-            return max(item(next(tokens)), item(next(tokens))) + 0.5
-        if token in "_^":
-            return 0.7 * item(next(tokens, ""))
-        return _WIDTHS.get(token, 1.45 if token.lstrip("\\")[:1].isupper() else 1.0)
-
-    return sum(map(item, tokens))
+def tex(expression: sp.Basic | float) -> str:
+    return Notation()(expression)
 
 
-def wrapped(expression: sp.Expr, room: float, reserved: Collection[str] = RESERVED) -> list[str]:
-    """The lines of a sum, or of the longest sum inside a product, an inverse or an expectation."""
-    whole = tex(expression, reserved)
-    if width(whole) <= room:
-        return [whole]
-    if not expression.is_Add:
-        sums = sorted(expression.atoms(sp.Add), key=lambda x: width(tex(x)))
-        stand_in = spelled("stand_in", r"\mathstrut")
-        if isinstance(expression, sp.Pow) and expression.exp == -1:
-            sums, before, after = [expression.base], "", "^{-1}"
-        elif sums:
-            before, _, after = tex(expression.xreplace({sums[-1]: stand_in})).partition(tex(stand_in))
-            before, after = (re.sub(r"\\(left|right)\b", "", part) for part in (before, after))
-            if before.endswith(r"\bigl("):
-                before, after = before.removesuffix(r"\bigl("), after.removeprefix(r"\bigr)")
-        if not sums or before.count("{") != before.count("}"):
-            return [whole]
-        lines = wrapped(sums[-1], room - max(width(before), width(after)) - 2)
-        lines[0], lines[-1] = before + r"\bigl(" + lines[0], lines[-1] + r"\bigr)" + after
-        return lines if len(lines) > 1 else [before + r"\bigl(" + tex(sums[-1]) + r"\bigr)" + after]
-    lines = [""]
-    for term in Notation(reserved).signed_terms(expression):
-        if lines[-1] and width(f"{lines[-1]} {term}") > room - 2 * (len(lines) > 1):
-            lines.append("")
-        lines[-1] = f"{lines[-1]} {term}".strip()
-    return lines
-
-
-def equation_lines(equations: Iterable[tuple[Any, sp.Expr]]) -> str:
-    """An `align*` of left = right, where a left side may be LaTeX already."""
-    sides = [(left if isinstance(left, str) else tex(left), right) for left, right in equations]
-    if not sides:
-        return ""
-    room = LINE_WIDTH - max(width(left) for left, _ in sides) - 2.3
-    rows = [f"{left} &= " + " \\\\\n  &\\quad ".join(wrapped(right, room)) for left, right in sides]
-    return "\\begin{align*}\n" + " \\\\\n".join(rows) + "\n\\end{align*}"
-
-
-def problem_lines(
-    expression: sp.Expr,
-    minimise: Sequence[sp.Basic],
-    maximise: Sequence[sp.Basic],
-    scalar: bool,
-    reserved: Collection[str],
-) -> str:
-    """An `align*` of an optimization. Once it is `scalar`, the order of its variables no longer matters."""
-
-    def over(operator: str, variables: Sequence[Any]) -> str:
-        vectors = [tex(x, reserved) for x in variables if not isinstance(x, Own)]
-        letters = dict.fromkeys(tex(Own(x.name.partition("_")[0])) for x in variables if isinstance(x, Own))
-        return rf"\{operator}_{{{', '.join([*vectors, *letters])}}}"
-
-    if scalar:
-        head = over("operatorname*{ext}", [*minimise, *maximise])
-    else:
-        head = over("min", minimise) + " " + over("max", maximise)
-    lines = wrapped(expression, LINE_WIDTH - 3 - width(head.partition("_")[2] + "mm"), reserved)
-    return "\\begin{align*}\n" + head + r" \; & " + " \\\\\n  & ".join(lines) + "\n\\end{align*}"
+def equation_lines(equations: Iterable[tuple[sp.Basic, sp.Expr]], notation: Notation | None = None) -> str:
+    """An `align*` of left = right."""
+    notation = notation or Notation()
+    return display([(notation(left), notation.formula(right, left)) for left, right in equations], PAGE)

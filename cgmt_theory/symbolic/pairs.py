@@ -53,7 +53,7 @@ class PairsLaw(Record):
 class PairMean(Node):
     """E′ of an expression in one mixed row's variables."""
 
-    shape_of_latex = r"\mathbb{{E}}'\left[{0}\right]"
+    shape_of_latex = r"<E'>\left[{0}\right]"
 
 
 def reduce_pairs(system: System) -> System:
@@ -72,7 +72,7 @@ def reduce_pairs(system: System) -> System:
         Stage.REDUCED,
         "The rows depend on one another only through the originals' scores. With many partners for each, the loss "
         "is a mean over pairs of originals, and its Hessian in those scores is diagonal but for a part of low rank, "
-        "so each original has a scalar proximal map, to leading order in $k$.",
+        "so each original has a scalar proximal map, to leading order in the number of partners.",
     )
 
 

@@ -10,6 +10,7 @@ import sympy as sp
 
 from ..augmentations.augmentation import Augmentation, Identity
 from ..basics.frozen import Frozen
+from ..basics.lines import PAGE, display
 from ..basics.tex import RESERVED
 from ..errors import DerivationError
 from ..model.model import Model, Values
@@ -17,7 +18,7 @@ from ..structure.layout import Layout, latent_variance
 from ..structure.sectors import ANY_SIZE
 from . import symbols as s
 from .nodes import Form, L1Norm, LossSum, as_scalar
-from .notation import problem_lines
+from .notation import Notation
 
 
 class Stage(Enum):
@@ -134,11 +135,16 @@ class Problem:
         given = {s.lam: self.source.lam, s.l1: self.source.l1, latent_variance(): self.source.signal}
         return {symbol: value for symbol, value in given.items() if isinstance(value, sp.Basic)}
 
+    @property
+    def is_scalar(self) -> bool:
+        """Whether order parameters have come in, so that the order of its variables no longer matters."""
+        return self.stage in (Stage.ORDER_PARAMETERS, Stage.SCALAR, Stage.DETERMINISTIC)
+
     def latex(self) -> str:
         """The problem as an `align*`."""
-        scalar = self.stage in (Stage.ORDER_PARAMETERS, Stage.SCALAR, Stage.DETERMINISTIC)
-        reserved = RESERVED if self.layout else ("g", "h")
-        return problem_lines(self.expression.xreplace(self.shown_as), self.minimise, self.maximise, scalar, reserved)
+        notation = Notation(self.layout, self.shown_as, reserved=RESERVED if self.layout else ("g", "h"))
+        head = notation.optimum(self.minimise, self.maximise, self.is_scalar)
+        return display([(head, notation.formula(self.expression))], PAGE, relation=r"\;")
 
     def _repr_latex_(self) -> str:
         return self.latex()
@@ -159,8 +165,8 @@ def primary(source: Model | Augmentation | None) -> Problem:
     model = as_model(source)
     objective = _objective(model.loss, model.l1 != 0, model.penalty is not None, model.average_copies, model.intercept)
     reason = (
-        r"The scores $u$ are tied to $X\beta/\sqrt{p}$ by a multiplier $v$, which makes the objective "
-        "bilinear in the data; by universality $X$ may be taken Gaussian with the same moments."
+        "A multiplier ties the scores to the data, which makes the objective bilinear in them. Assuming universality, "
+        "the data are taken to be Gaussian with the same moments."
     )
     return Problem(objective, (s.beta, s.u, *[s.intercept] * model.intercept), (s.v,), reason=reason, source=source)
 

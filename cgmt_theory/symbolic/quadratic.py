@@ -44,7 +44,8 @@ def closed_form(system: System) -> System:
     return system.mapped(
         lambda expression: sp.Add(*map(evaluated, sp.Add.make_args(distribute(expression)))),
         Stage.CLOSED_FORM,
-        "The loss is quadratic, so $g$ is linear in $w$ and every expectation is a Gaussian moment.",
+        "The loss is quadratic, so its gradient is linear in the Gaussian scores, and every expectation "
+        "is a Gaussian moment.",
     )
 
 

@@ -86,8 +86,8 @@ def scalarise(problem: Problem) -> Problem:
     unknowns = s.unknowns_of(layout)
     return problem.rewritten(
         Stage.ORDER_PARAMETERS,
-        "Each norm and overlap that multiplies a random vector is named and enforced by a multiplier, and "
-        "the objective is divided by $p$; by convexity the order of optimization may then be exchanged.",
+        "Each norm and overlap that multiplies a random vector is named and enforced by a multiplier. The objective "
+        "is divided by the dimension, and the order of optimization is exchanged.",
         distribute(sp.Add(*terms) / s.p),
         minimise=(*problem.minimise, *(s.unknown(*x) for x in unknowns if not x.role.is_multiplier)),
         maximise=(*problem.maximise, *(s.unknown(*x) for x in unknowns if x.role.is_multiplier)),
@@ -171,8 +171,8 @@ def complete_squares(problem: Problem) -> Problem:
     }
     return problem.rewritten(
         Stage.SCALAR,
-        r"The objective is quadratic in $v$, which leaves a Moreau envelope of the loss in $u$, and "
-        + (r"separable in $\beta$, which is soft-thresholded." if threshold != 0 else r"quadratic in $\beta$."),
+        "The objective is quadratic in the multiplier of the scores, which leaves a Moreau envelope of the loss, and "
+        + ("separable in the weights, which are soft-thresholded." if threshold != 0 else "quadratic in the weights."),
         distribute(sp.Add(*rest) + (Envelope(loss, s.w, s.V) - features / 2) / s.p),
         minimise=tuple(x for x in problem.minimise if isinstance(x, Own)),
         maximise=tuple(x for x in problem.maximise if isinstance(x, Own)),

@@ -7,12 +7,13 @@ import sympy as sp
 from ..basics.frozen import Frozen
 from ..basics.functions import Own
 from ..basics.inputs import Scalar
+from ..basics.lines import width
 from ..structure.geometry import Arrays
 from ..structure.layout import latent_variance, named
 from ..structure.sectors import Sectors
 from . import symbols as s
 from .nodes import Entry, Mean, Node, Vector
-from .notation import tex, width
+from .notation import tex
 from .problem import Stage
 from .stationarity import entries
 from .system import Moment, System

@@ -38,8 +38,8 @@ def stationarity(problem: Problem) -> System:
     return System(
         problem,
         Stage.STATIONARY,
-        r"Each partial derivative of $\Psi$ vanishes; the envelope theorem differentiates $M$ in $V$, and "
-        "Gaussian integration by parts differentiates its expectation in the covariances.",
+        "Each partial derivative of the objective vanishes; the envelope theorem differentiates the Moreau envelope "
+        "in its step, and Gaussian integration by parts differentiates its expectation in the covariances.",
         tuple(unknowns),
         _statistics(problem, named, [x.symbol for x in unknowns]),
         Estimator(named[s.G], named[s.b], named[s.noise_covariance], threshold),

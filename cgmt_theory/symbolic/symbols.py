@@ -9,7 +9,7 @@ import sympy as sp
 from ..basics.functions import Own
 from ..structure.layout import Bound, Layout, Pattern, Signal, Term, named
 from ..structure.sectors import DIMENSION
-from .nodes import Rectangular, Resolvent, Symmetric, Vector
+from .nodes import Rectangular, Resolvent, Standard, Symmetric, Vector
 
 
 def positive(name: str) -> sp.Symbol:
@@ -103,6 +103,16 @@ def cross_pattern(signal: Signal) -> Rectangular:
 @lru_cache(maxsize=1024)
 def feature_matrix(term: Term) -> Symmetric:
     return Symmetric(term.letter, p, p)
+
+
+def conditional_matrix(term: Term) -> Symmetric:
+    """The term's feature covariance, given its latent."""
+    return Symmetric(f"{term.letter}'", p, p)
+
+
+def standard_vectors(term: Term) -> tuple[Standard, Standard]:
+    """The CGMT's Gaussians for the features and for the rows. They are not g and h, which each row has."""
+    return Standard(named("xi", term.name), p, 1), Standard(named("varepsilon", term.name), n, 1)
 
 
 def row_matrix(term: Term) -> sp.MatrixExpr:

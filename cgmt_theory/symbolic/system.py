@@ -13,7 +13,7 @@ from ..structure.sectors import template_of
 from . import symbols as s
 from .expectations import Average
 from .nodes import Inverse
-from .notation import equation_lines
+from .notation import Notation, equation_lines
 from .problem import Problem, Stage, as_model
 from .symbols import Role
 
@@ -136,7 +136,7 @@ class System:
 
     def latex(self) -> str:
         """The equations as an `align*`."""
-        return equation_lines([(equation.lhs, equation.rhs) for equation in self.equations])
+        return equation_lines([(equation.lhs, equation.rhs) for equation in self.equations], Notation(self.layout))
 
     def _repr_latex_(self) -> str:
         return self.latex()

@@ -1,0 +1,230 @@
+"""The law under each expectation, printed from the record that the solver integrates."""
+
+from collections.abc import Iterable, Sequence
+
+import sympy as sp
+
+from ..augmentations.strength import law_of
+from ..basics.tex import Tex, own
+from ..basics.variables import Variable
+from ..symbolic import symbols as s
+from ..symbolic.expectations import BlockLaw, CopiesLaw, Group, Record, Row, RowMean, RowSum
+from ..symbolic.nodes import Word
+from ..symbolic.pairs import PairsLaw, mix, mixed_curvature, mixed_loss, mixed_slope
+from .page import Line, Page, listed
+from .subject import Subject
+
+_T, _W, _ETA = own("t"), own("w_0"), own("eta_a")
+
+
+def write_laws(subject: Subject, page: Page, laws: Sequence[Record]) -> None:
+    """A mixture has one for each cluster."""
+    for number, law in enumerate(laws, 1):
+        page.paragraph()
+        sign, name = page.tex.mean(law), f"law{number}" * (len(laws) > 1)
+        page.define("E", f"E_{number}")
+        if isinstance(law, CopiesLaw):
+            _Copies(law, page, name).write(sign)
+        elif isinstance(law, PairsLaw):
+            _write_pairs(law, page, sign)
+        else:
+            assert isinstance(law, BlockLaw)
+            _write_block(law, subject, page, sign)
+
+
+def _write_block(law: BlockLaw, subject: Subject, page: Page, sign: str) -> None:
+    whole = "the whole training set, over the number of originals" if subject.layout.mixed else "one block"
+    given = "" if subject.model.clusters else ", jointly with the latents $<s>$"
+    page.say(
+        f"The mean ${sign}$ is over {whole}, to which all that is indexed by rows now refers. Given all that the "
+        f"block draws, $<*w>$ is Gaussian{given}, with",
+        defines=["*w"],
+    )
+    lines: list[Line] = [
+        (r"\mathbb{E} <*w>", law.mean, "mean"),
+        (r"\operatorname{Cov} <*w>", law.covariance, "covariance"),
+        *[(r"\operatorname{Cov}[<*w>, <s>]", law.cross, "cross")] * bool(given),
+        *[(s.V, law.step, "step")] * page.lacks(s.V),
+    ]
+    page.show(lines)
+    if page.lacks(own("M")):
+        page.say("The scores $<*u>$ are the proximal map of the block's loss, and so solve")
+        page.show([(s.u, "<*w> + <*V> <*g>", "prox")])
+
+
+def _values(page: Page, pairs: Iterable[tuple[sp.Symbol, sp.Expr]]) -> list[str]:
+    pairs = list(pairs)
+    page.define(*(symbol for symbol, _ in pairs))
+    return [f"${page.tex(symbol)} = {page.tex(value)}$" for symbol, value in pairs]
+
+
+def _shared_score(page: Page, label: sp.Expr, variance: sp.Expr, cross: sp.Expr, signal: sp.Expr | None = None) -> str:
+    """A clause on w₀ and the label. A `signal` is the variance of a latent other than the original's."""
+    tex = page.tex
+    page.define(_W)
+    if label:
+        return f"$<y> = {int(label):+d}$" + f", and $<w_0>$ is centred Gaussian with the variance ${tex(variance)}$" * (
+            variance != 0
+        )
+    if variance == 0:
+        return "the latent $<s>$ is centred Gaussian, and gives the label $<y>$"
+    latent = "<s>" if signal is None else "<s_0>"
+    moments = [
+        rf"$\operatorname{{Var}} <w_0> = {tex(variance)}$",
+        rf"$\operatorname{{Cov}}[<w_0>, {latent}] = {tex(cross)}$",
+    ]
+    moments += [] if signal is None else [rf"$\operatorname{{Var}} <s_0> = {tex(signal)}$"]
+    gives = ", and $<s>$ gives the label $<y>$" * (signal is None)
+    return f"$(<w_0>, {latent})$ is centred Gaussian with {listed(moments)}{gives}"
+
+
+def _class_weight(law: CopiesLaw | PairsLaw, page: Page) -> str:
+    """A clause, if the classes have weights."""
+    if law.positive_weight == law.negative_weight == 1:
+        return ""
+    return f"${page.tex(law.positive_weight)}$ for the label $+1$ and ${page.tex(law.negative_weight)}$ for $-1$"
+
+
+class _Copies:
+    def __init__(self, law: CopiesLaw, page: Page, name: str) -> None:
+        self.law, self.page, self.tex, self.name = law, page, page.tex, name
+        self.shared = law.variance != 0 or law.step != 0
+        self.alike = len(set(law.rows)) == 1
+        self._shown = 0
+
+    def write(self, sign: str) -> None:
+        law, page = self.law, self.page
+        page.define(_T, _ETA, "s_a", "s_0")
+        if law.own_labels and not self.shared:
+            page.say(f"In ${sign}$ the rows are independent.")
+        else:
+            score = _shared_score(page, law.label, law.variance, law.cross, law.signal if law.own_labels else None)
+            page.say(f"In ${sign}$, {score}." + " Every row has $<y_a> = <y>$." * (not law.own_labels))
+        if any(row.variance != 0 for row in law.rows):
+            page.say("The $<eta_a>$ are independent standard normals" + ", independent of $<w_0>$" * self.shared + ".")
+        kinds: dict[sp.Tuple, list[Group]] = {}
+        for group in law.groups:
+            kinds.setdefault(group.types, []).append(group)
+        for types, groups in kinds.items():
+            page.say(
+                listed(list(map(self._count, groups))).join(
+                    ("The block has ", "." if len(types) == 1 else ", and each draws its type independently.")
+                )
+            )
+            for row in types:
+                self._write_row(row, len(types) > 1 or row.chance != 1)
+        if self.shared:
+            page.say("These equations are the proximal map of the block, together with")
+            self._write_shared()
+        self._write_rest()
+
+    def _count(self, group: Group) -> str:
+        law, tex = self.law, self.tex
+        count = group.negative_count if law.label == -1 else group.positive_count
+        weight = f" of weight ${tex(group.weight)}$" * (group.weight != 1)
+        if group.averaged:
+            return "infinitely many copies" + f" (a share ${tex(count)}$ of all)" * (count != 1) + weight
+        if not law.label and count != group.negative_count:
+            return f"${tex(count)}$ rows if $<y> = +1$ and ${tex(group.negative_count)}$ if $<y> = -1${weight}"
+        return ("one row" if count == 1 else f"${tex(count)}$ rows") + weight
+
+    def _write_row(self, row: Row, by_chance: bool) -> None:
+        page, tex = self.page, self.tex
+        variables = (Variable(x.symbol, x.family.name, tuple(x.parameters), x.symbol.name) for x in row.draws)
+        draws = [law_of(x, tex) for x in variables]
+        facts = [*_values(page, row.values), "the score"]
+        start = f"With probability ${tex(row.chance)}$, such a row" if by_chance else "Such a row"
+        page.say(f"{start} {f'draws its own strengths, where {listed(draws)}, and ' * bool(draws)}has {listed(facts)}")
+        parts = [row.mean, row.gain * _T * int(self.shared), sp.sqrt(row.variance) * _ETA, row.step * s.g]
+        self._shown += 1
+        formula = " + ".join(_times(tex, x) for x in parts if x != 0).replace("+ -", "-") or "0"
+        page.show([(own("u_a"), formula, f"{self.name}u{self._shown if not self.alike else ''}")])
+        if row.tied:
+            page.say("All such rows of a block coincide: they count as one row, with the sum of their weights.")
+        noise = rf"$\operatorname{{Cov}}[<eta_a>, {'<s_a>' if self.law.own_labels else '<s>'}] = "
+        if self.law.own_labels:
+            shared = (
+                f", and $<s_a> - {tex(row.gain * own('s_0'))}$ is independent of the other rows and of $(<w_0>, <s_0>)$"
+            )
+            variance = tex(sp.expand(row.gain**2 * self.law.signal) + row.signal)
+            page.say(
+                rf"Its label $<y_a>$ follows a centred Gaussian latent $<s_a>$ with $\operatorname{{Var}} <s_a> = {variance}$ "
+                f"and {noise}{tex(row.cross / sp.sqrt(row.variance))}${shared * self.shared}.",
+                defines=["y_a"],
+            )
+        elif row.cross != 0:
+            page.say(
+                f"Its noise is jointly Gaussian with the latent, with {noise}{tex(row.cross / sp.sqrt(row.variance))}$."
+            )
+
+    def _write_shared(self) -> None:
+        law = self.law
+        gains = {row.gain for row in law.rows}
+        gain = s.gain if any(s.gain in dict(row.values) for row in law.rows) else gains.pop()
+        sums = {RowMean if group.averaged else RowSum for group in law.groups}
+        total = sp.Add(*(kind(gain * s.g) for kind in sums))
+        self.page.show([(_T, f"<w_0> + {self.tex(law.step * total)}", f"{self.name}t")])
+
+    def _write_rest(self) -> None:
+        law, page, tex = self.law, self.page, self.tex
+        factors = [_class_weight(law, page), f"${tex(law.block_weight)}$" * (law.block_weight != 1)]
+        if tex.weighted:
+            times = "".join(f", times {x}" for x in factors if x)
+            page.say(f"The weight $<omega_a>$ is the one stated, or else 1{times}.", defines=["omega_a"])
+        steps = {row.step for row in law.rows}
+        step = own("Delta_a") if len(steps) > 1 else steps.pop()
+        curvature = tex(own("Lambda_a") / (1 + step * own("Lambda_a")))
+        page.say(f"A row's curvature is ${tex(s.h)} = {curvature}$.", defines=[s.h, "y_a"])
+        if any(group.averaged for group in law.groups):
+            page.say(
+                "A bar is the mean over the infinitely many copies, given all else: over $<eta_a>$ and all that a copy "
+                "draws, with the shares and probabilities stated."
+                + " A sum is over the other rows."
+                * any(not group.averaged for group in law.groups)
+            )
+
+
+def _times(tex: Tex, term: sp.Expr) -> str:
+    """With the random factor last."""
+    weight, variable = term.as_independent(_T, _ETA, _W, s.g, as_Add=False)
+    if variable == 1 or weight == 1:
+        return tex(term)
+    return (rf"\left({tex(weight)}\right)" if weight.is_Add else tex(weight)) + rf"\,{tex(variable)}"
+
+
+def _write_pairs(law: PairsLaw, page: Page, sign: str) -> None:
+    tex, loss = page.tex, page.tex.loss(law.loss)
+    page.define(
+        _T, s.g, s.h, "u", "eta", "Lambda", "Delta", "upsilon", "E'", mix, mixed_loss, mixed_slope, mixed_curvature
+    )
+    noisy = any(x.noise != 0 for x in law.originals)
+    page.say(f"The mean ${sign}$ is over one original, whose score $<t>$ is a proximal map.")
+    for number, x in enumerate(law.originals, 1):
+        facts = [
+            *_values(page, x.values),
+            f"$<Delta> = {tex(x.step)}$",
+            *([f"$<upsilon> = {tex(x.noise)}$"] if noisy else []),
+        ]
+        start = f"With probability ${tex(x.chance)}$" if x.chance != 1 else "Here"
+        page.say(f"{start}, {_shared_score(page, x.label, x.variance, x.cross)}; also {listed(facts)}, and")
+        page.show([(_T, f"{tex(x.mean + _W)} + <Delta>\\,{tex(s.g)}", f"t{number}")])
+    weights = _class_weight(law, page)
+    first, second = ("<omega_y> ", "<omega_y'> ") if weights else ("", "")
+    page.say(
+        f"The mean $<E'>$ is over an independent partner, whose $<t>'$, $<y>'${' and $<upsilon>' + chr(39) + '$' if noisy else ''} "
+        rf"have the same law, over ${tex(mix)}$ from $\mathrm{{Beta}}({tex(law.alpha)}, {tex(law.alpha)})$"
+        + ", and over a standard normal $<eta>$"
+        * noisy
+        + f". A mixed row has the score $<u>$ and the loss ${tex(mixed_loss)}$, whose derivatives by $<u>$ are "
+        f"${tex(mixed_slope)}$ and ${tex(mixed_curvature)}$"
+        + (f"; $<omega_y>$ and $<omega_y'>$, of the original and its partner, are {weights}:" if weights else ":"),
+        defines=["omega_y", "omega_y'"],
+    )
+    noise = r" + \bigl(<zeta> (1 - <zeta>) (<upsilon> + <upsilon>')\bigr)^{1/2} <eta>" if noisy else ""
+    page.show([
+        ("<u>", f"<zeta> <t> + (1 - <zeta>) <t>'{noise}", "u"),
+        (mixed_loss, f"<zeta> {first}{loss}(<y> <u>) + (1 - <zeta>) {second}{loss}(<y>' <u>)", "loss"),
+        (s.g, f"-2 <E'>[<zeta> {tex(mixed_slope)}]", "g"),
+        ("<Lambda>", f"2 <E'>[<zeta>^2 {tex(mixed_curvature)}]", "Lambda"),
+        (s.h, "<Lambda>/(1 + <Delta> <Lambda>)", "h"),
+    ])  # fmt: skip

@@ -1,0 +1,125 @@
+"""Sentences on the data and the labels, on what is assumed, and on how much is proved."""
+
+import numpy as np
+import sympy as sp
+
+from ..augmentations.augmentation import Augmentation, OnWholeCoordinates
+from ..basics.functions import ARGUMENT
+from ..basics.standing import Standing
+from ..basics.tex import own
+from ..structure.layout import latent_variance
+from ..structure.setting import Operator
+from ..symbolic.nodes import Word
+from ..symbolic.spelling import Kind
+from ..symbolic.standing import standing_of
+from .page import Page
+from .subject import Subject, tidy
+
+PAPER = "Esmaili Mallory, Huang and Austern (COLT 2025, PMLR 291:1799--1918)"
+REFERENCE = (
+    r"Esmaili Mallory, Huang and Austern. \emph{Universality of High-Dimensional Logistic Regression and a Novel CGMT "
+    "under Dependence with Applications to Data Augmentation}. COLT 2025, PMLR 291:1799--1918."
+)
+ASSUMPTIONS = (
+    "We assume that the objective is convex and has a minimiser; that, given all that is drawn for a block, the "
+    "projections of its rows are jointly Gaussian in the limit (universality); and that the equations have one "
+    "solution. The derivation is algebra: it does not verify compactness, uniform convergence, or the exchange of "
+    "minima and maxima."
+)
+_STANDINGS = {
+    Standing.PROVED: "The equations follow from the dependent CGMT, Theorem 5 of {}, who prove universality and the "
+    "limit for this kind of model, under their assumptions.",
+    Standing.CGMT_APPLIES: "Every Kronecker term is positive semi-definite, so the dependent CGMT, Theorem 5 of {}, "
+    "applies to Gaussian data. Universality and the limit are not proved for this model.",
+    Standing.OUTSIDE: "Some Kronecker terms are indefinite, so this model is outside the dependent CGMT as proved, "
+    "Theorem 5 of {}. Its rule is applied formally, and the result is a conjecture to be checked by simulation.",
+}
+
+
+def standing(subject: Subject) -> str:
+    found = standing_of(subject.system, subject.model)
+    return f"Standing: {found.value}. {_STANDINGS[found].format(PAPER)}"
+
+
+def write_setting(subject: Subject, page: Page) -> None:
+    """The rows and their labels."""
+    model, setting, sizes = subject.model, subject.setting, subject.layout.sizes
+    kind = "blocks of $<k>$ rows" if setting.own_labels else "originals"
+    dependent = " that depend on one another weakly, as a time series," * (model.dependence is not None)
+    page.say(
+        rf"There are $<m>$ {'' if dependent else 'independent '}{kind} $<*x>$ in $\mathbb{{R}}^{{<p>}}${dependent or ','} "
+        r"and $<m>, <p> \to \infty$ with $<kappa> = <p>/<m>$ fixed.",
+        defines=("m", "p", "kappa", "*x", "k", "y"),
+    )
+    (_write_clusters if model.clusters else _write_latent)(subject, page)
+    if not setting.own_labels:
+        count = "$<k_+>$ or $<k_->$ rows, by its label and $<k>$ on average," if sizes.by_class else "$<k>$ rows"
+        page.say(
+            (
+                f"Each original gives {count}."
+                if subject.layout.mixed
+                else f"Each original gives a block of {count} with its label."
+            )
+            + " It is itself a further row of the block." * sizes.kept
+            + r" The loss is averaged over them, and $<k> \to \infty$." * sizes.infinite
+        )
+    if setting.augmentation is not None:
+        page.say(f"Each is a copy, made independently as follows. {_definition(subject, setting.augmentation, page)}")
+    if setting.test_covariance is not None:
+        page.say(f"Before any augmentation, a test row has {_covariance(setting.test_covariance, page)}.")
+    if setting.test_augmentation is not None:
+        page.say(
+            f"A test row is the mean of ${page.tex(setting.test_copies)}$ independent copies, each made as follows. "
+            + _definition(subject, setting.test_augmentation, page)
+        )
+    if any(isinstance(x, OnWholeCoordinates) for x in setting.all_maps.parts()) and subject.sectors and subject.stands:
+        page.say("A share of the coordinates stands for its value after rounding." * bool(subject.model.p > 1))
+
+
+def _definition(subject: Subject, augmentation: Augmentation, page: Page) -> str:
+    """It defines each symbol that it brings in, but for its parameters."""
+    before = set(page.tex.spelling.written)
+    text = augmentation.definition(page.tex)
+    given = {x.name for x in subject.model.free_symbols}, {x.name for x in subject.stands}
+    new = page.tex.spelling.written.keys() - before
+    page.defined.update(x for x in new if x.text not in given[x.kind is not Kind.USERS])
+    return text
+
+
+def _covariance(value: Operator, page: Page) -> str:
+    if isinstance(value, np.ndarray):
+        return f"a given {'diagonal ' * (value.ndim == 1)}covariance"
+    return f"the covariance ${page.tex(tidy(value) * Word())}$"
+
+
+def _write_latent(subject: Subject, page: Page) -> None:
+    model, setting, tex = subject.model, subject.setting, page.tex
+    signal = tex(0 if model.signal == 0 else latent_variance())
+    latent = r"{<*x>}^\top {<*beta>}^*/\sqrt{<p>}"
+    if setting.own_labels:
+        mixed = ", mixed over the block by $<*B>$" * (setting.label_mix is not None)
+        page.say(
+            "The rows are centred, and their covariance is a sum of given Kronecker products. Each has a label of its "
+            f"own, from its latent $<s> = {latent}${mixed}; an average row's latent has the variance ${signal}$."
+        )
+    else:
+        covariance = _covariance(setting.origins[0].covariance, page)
+        page.say(f"They are centred, with {covariance}, and the latent $<s> = {latent}$ has the variance ${signal}$.")
+    link = model.link.xreplace({ARGUMENT: own("s") + tidy(model.offset)})
+    page.say(
+        f"The true weights ${{<*beta>}}^*$ are {'constant over the coordinates' if model.beta is None else 'given'}, "
+        rf"and a label $<y> = \pm 1$ has $\mathbb{{P}}(<y> = 1 \mid <s>) = {tex(link)}$.",
+        defines=("s", latent_variance()),
+    )
+
+
+def _write_clusters(subject: Subject, page: Page) -> None:
+    page.say(r"Each is drawn from a Gaussian cluster, which fixes its label $<y> = \pm 1$.")
+    for number, origin in enumerate(subject.setting.origins, 1):
+        mean = "a given mean"
+        if not isinstance(origin.mean, np.ndarray):
+            mean = f"the mean ${page.tex(tidy(origin.mean) * Word(own('*one')) / sp.sqrt(own('p')))}$"
+        page.say(
+            f"Cluster {number} has the probability ${page.tex(tidy(origin.chance))}$, the label ${origin.label:+d}$, "
+            f"{mean} and {_covariance(origin.covariance, page)}."
+        )
