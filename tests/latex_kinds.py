@@ -60,9 +60,7 @@ KINDS = {
     "rows": BASE.replace(
         terms=[(np.eye(3), 1.0), (np.ones((3, 3)), correlated(24))], label_mix=[1, 0, 0], weights=[1, 2, 3]
     ),
-    "classes": BASE.replace(
-        k={1: 4, -1: 2}, offset=-1, intercept=True, class_weights="balanced"
-    ),
+    "classes": BASE.replace(k={1: 4, -1: 2}, offset=-1, intercept=True, class_weights="balanced"),
     "weights": BASE.replace(weights=np.linspace(1, 2, 20), augmentation=ct.Noise(1)),
     "mixture": BASE.replace(mixture=CLUSTERS, intercept=True, augmentation=ct.Noise(0.5)),
     "tested": BASE.replace(test_augmentation=ct.OneOf([ct.Noise(1), None]), test_copies=4, test_covariance=2),

@@ -70,7 +70,7 @@ def test_every_output_format(run, tmp_path):
     assert "test_error" in run(f"solve {FLAGS} -o one.csv -o one.json")
     run(f"curve {FLAGS} -a crop:0.2 --sweep k=1:4 --trials 3 -o c.csv -o c.PNG -o c.pdf")
     assert len(json.loads(run("curve -m 100 --sweep p=10:90:3 --json"))["points"]) == 3
-    assert r"\begin{align*}" in run("derive -a crop:r --latex -o d.tex" + " -o d.pdf" * bool(shutil.which("pdflatex")))
+    assert r"\begin{align}" in run("derive -a crop:r --latex -o d.tex" + " -o d.pdf" * bool(shutil.which("pdflatex")))
     assert "mu" in json.loads(run("derive -a noise:t --loss hinge --keep-original --json"))["latex"]
     assert json.loads(run(f"check {FLAGS} --trials 20 --json"))["agrees"]
     starts = {

@@ -1,76 +1,61 @@
+import os
 import re
 import shutil
 import subprocess
+import sys
+from functools import cache
 
 import numpy as np
 import pytest
 import sympy as sp
-from helpers import ROOT, correlated
-from sympy import stats
+from helpers import ROOT
+from hypothesis import given
+from hypothesis import strategies as st
+from latex_kinds import BASE, KINDS, PROBLEM, r
+from sympy.printing.latex import greek_letters_set
 
 import cgmt_theory as ct
+from cgmt_theory.basics.lines import broken
+from cgmt_theory.render import glossary
+from cgmt_theory.render.document import Style, Writer
+from cgmt_theory.symbolic.notation import tex
 
 needs_pdflatex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-BASE = ct.Model(m=20, p=24, k=3, lam=0.1)
-r, tau = sp.symbols("r tau")
-odd = sp.Symbol(r"50% of \input{x}_#1 & $~^ é")
+CROP = BASE.replace(augmentation=ct.Crop(0.25))
 
 
-def hostile(rows, rng):
-    return rows
-
-
-hostile.__name__ = r"\input{x}_100%"
-LONG = ct.Coordinatewise(
-    lambda x: (
-        stats.Bernoulli("keep", r) * (x + tau * x**3) * stats.Uniform("gain", 1 - tau, 1 + tau)
-        + stats.Normal("e", 0, tau)
-    )
-)
-SUBJECTS = {
-    "none": None,
-    "crop": ct.Crop(r),
-    "long": LONG,
-    "chain": ct.Compose(ct.SignFlip(0.2), ct.Crop(0.1), ct.Coordinatewise(sp.tanh), ct.Noise(0.3), ct.Crop(0.4)),
-    "sectors": ct.Moments([1, r, 0], [0, tau, 1], [1, 0, 0], shares=[0.2, 0.3, 0.5]),
-    "odd_symbol": ct.Noise(odd),
-    "odd_function": ct.Sampled(hostile),
-    "dense": BASE.replace(augmentation=ct.Crop(0.2), covariance=correlated(24), penalty=correlated(24)),
-    "lasso": BASE.replace(augmentation=ct.Crop(0.2), l1=0.1, beta=np.arange(24), loss="hinge", labels="sign"),
-    "isotropic_lasso": BASE.replace(augmentation=ct.SignFlip(0.2), l1=0.1, average_copies=True),
-    "squared": BASE.replace(augmentation=ct.Permutation(4), loss="squared", labels="probit", label_noise=0.1),
-    "infinite": BASE.replace(augmentation=ct.Crop(0.2), k=np.inf, average_copies=True),
-    "kept": BASE.replace(augmentation=ct.Compose(ct.Crop(r), ct.Noise(tau)), keep_original=True),
-    "cutout": BASE.replace(augmentation=ct.Cutout(8)),
-    "choices": ct.OneOf([ct.Noise(tau), ct.Crop(r), None], [0.2, 0.3, 0.5]),
-    "rows": BASE.replace(
-        terms=[(np.eye(3), 1.0), (np.ones((3, 3)), correlated(24))], label_mix=[1, 0, 0], weights=[1, 2, 3]
-    ),
-    "empty": ct.Crop(1),
-}
+@cache
+def derived(kind):
+    return ct.derive(KINDS[kind])
 
 
 def assert_typesets(document, folder):
     (folder / "page.tex").write_text(document)
-    command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "page.tex"]
+    command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "-draftmode", "page.tex"]
     run = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-    assert not re.findall(r"^(?:!|Overfull \\hbox).*", run.stdout, re.MULTILINE) and not run.returncode
+    assert not re.findall(r"^(?:!|Overfull \\[hv]box).*", run.stdout, re.MULTILINE) and not run.returncode
+    labels = re.findall(r"\\label\{(.*?)\}", document)
+    assert len(labels) == len(set(labels))
+
+
+def undefined(writer):
+    return [name.text for name in writer.tex.spelling.written if name not in writer.page.defined]
 
 
 @needs_pdflatex
 def test_an_overfull_line_is_noticed(tmp_path):
     with pytest.raises(AssertionError, match="Overfull"):
-        assert_typesets(ct.derive(None).document().replace(r"\mu &=", r"\mu &=" + "x + " * 60), tmp_path)
+        assert_typesets(derived("none").document().replace(r"\mu &=", r"\mu &=" + "x + " * 60), tmp_path)
 
 
 @needs_pdflatex
-@pytest.mark.parametrize("name", SUBJECTS)
-def test_documents_and_fragments_compile_and_fit_the_page(name, tmp_path):
-    derivation = ct.derive(SUBJECTS[name])
-    document = derivation.document(r"50% & \bad")
-    assert_typesets(document.replace(r"\end{document}", derivation.latex() + r"\end{document}"), tmp_path)
-    assert r"\input" not in document
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_document_and_a_fragment_fit_one_column_of_two(kind, tmp_path):
+    derivation = derived(kind)
+    document = derivation.document(r"50% & \bad", width="column", prefix="a")
+    assert "[twocolumn]" in document and r"\input" not in document and "simulation confirms" not in document
     assert all(step.reason in document for step in derivation.steps)
+    assert_typesets(document.replace(r"\end{document}", derivation.latex(prefix="b") + r"\end{document}"), tmp_path)
 
 
 @needs_pdflatex
@@ -79,39 +64,150 @@ def test_the_committed_documents_compile_and_fit_the_page(path, tmp_path):
     assert_typesets(path.read_text(), tmp_path)
 
 
-def test_subtraction_keeps_its_brackets_when_a_line_is_broken():
-    from cgmt_theory.symbolic.notation import wrapped
+@pytest.mark.parametrize("form", ["summary", "sections"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_symbol_is_defined_and_no_two_print_alike(kind, form):
+    writer = Writer(derived(kind).steps, Style(), 345)
+    getattr(writer, form)()
+    written = writer.tex.spelling.written
+    assert not undefined(writer)
+    assert len({re.sub("[{} ]", "", x) for x in written.values()}) == len(written)
+    # With each of those symbols renamed, no letter may be left that the text printed in some other way.
+    again = Writer(derived(kind).steps, Style(), 345)
+    again.tex.spelling = type(again.tex.spelling)((), {name: f"7{i}" for i, name in enumerate(written)})
+    text = getattr(again, form)()
+    text = text if form == "summary" else "\n".join(part for _, part in text)
+    formulas = " ".join(a + b for a, b in re.findall(r"\$(.*?)\$|\\begin\{align\}(.*?)\\end\{align\}", text, re.DOTALL))
+    formulas = re.sub(r"\\(operatorname\*?|mathrm|mathbb|mathcal|text)\{[^{}]*\}", "", formulas)
+    tokens = set(re.findall(r"\\[A-Za-z]+|[A-Za-z]", formulas))
+    letters = {x for x in tokens if len(x) == 1 or x[1:].lower().removeprefix("var") in greek_letters_set}
+    assert letters <= {"e", "j", "a", "b", r"\pi"}  # constants, and the indices of coordinates and of options
 
-    a, b, c = sp.symbols("a d e")
-    lines = wrapped(sp.Add(a, sp.Mul(-1, b + c, evaluate=False), evaluate=False), 6)
-    assert lines == ["a", r"- \left(d + e\right)"]
+
+def test_a_missing_definition_is_noticed(monkeypatch):
+    monkeypatch.delitem(glossary._MEANINGS, "lambda")
+    writer = Writer(derived("crop").steps, Style(), 345)
+    writer.summary()
+    assert undefined(writer) == ["lambda"]
 
 
-def test_every_symbol_of_the_equations_is_defined():
-    text = ct.derive(ct.Crop(r)).latex()
-    for definition in (
-        r"\kappa = p/m",
-        r"variance $\rho$",
-        r"$\lambda$ is",
-        "G &=",
-        r"\hat{Q} &=",
-        r"\psi =",
-        "g_a =",
-        "h_a =",
-        "$r$ is",
-    ):
-        assert definition in text
+def squeezed(text):
+    return re.sub(r"\\notag|\\quad|\\left|\\right|\\big[lr]|\\textstyle|\\[,\\]|[&{}\s]", "", text)
+
+
+@pytest.mark.parametrize(
+    ("kind", "formulas"),
+    [
+        ("crop", [r"u_i = t + \sqrt{q_D} \eta_i + V_D g_i", r"t = w_0 + V_C \sum_i g_i", r"g_i = -y_i \ell'(y_i u_i)"]),
+        ("kept", [r"u_i = (1 - r) t", r"\frac{\tau^2}{2} \lVert"]),
+        ("tied", [r"\operatorname{Cov}[\sqrt{q_1} \eta_i, s] = \mu_1", "the sum of their weights"]),
+        ("infinite", [r"t = w_0 + V_C \overline{g_i}", r"h_i = \Lambda_i$"]),
+        ("each", ["one row of weight $3$", r"g_i = -\omega_i y_i"]),
+        ("drawn", [r"$\tilde s$ is $\mathrm{Uniform}(0, 0.5)$", r"\alpha_i = \tilde\alpha"]),
+        ("classes", [r"$k_+$ rows if $y = +1$ and $k_-$", r"u_i = \beta_0 + t", r"e^{1 - s}", r"\mathcal E_- ="]),
+        ("mixture", [r"In $\mathbb E_2$, $y = -1$", r"\hat\mu_2 = \frac{\varpi_2}{\kappa} \mathbb E_2"]),
+        ("shift", [r"\boldsymbol b = \sum_a \hat\mu_a \boldsymbol c_a", r"\sum_{a,b} q_{ab} \boldsymbol R_{ab}"]),
+        ("mixup", [r"g = -2 \mathbb E'[\zeta L']", r"\mathrm{Beta}(\alpha, \alpha)", r"\alpha = 0.4"]),
+        ("changed", [r"\ell_2(x) = \frac{x^2}{8} + \log(1 + e^{-x})", r"g_i = -y_i \ell_2'"]),
+    ],
+)
+def test_each_law_is_printed(kind, formulas):
+    text = squeezed(derived(kind).latex(width="page"))
+    assert not [x for x in formulas if squeezed(x) not in text]
+
+
+def test_the_envelope_holds_for_a_singular_step_and_a_family_has_two_options():
+    text = squeezed(derived("shift").document())
+    assert squeezed(r"\boldsymbol V^{-1}") not in text
+    assert squeezed(r"q_{ab} - \frac{\mu_a \mu_b}{\rho}") in text and "outside the theorem" in derived("shift").latex()
+
+
+def test_the_law_is_read_from_the_steps():
+    system = derived("crop").system
+    (law,) = {x.law for x in system.averages}
+    changed = system.mapped(lambda x: x.xreplace({law: law.changed(step=7 * law.step)}), system.stage, "")
+    assert squeezed(r"t = w_0 + 7 V_C") in squeezed(ct.derive(changed).latex())
+
+
+@given(st.lists(st.integers(-3, 3), min_size=4, max_size=12), st.floats(5, 40))
+def test_breaking_a_line_keeps_the_formula(weights, room):
+    x = sp.symbols(f"e:{len(weights)}")
+    formula = tex(x[0] - sp.Add(*map(sp.Mul, weights, x)) * (1 - x[1]) * x[2])
+    assert squeezed("".join(broken(formula, room))).replace(r"\times", "") == squeezed(formula)
+
+
+def test_labels_take_the_prefix_and_there_are_none_without_it():
+    assert r"\label{crop:q_C}" in derived("crop").latex(prefix="crop")
+    assert r"\label" not in derived("crop").document()
+
+
+def test_rename_reaches_the_equations_and_the_prose():
+    rename = {"lam": r"\gamma", r: r"\theta", derived("crop").equations[1].lhs: "Q_0", "p": "d"}
+    text = derived("crop").document(rename=rename)
+    assert (
+        r"\lambda" not in text and "q_{C}" not in text and "{Q_0} &=" in text and r"\lceil \theta \, d \rceil" in text
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rename": {"lamda": "w"}}, "lambda"),
+        ({"rename": {"lambda": r"\kappa"}}, "both"),
+        ({"rename": {"lambda": "x}"}}, "balanced"),
+        ({"rename": {"lambda": "$x$"}}, "balanced"),
+        ({"rename": ["lambda"]}, "dictionary"),
+        ({"prefix": "a}b"}, "prefix"),
+        ({"width": 20}, "width"),
+        ({"width": "wide"}, "column"),
+        ({"solution": 0.3}, "result of solve"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(ct.CGMTError, match=message):
+        derived("crop").latex(**options)
+
+
+@needs_pdflatex
+@pytest.mark.parametrize("width", [200, np.int64(300), "Page", 500])
+def test_a_document_fits_any_width_and_ends_with_its_numbers(width, tmp_path):
+    solution = ct.solve(KINDS["mixture"])
+    document = derived("mixture").document(width=width, solution=solution)
+    assert_typesets(document, tmp_path)
+    assert float(re.search(r"\$\\mathcal\{E\}_\{-\}\$ & \$(.*?)\$", document)[1]) == pytest.approx(
+        solution.negative_error, 1e-4
+    )
+
+
+def test_the_solution_must_be_that_of_the_equations():
+    solution = ct.solve(CROP.replace(augmentation=ct.Crop(r), values={r: 0.25}))
+    assert "$r$ & $0.25$" in derived("crop").latex(solution=solution)
+    for other in (CROP.replace(lam=0.2), PROBLEM + PROBLEM.beta.T * PROBLEM.beta, ct.Noise(1)):
+        with pytest.raises(ct.CGMTError, match="does not solve these equations"):
+            ct.derive(other).latex(solution=solution)
+
+
+def test_the_text_does_not_depend_on_the_process():
+    kinds = ("mixture", "kept", "infinite_tied")
+    code = f"from latex_kinds import *; print([ct.derive(KINDS[x]).document() for x in {kinds}])"
+    environment = os.environ | {
+        "PYTHONHASHSEED": "1",
+        "PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "tests"))),
+        "PYTHONUTF8": "1",
+    }
+    run = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True)
+    assert run.stdout.strip() == str([derived(x).document() for x in kinds])
 
 
 def test_jupyter_displays():
-    model = BASE.replace(augmentation=ct.Crop(0.25))
-    derivation = ct.derive(model)
-    assert r"\begin{aligned}" in derivation._repr_markdown_()
+    derivation = ct.derive(CROP)
+    shown = derivation._repr_markdown_()
+    assert r"\begin{aligned}" in shown and not re.search(r"\\notag|\\label|\{align\}|<\*?\w+>", shown)
     assert all(step._repr_latex_().startswith(r"\begin{align*}") for step in derivation.steps)
-    assert "without rescaling" in model.augmentation._repr_latex_()
-    for result in (ct.solve(model), ct.curve(model, k=[1, 2]), ct.simulate(model, 2), ct.check(model, 5)):
+    assert "without rescaling" in CROP.augmentation._repr_latex_()
+    for result in (ct.solve(CROP), ct.curve(CROP, k=[1, 2]), ct.simulate(CROP, 2), ct.check(CROP, 5)):
         assert "test_error" in result._repr_html_()
 
 
 def test_a_built_ins_letter_gives_way_to_the_users():
-    assert "Here $r_{2} = 0.2$" in ct.derive(ct.Compose(ct.Crop(0.2), ct.Noise(r))).latex()
+    assert "$r_{2} = 0.2$" in ct.derive(ct.Compose(ct.Crop(0.2), ct.Noise(r))).latex()

@@ -15,7 +15,8 @@ _WIDTHS = {
     **dict.fromkeys((r"\left", r"\right", r"\bigl", r"\bigr", r"\Bigl", r"\Bigr"), 0.35), r"\boldsymbol": 0.15,
     **dict.fromkeys((r"\hat", r"\bar", r"\tilde", r"\overline", r"\mathbb", r"\mathbf", r"\mathrm", r"\text"), 0.0),
     **dict.fromkeys((r"\operatorname", r"\operatorname*", r"\textstyle", r"\mathcal", "&"), 0.0),
-    **dict.fromkeys((r"\tanh", r"\sinh", r"\cosh", r"\sin", r"\cos", r"\exp"), 3.8), r"\times": 2.3, r"\otimes": 2.3, r"\mid": 1.5,
+    **dict.fromkeys((r"\tanh", r"\sinh", r"\cosh", r"\sin", r"\cos", r"\exp"), 3.8), 
+    r"\times": 2.3, r"\otimes": 2.3, r"\mid": 1.5,
 }  # fmt: skip
 # How much each bracket adds to the cost of a break inside it.
 _OPENING = {"(": 1, "[": 1, r"\{": 1, r"\langle": 3, r"\lVert": 6}

@@ -1,7 +1,6 @@
 """The paper's Assumption 11."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import sympy as sp
 
@@ -21,11 +20,15 @@ class Assumption(Tabular):
     """What is left of each condition, by sector: an expression, or for arrays the largest entry.
 
     With Σ* = Σ^(−½)·C·Σ^(−½), `invariance` is Σ* − Σ^(−½)·A·Σ_o^(−½), and `idempotence` is Σ*² − Σ*.
+
+    >>> import cgmt_theory as ct
+    >>> ct.paper.assumption_11(ct.Noise(1)).idempotence
+    (-1/4,)
     """
 
     sectors: tuple[str, ...]
-    invariance: tuple[Any, ...]
-    idempotence: tuple[Any, ...]
+    invariance: tuple[sp.Expr | float, ...]
+    idempotence: tuple[sp.Expr | float, ...]
 
     @property
     def holds(self) -> bool:
@@ -38,7 +41,16 @@ class Assumption(Tabular):
 
 
 def assumption_11(subject: Model | Augmentation | None) -> Assumption:
-    """Check it symbolically where the moments are constant on a few sectors, and otherwise numerically."""
+    """Check it symbolically where the moments are constant on a few sectors, and otherwise numerically.
+
+    Parameters: `subject` is a `Model`, or an augmentation alone, which stands for isotropic data.
+
+    Returns an `Assumption`, with what is left of each condition.
+
+    >>> import cgmt_theory as ct
+    >>> ct.paper.assumption_11(ct.SignFlip(0.2)).holds, ct.paper.assumption_11(ct.Crop(0.2)).holds
+    (True, False)
+    """
     source = subject if isinstance(subject, Model) else as_augmentation("the argument, if not a Model,", subject)
     model = as_model(source)
     if model.own_labels or model.keep_original:

@@ -42,7 +42,14 @@ def _reduced() -> dict[sp.Symbol, sp.Expr]:
 
 @cache
 def salehi_equations() -> Equations:
-    """Solved, one at a time, for the quantity that each determines."""
+    """The ten equations without augmentation, each solved for the quantity that it determines.
+
+    Returns the six `Equations` of Salehi, Abbasi and Hassibi, in their notation.
+
+    >>> import cgmt_theory as ct
+    >>> [equation.lhs for equation in ct.paper.salehi_equations().equations[:2]]
+    [alpha, gamma]
+    """
     gradient, found = _reduced(), {}
     norm = (signal_root * alpha) ** 2 + sigma**2
 
@@ -66,7 +73,14 @@ def salehi_equations() -> Equations:
 
 @cache
 def sur_candes_equations() -> Equations:
-    """At λ = 0 the first three of the six give θ, τ and r, which leaves three in α, σ and γ."""
+    """At λ = 0 the first three of the six give θ, τ and r, which leaves three in α, σ and γ.
+
+    Returns the three `Equations` of Sur and Candès, in the notation of the six.
+
+    >>> import cgmt_theory as ct
+    >>> ct.paper.sur_candes_equations().equations[2].rhs
+    (delta - 1)/delta
+    """
     six = [equation.subs(ridge, 0) for equation in salehi_equations().equations]
     (eliminated,) = sp.solve([equation.lhs - equation.rhs for equation in six[:3]], [theta, tau, r], dict=True)
     square, tilt, slope = (sp.simplify(equation.rhs.subs(eliminated)) for equation in six[3:])

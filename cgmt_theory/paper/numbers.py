@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -42,7 +41,17 @@ def _constants(model: Model) -> tuple[float, float]:
 
 
 def paper_unknowns(solution: Solution) -> dict[str, float]:
-    """A solution in the paper's unknowns (α, σ₁, σ₂, τ₁, τ₂, ν₁, ν₂, r₁, r₂, θ)."""
+    """A solution in the paper's unknowns (α, σ₁, σ₂, τ₁, τ₂, ν₁, ν₂, r₁, r₂, θ).
+
+    Parameters: `solution` is that of ridge logistic regression on permuted or sign-flipped isotropic features.
+
+    Returns each unknown by name.
+
+    >>> import cgmt_theory as ct
+    >>> model = ct.Model(m=200, p=500, k=10, lam=0.01, augmentation=ct.Permutation(50))
+    >>> list(ct.paper.paper_unknowns(ct.solve(model)))[:3]
+    ['alpha', 'sigma_1', 'sigma_2']
+    """
     x, k, kappa = solution.parameters, solution.model.k, solution.model.kappa
     _, kappa_star = _constants(solution.model)
     sigma_1, sigma_2 = math.sqrt(x["q_D"]), math.sqrt(x["q_C"] - (x["mu"] / kappa_star) ** 2)
@@ -58,7 +67,7 @@ def paper_unknowns(solution: Solution) -> dict[str, float]:
 
 
 @cache
-def _terms(variant: str) -> Callable[..., Any]:
+def _terms(variant: str) -> Callable[..., Array]:
     """The terms of each equation, apart, so that a residual can be set against their size."""
     arguments = [*ten.UNKNOWNS, *ten.MEANS.values(), ten.k, ten.kappa, ten.lam, ten.gamma, ten.kappa_star]
     return to_numpy(arguments, [list(sp.Add.make_args(x)) for x in ten.in_block_means(variant).values()])
@@ -82,13 +91,35 @@ def _evaluate(model: Model, unknowns: Array, variant: str) -> tuple[Array, float
 
 
 def ten_residuals(model: Model, unknowns: Mapping[str, float], variant: str = "corrected") -> Array:
-    """Each of the ten equations, relative to the sum of the sizes of its terms."""
+    """Each of the ten equations, relative to the sum of the sizes of its terms.
+
+    Parameters: `model` is one that the equations cover, `unknowns` gives the ten by name, and `variant` is as in
+    `ten_equations`.
+
+    Returns the ten residuals.
+
+    >>> import cgmt_theory as ct
+    >>> model = ct.Model(m=200, p=500, k=10, lam=0.01, augmentation=ct.Permutation(50))
+    >>> residuals = ct.paper.ten_residuals(model, ct.paper.paper_unknowns(ct.solve(model)))
+    >>> bool(abs(residuals).max() < 1e-6)
+    True
+    """
     values = np.array([inputs.real(x.name, unknowns.get(x.name)) for x in ten.UNKNOWNS])
     return _evaluate(model, values, inputs.choice("variant", variant, ten.VARIANTS))[0]
 
 
 def solve_paper_equations(model: Model, variant: str = "corrected") -> dict[str, float]:
-    """The ten unknowns and the `train_loss` that a variant of the equations gives."""
+    """The ten unknowns and the `train_loss` that a variant of the equations gives.
+
+    Parameters: `model` is one that the equations cover, and `variant` is as in `ten_equations`.
+
+    Returns them by name.
+
+    >>> import cgmt_theory as ct
+    >>> model = ct.Model(m=200, p=500, k=10, lam=0.01, augmentation=ct.Permutation(50))
+    >>> round(ct.paper.solve_paper_equations(model)["train_loss"], 3)
+    0.312
+    """
     from scipy.optimize import root
 
     variant = inputs.choice("variant", variant, ten.VARIANTS)

@@ -6,7 +6,6 @@ For isotropic features, where the projection Σ* leaves out a share γ of the co
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import sympy as sp
 
@@ -40,7 +39,12 @@ VARIANTS = ("corrected", "printed_square", "printed_lambda")
 
 @dataclass(frozen=True, eq=False)
 class Equations:
-    """A system in a published notation. `definitions` names its subexpressions, and `legend` its symbols."""
+    """A system in a published notation. `definitions` names its subexpressions, and `legend` its symbols.
+
+    >>> import cgmt_theory as ct
+    >>> ct.paper.sur_candes_equations().title
+    'The three equations of Sur and Candes'
+    """
 
     title: str
     equations: tuple[sp.Eq, ...]
@@ -53,9 +57,11 @@ class Equations:
         return f"{shown}{where}\n{self.legend}"
 
     def latex(self) -> str:
+        """A fragment, for a paper that loads amsmath and amssymb."""
         return as_fragment(self._text())
 
     def document(self) -> str:
+        """A whole LaTeX document."""
         return as_document(self.title, [("Equations", self._text())])
 
     def _repr_markdown_(self) -> str:
@@ -101,7 +107,16 @@ def gradient(variant: str) -> dict[sp.Symbol, tuple[sp.Expr, sp.Expr]]:
 
 
 def ten_equations(variant: str = "corrected") -> Equations:
-    """∂(DO)/∂x = 0 for x = α, σ₁, σ₂, τ₁, τ₂, ν₁, ν₂, r₁, r₂, θ."""
+    """∂(DO)/∂x = 0 for x = α, σ₁, σ₂, τ₁, τ₂, ν₁, ν₂, r₁, r₂, θ.
+
+    Parameters: `variant` is "corrected"; or "printed_square" or "printed_lambda", each with one misprint of χ̄₁.
+
+    Returns `Equations`, in the paper's notation.
+
+    >>> import cgmt_theory as ct
+    >>> len(ct.paper.ten_equations().equations)
+    10
+    """
     variant = inputs.choice("variant", variant, VARIANTS)
     equations, definitions = [], {CHI: chi(variant), gap: GAP}
     for x, (rest, of_chi) in gradient(variant).items():
@@ -109,6 +124,7 @@ def ten_equations(variant: str = "corrected") -> Equations:
         equations.append(sp.Eq(0, rest - (name if of_chi != 0 else 0), evaluate=False))
         definitions |= {name: of_chi} if of_chi != 0 else {}
     legend = (
+        r"There are $m$ originals in $p$ dimensions with $k$ copies each, and $\lambda$ is the ridge penalty. "
         r"Here $\kappa = p/m$, $\gamma$ is the share of the coordinates that $\Sigma_*$ projects out, and "
         r"$\kappa_*^2$ is the part of the signal $\rho$ that it keeps. $Z_0$, $Z_1$, $Z_2$ and $\eta_1, \dots, \eta_k$ "
         r"are independent standard normals, and $Y \in \{0, 1\}$ is the logistic label of the latent "
@@ -141,7 +157,7 @@ def in_block_means(variant: str) -> dict[sp.Symbol, sp.Expr]:
         spread: step**2 * g_g,
     }
     # The score w = ακ*Z₁ − σ₂Z₂ − σ₁η moves g by −J. E[ḡY] cancels from every equation, so it stays a symbol.
-    moments: dict[Any, Any] = {
+    moments: dict[sp.Expr, sp.Expr | int] = {
         g_bar**2: shared / k**2, g_g: fresh - shared / k, Y**2: sp.S.Half, g_bar * Y: sp.Dummy(),
         g_bar * Z_1: kappa_star * (score - alpha * shared_curvature) / k, g_bar * Z_2: sigma_2 * shared_curvature / k,
         g_bar * eta_bar: sigma_1 * shared_curvature / k**2, g_eta: sigma_1 * (curvature - shared_curvature / k),

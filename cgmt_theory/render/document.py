@@ -9,7 +9,7 @@ from ..basics.lines import POINTS
 from ..basics.tex import RESERVED, own
 from ..errors import InvalidInput
 from ..symbolic import symbols as s
-from ..symbolic.nodes import Kronecker, TrueWeights, Word
+from ..symbolic.nodes import Kronecker, TrueWeights, Vector, Word
 from ..symbolic.notation import Notation
 from ..symbolic.pipeline import problem_of
 from ..symbolic.problem import Problem, Stage, primary
@@ -64,7 +64,8 @@ class Writer:
             return [Name.of(key)]
         if any(key == x.name for x in self._users):
             return [Name(key, Kind.USERS)]
-        return [Name(_ALIASES.get(key, key), kind) for kind in (Kind.SCALAR, Kind.ARRAY, Kind.USERS)]
+        names = (Name(_ALIASES.get(key, key), kind) for kind in Kind)
+        return [x for x in names if x != Name.of(own("a"))]  # the rows' index is part of other symbols
 
     def summary(self) -> str:
         subject, page = self.subject, self.page
@@ -118,6 +119,8 @@ class Writer:
     def _write_covariance(self) -> None:
         """The Kronecker terms."""
         terms, page = self.subject.layout.terms, self.page
+        for term in terms:  # so that each is explained before the row matrix whose sentence names it
+            self.tex(s.feature_matrix(term))
         products = sp.Add(*(Kronecker(s.row_matrix(term), s.feature_matrix(term)) for term in terms))
         whole = "the training set" if self.subject.layout.mixed else "a block"
         page.say(f"Given all that is drawn for it, such as options, strengths or a cluster, {whole} has the covariance")
@@ -133,7 +136,8 @@ class Writer:
         objective, tie = first.expression.as_independent(s.v, as_Add=True)
         if tie != primary(first.source).expression.as_independent(s.v, as_Add=True)[1]:
             page.say("The classifier solves")
-            return self._write_problem(first)
+            self._write_problem(first)
+            return
         intercept = " + <beta_0> <*one>" * (s.intercept in first.minimise)
         page.say(rf"With the scores $<*u> = <*X> <*beta>/\sqrt{{<p>}}{intercept}$, the classifier solves")
         head = self.tex.optimum([x for x in first.minimise if x != s.u], (), saddle=False)
@@ -160,7 +164,8 @@ class Writer:
         if not changes_only or not before:
             page.say("In the limit the unknowns solve" if lines else "No unknowns are left, as the data vanish.")
         page.show(lines)
-        page.where((x, value) for x, value in system.definitions.items() if x not in subject.shown_as)
+        idle = {x for x in subject.latents if not (page.has_printed(x) or subject.layout.own_labels)}
+        page.where((x, value) for x, value in system.definitions.items() if x not in {*subject.shown_as, *idle})
         if previous is None:
             self._write_indices()
             self._write_sectors(system)
@@ -189,7 +194,7 @@ class Writer:
             parts = listed([f"${self.tex(x)}$" for x in sectors.signals if x in system.scalars])
             self.page.say(
                 f"The last index of a named quantity is its sector: {names}."
-                + f" The signal's parts on them, for constant true weights, are {parts}." * bool(parts)
+                + f" The signal's parts on them, for constant true coefficients, are {parts}." * bool(parts)
             )
 
     def _write_moments(self, system: System) -> None:
@@ -204,7 +209,7 @@ class Writer:
             for x in (
                 x for x in moments if self.page.has_printed(x.array) or x.array in (s.test_vector, s.test_covariance)
             ):
-                if x.array.shape[1] != 1:
+                if not isinstance(x.array, Vector):
                     facts.append(f"${tex(x.array)} = {tex(x.value * Word())}$")
                 elif sectors.beta is not None:
                     facts.append(f"${tex(x.array)} = {tex(x.value * Word(TrueWeights()))}$")
@@ -225,7 +230,7 @@ def _users_symbols(subject: Subject) -> list[sp.Basic]:
 
 def _reserved(subject: Subject) -> set[str]:
     """The letters on which the user's symbols give way: beyond the usual ones, those that this kind of block needs."""
-    layout, extra = subject.layout, {"i", "L", "I", r"\Lambda", r"\Phi", r"\xi", r"\varepsilon"}
+    layout, extra = subject.layout, {"i", "L", "I", r"\Lambda", r"\Phi", r"\chi", r"\xi", r"\varepsilon"}
     extra |= {r"\omega"} if subject.weighted else set()
     extra |= {r"\zeta", r"\upsilon", r"\Delta"} if layout.mixed else set()
     extra |= {"a"} if not layout.within_theorem else set()

@@ -8,52 +8,51 @@ import sympy as sp
 
 from ..augmentations.standard import CONTRAST_SHARE
 from ..basics.functions import ARGUMENT
-from ..basics.tex import own
+from ..basics.tex import filled, own
 from ..structure.layout import Signal, Term, latent_variance
 from ..symbolic import nodes
 from ..symbolic import symbols as s
 from ..symbolic.notation import loss_name
 from ..symbolic.spelling import Kind, Name
 from ..symbolic.symbols import Role
-from .page import Page
+from .page import Page, listed
 from .subject import Subject, tidy
 from .term_text import TermText
 
+# An entry with no full stop is a clause. Those that are due together make one sentence.
 _MEANINGS = {
-    "a": "The index $<a>$ runs over the rows.",
-    "n": "There are $<n>$ rows in all.",
-    "lambda": "The ridge penalty is $<lambda>$.",
-    "lambda_1": "The lasso penalty is $<lambda_1>$.",
-    "beta_0": "The intercept $<beta_0>$ is not penalised.",
-    "nu": r"The labels enter through $<nu> = \mathbb{E}[<y> <s>]/\operatorname{Var} <s>$ alone.",
-    "y_a": "The label of row $<a>$ is $<y_a>$.",
-    "u_a": "The score of row $<a>$ is $<u_a>$.",
-    "omega_a": "The weight of row $<a>$ is $<omega_a>$.",
-    "omega": "Each block draws $<omega>$ uniformly from the given weights.",
-    "*I": "The identity matrix is $<*I>$.",
-    "*one": "Each entry of $<*one>$ is 1.",
-    "*beta": "The weights of the classifier are $<*beta>$.",
-    "*u": "The vector $<*u>$ lists the scores $<u_a>$.",
-    "*v": "The multiplier of the scores is $<*v>$.",
-    "*X": "The matrix $<*X>$ stacks all the rows.",
-    "*H": "The matrix $<*H>$ is the centred Gaussian part of the data that the labels do not depend on.",
-    "*Omega": "The matrix of the quadratic penalty is $<*Omega>$.",
-    "*z": "The vector $<*z>$ is centred Gaussian, with the covariance $<*Qhat>$.",
-    "*g": r"The vector $<*g>$ has the entries $-\partial <ell_a>/\partial <u_a>$.",
-    "*J": r"The Hessian of the envelope is $<*J> = <*Lambda>(<*I> + <*V> <*Lambda>)^{-1}$.",
-    "*Lambda": r"The diagonal matrix $<*Lambda>$ has the entries $\partial^2 <ell_a>/\partial <u_a>^2$.",
-    "*B": "The given matrix $<*B>$ takes the rows' latents to those of their labels.",
+    "a": "$<a>$ runs over the rows",
+    "n": "$<n>$ is the number of all rows",
+    "lambda": "$<lambda>$ is the ridge penalty",
+    "lambda_1": "$<lambda_1>$ is the lasso penalty",
+    "beta_0": "$<beta_0>$ is the intercept",
+    "nu": r"$<nu> = \mathbb{E}[<y> <s>]/\operatorname{Var} <s>$ is all that the labels enter by",
+    "y_a": "$<y_a>$ is the label of row $<a>$",
+    "u_a": "$<u_a>$ is the score of row $<a>$",
+    "omega": "$<omega>$ is a block's own weight, drawn uniformly from the given ones",
+    "*I": "$<*I>$ is the identity",
+    "*one": "$<*one>$ is a vector of ones",
+    "*u": "$<*u>$ lists the scores $<u_a>$",
+    "*v": "$<*v>$ is their multiplier",
+    "*X": "$<*X>$ stacks all the rows",
+    "*H": "$<*H>$ is the centred Gaussian part of the data that is independent of the labels",
+    "*Omega": "$<*Omega>$ is the given matrix of a quadratic penalty",
+    "*z": "$<*z>$ is centred Gaussian with the covariance $<*Qhat>$",
+    "*g": r"$<*g>$ has the entries $-\partial <ell_a>/\partial <u_a>$",
+    "*J": "$<*J> = <*Lambda>(<*I> + <*V> <*Lambda>)^{-1}$ is the derivative of $-<*g>$ by $<*w>$",
+    "*Lambda": r"$<*Lambda>$ is diagonal with the entries $\partial^2 <ell_a>/\partial <u_a>^2$",
+    "*B": "$<*B>$ is the given matrix that takes the rows' latents to those of their labels",
     "M": r"A block's Moreau envelope is $<M>(<*w>) = \sum_{<a>} <ell_a> + \frac12 {<*g>}^\top <*V> <*g>$, at the "
     "$<*u>$ that solves $<*u> = <*w> + <*V> <*g>$; this holds for a singular $<*V>$ too.",
-    "Delta_a": "The factor $<Delta_a>$ is that of the row's own gradient in the equation of $<u_a>$.",
+    "Delta_a": "$<Delta_a>$ is the factor of the row's own gradient in the equation of $<u_a>$",
 }
 _OPERATIONS: dict[type, str] = {
-    nodes.Inner: r"Angle brackets are the inner product divided by $<p>$.",
-    nodes.Trace: r"We write $\overline{\operatorname{tr}} = \operatorname{tr}/<p>$.",
-    nodes.Mean: r"The mean over the coordinates $j$ is $\operatorname{avg}_j$.",
-    nodes.Entry: r"Entry $j$ of a vector, or of a diagonal matrix, is $[\,\cdot\,]_j$.",
-    nodes.Shrinkage: r"Here $[\,\cdot\,]_j$ takes coordinate $j$, and $(\,\cdot\,)_+$ the positive part.",
-    nodes.Root: "A norm with a matrix as its index is the root of that matrix's quadratic form.",
+    nodes.Inner: "angle brackets are the inner product divided by $<p>$",
+    nodes.Trace: r"$\overline{\operatorname{tr}}$ is the trace divided by $<p>$",
+    nodes.Mean: r"$\operatorname{avg}_j$ is the mean over the coordinates $j$",
+    nodes.Entry: r"$[\,\cdot\,]_j$ is entry $j$ of a vector or of a diagonal",
+    nodes.Shrinkage: r"$[\,\cdot\,]_j$ takes coordinate $j$, and $(\,\cdot\,)_+$ the positive part",
+    nodes.Root: "a norm indexed by a matrix is the root of that matrix's quadratic form",
 }
 _SOFT = {
     "F_0": r"\mathbb{P}(\operatorname{soft} <x> \ne 0)",
@@ -61,6 +60,8 @@ _SOFT = {
     "F_2": r"\mathbb{E}(\operatorname{soft} <x>)^2",
     "F_abs": r"\mathbb{E}|\operatorname{soft} <x>|",
 }
+
+_CLAUSES = 4  # in one sentence
 
 Entry = tuple[sp.Basic | str, str | Callable[[], str]]
 
@@ -73,16 +74,19 @@ class Glossary:
 
     def explain(self) -> None:
         """Defines all that has been printed and is not yet defined, and in turn what those sentences bring in."""
-        page = self.page
-        while pending := [x for x in (*self.tex.spelling.written, *self.tex.operations) if self._is_due(x)]:
-            for key in pending:
-                if key not in page.defined:
-                    page.defined.add(key)
-                    entry = self._entry(key)
-                    page.say(entry() if callable(entry) else entry or "")
+        page, clauses, sentences = self.page, list[str](), list[str]()
+        while key := self._next_due():
+            page.defined.add(key)
+            entry = self._entry(key)
+            text = filled(entry() if callable(entry) else entry or "", self.tex)
+            (sentences if text.endswith(".") else clauses).extend(filter(None, [text]))
+        for start in range(0, len(clauses), _CLAUSES):
+            page.say(f"{'Also' if start else 'Here'} {'; '.join(clauses[start : start + _CLAUSES])}.")
+        page.say("\n".join(sentences))
 
-    def _is_due(self, key: Name | type) -> bool:
-        return key not in self.page.defined and self._entry(key) is not None
+    def _next_due(self) -> Name | type | None:
+        printed: list[Name | type] = [*self.tex.spelling.written, *self.tex.operations]
+        return next((x for x in printed if x not in self.page.defined and self._entry(x) is not None), None)
 
     def _entry(self, key: Name | type) -> str | Callable[[], str] | None:
         if isinstance(key, type):
@@ -95,102 +99,92 @@ class Glossary:
     def _given(self, name: Name) -> str:
         symbol = self.tex.spelling.written[name]
         value = {**self.subject.model.values, **self.subject.system.problem.values}.get(name.text)
-        if value is not None and np.ndim(value):
-            return f"The array ${symbol}$ is given."
-        return f"The parameter ${symbol}$ is given" + (
-            "." if value is None else f"; here it is ${self.tex(tidy(value))}$."
-        )
+        if value is None or np.ndim(value):
+            return f"${symbol}$ is a given {'parameter' if value is None else 'array'}"
+        return f"${symbol}$ is a given parameter, now ${self.tex(tidy(value))}$"
 
     def _loss(self, loss: sp.Expr) -> str:
         self.page.define("x")
         formula = f"${self.tex.loss(loss)}(<x>) = {self.tex(loss.xreplace({ARGUMENT: own('x')}))}$"
-        kinked = loss.has(sp.Max, sp.Min, sp.Abs, sp.Piecewise)
-        kink = " At a kink its slope is the subgradient that solves the equations, and its curvature is infinite."
-        if loss == self.tex.losses[0]:
-            return f"The loss of a margin $<x>$ is {formula}." + kink * kinked
-        gathered = loss == self.subject.loss.xreplace(self.tex.shown_as)
-        return (
-            ("All the terms in one margin add up to " if gathered else "A further loss is ")
-            + formula
-            + "."
-            + kink * kinked
-        )
+        role = "the loss of a margin" if loss == self.tex.losses[0] else "a further loss"
+        if loss != self.tex.losses[0] and loss == self.subject.loss.xreplace(self.tex.shown_as):
+            role = "the sum of all the terms in one margin"
+        kink = " (at a kink, its slope is the subgradient that solves the equations, and its curvature is infinite)"
+        return f"{formula} is {role}" + kink * loss.has(sp.Max, sp.Min, sp.Abs, sp.Piecewise)
 
     def _of_model(self) -> Iterator[Entry]:
-        subject, tex, model = self.subject, self.tex, self.subject.model
+        subject, model, sizes = self.subject, self.subject.model, self.subject.layout.sizes
         for label, sign in ((1, "+"), (-1, "-")):
-            yield s.class_copies[label], f"An original with the label ${sign}1$ has $<k_{sign}>$ copies."
-            averaged = f", times $<k>/<k_{sign}>$" * (subject.layout.sizes.by_class and model.average_copies)
-            yield (
-                s.class_weights[label],
-                f"The class ${sign}1$ has the weight $<omega_{sign}>${averaged and ' (its own' + averaged + ')'}.",
-            )
+            yield s.class_copies[label], f"$<k_{sign}>$ is the number of copies for the label ${sign}1$"
+            averaged = f", times $<k>/<k_{sign}>$" * (sizes.by_class and model.average_copies)
+            yield s.class_weights[label], f"$<omega_{sign}>$ is the weight of the class ${sign}1${averaged}"
+        factors = ["its given weight"] * (model.weights is not None)
+        factors += ["$<omega_+>$ or $<omega_->$ by its label"] * sizes.class_weighted
+        yield (
+            "omega_a",
+            f"$<omega_a>$ is the weight of row $<a>$: {' times '.join(factors) or '1, until rows are merged'}",
+        )
         for symbol in subject.stands:
             yield symbol, partial(self._number, symbol)
-        yield CONTRAST_SHARE, lambda: (
-            f"The contrasts, one fewer in each group than are permuted, are a share ${tex(CONTRAST_SHARE)}$ of the "
-            "coordinates." + (f" {self._number(CONTRAST_SHARE)}" if CONTRAST_SHARE in subject.stands else "")
-        )  # fmt: skip
-        yield (
-            "*Sigma_new",
-            "A test row has the covariance $<*Sigma_new>$"
-            + ", averaged over the clusters" * bool(model.clusters)
-            + ".",
-        )
-        latent = r"The vector $<*c_new>$ is $\sqrt{<p>}$ times the covariance of a test row with its latent."
-        yield (
-            "*c_new",
-            r"The vector $<*c_new>$ is $\sqrt{<p>}$ times the mean of a test row times its label."
-            if model.clusters
-            else latent,
-        )
+        yield CONTRAST_SHARE, self._contrasts
+        pooled = ", averaged over the clusters" * bool(model.clusters)
+        yield "*Sigma_new", f"$<*Sigma_new>$ is the covariance of a test row{pooled}"
+        along = "mean of a test row times its label" if model.clusters else "covariance of a test row with its latent"
+        yield "*c_new", rf"$<*c_new>/\sqrt{{<p>}}$ is the {along}"
         for name, formula in _SOFT.items():
             yield name, partial(self._soft, name, formula)
+        for first, second in self.tex.second_options.items():
+            yield second, partial(self._twin, first, second)
+
+    def _twin(self, first: sp.Basic, second: sp.Basic) -> str:
+        return f"${self.tex(second)}$ is ${self.tex(first)}$ for the option $b$"
+
+    def _contrasts(self) -> str:
+        known = CONTRAST_SHARE in self.subject.stands
+        share = self._number(CONTRAST_SHARE) if known else f"${self.tex(CONTRAST_SHARE)}$"
+        return f"{share} is the share of the dimensions that are contrasts, one fewer in each group than are permuted"
 
     def _number(self, symbol: sp.Symbol) -> str:
-        value = tidy(self.subject.stands[symbol].value(self.subject.model))
-        return f"Here ${self.tex(symbol)} = {self.tex(value)}$."
+        return f"${self.tex(symbol)} = {self.tex(tidy(self.subject.stands[symbol].value(self.subject.model)))}$"
 
     def _soft(self, name: str, formula: str) -> str:
-        if first := nodes.SoftMass not in self.page.defined:
-            self.page.defined.add(nodes.SoftMass)
-        lead = "For a normal $<x>$ whose mean and variance are the arguments, " if first else "Likewise "
-        return f"{lead}$<{name}> = {formula}$. {self.soft_threshold()}".strip()
+        lead = (
+            "For a normal $<x>$ whose mean and variance are the arguments,"
+            if self.page.lacks(own("soft"))
+            else "Likewise"
+        )
+        return f"{lead} $<{name}> = {formula}${self.soft_threshold()}."
 
     def soft_threshold(self) -> str:
-        """Its definition, if that is still due."""
-        if Name.of(own("soft")) in self.page.defined:
+        """A clause that defines it, if that is still due."""
+        if not self.page.lacks(own("soft")):
             return ""
         self.page.define("soft", "x")
-        threshold = self.subject.system.estimator.threshold
-        shown = self.tex(sp.Abs(own("x")) - threshold)
-        return rf"Here $\operatorname{{soft}} <x> = \operatorname{{sign}}(<x>) \max({shown}, 0)$."
+        shrunk = self.tex(sp.Abs(own("x")) - self.subject.system.estimator.threshold)
+        return rf", with $\operatorname{{soft}} <x> = \operatorname{{sign}}(<x>) \max({shrunk}, 0)$"
 
     def _of_rows(self) -> Iterator[Entry]:
-        tex, loss, model = self.tex, self.subject.loss, self.subject.model
-        jump = " Where the link jumps, it acts by Gaussian integration by parts." * model.link.has(
-            sp.Heaviside, sp.Piecewise, sp.sign
-        )
-        yield (
-            s.score,
-            rf"The derivative of the labels' log-likelihood $\log \mathbb{{P}}(<y> \mid <s>)$ by $<s>$ is $<psi>$.{jump}",
-        )
+        tex, loss = self.tex, self.subject.loss
+        jumps = self.subject.model.link.has(sp.Heaviside, sp.Piecewise, sp.sign)
+        weak = " (by Gaussian integration by parts, where the link jumps)" * jumps
+        yield s.score, rf"$<psi> = \partial_{{<s>}} \log \mathbb{{P}}(<y> \mid <s>)${weak}"
         yield (
             s.row_score,
-            lambda: rf"Also ${tex(s.row_score)} = \partial \log \mathbb{{P}}(<y_a> \mid <s_a>)/\partial <s_a>$.{jump}",
+            lambda: rf"${tex(s.row_score)} = \partial_{{<s_a>}} \log \mathbb{{P}}(<y_a> \mid <s_a>)${weak}",
         )
-        yield s.g, lambda: f"Row $<a>$ has the gradient ${tex(s.g)} = -{tex.row_loss(loss, chr(39))}$."
-        yield "Lambda_a", lambda: f"Also $<Lambda_a> = {tex.row_loss(loss, chr(39) * 2)}$."
-        yield s.row_loss, lambda: f"Row $<a>$ has the loss $<ell_a> = {tex.row_loss(loss)}$."
+        yield s.g, lambda: f"${tex(s.g)} = -{tex.row_loss(loss, 1)}$"
+        yield "Lambda_a", lambda: f"$<Lambda_a> = {tex.row_loss(loss, 2)}$"
         if self.subject.layout.mixed:
-            yield s.row_loss, lambda: (
-                "The loss $<ell_a>$ of row $<a>$ is that weighted sum over the two labels"
-                + ", each with its class's weight" * self.subject.layout.sizes.class_weighted
-                + f", of ${tex.loss(loss)}$ at the label times $<u_a>$."
-            )  # fmt: skip
+            weights = ", each with its class's weight" * self.subject.layout.sizes.class_weighted
+            yield (
+                s.row_loss,
+                lambda: f"$<ell_a>$ is that mix of ${tex.loss(loss)}$ at the two labels times $<u_a>${weights}",
+            )
+        else:
+            yield s.row_loss, lambda: f"$<ell_a> = {tex.row_loss(loss)}$"
 
     def _of_layout(self) -> Iterator[Entry]:
-        layout, terms, sectors = self.subject.layout, self.terms, self.subject.sectors
+        layout, terms = self.subject.layout, self.terms
         for term in layout.terms:
             yield s.feature_matrix(term), partial(terms.features, term)
             if isinstance(rows := s.row_matrix(term), sp.MatrixSymbol):
@@ -211,8 +205,8 @@ class Glossary:
         side = "pn".index(size)
         alike = [s.standard_vectors(term)[side] for term in self.subject.layout.terms]
         self.page.define(*alike)
-        names = ", ".join(f"${self.tex(x)}$" for x in alike)
-        return rf"Here {names} {'are' if len(alike) > 1 else 'is'} standard Gaussian in $\mathbb{{R}}^{{<{size}>}}$."
+        names = listed([f"${self.tex(x)}$" for x in alike])
+        return rf"{names} {'are' if len(alike) > 1 else 'is'} standard Gaussian in $\mathbb{{R}}^{{<{size}>}}$"
 
     def _order(self, term: Term) -> str:
         variance, step, gradient, curvature = symbols = [s.unknown(role, term) for role in _OF_TERMS]

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 import sympy as sp
 
 from ..augmentations.strength import law_of
-from ..basics.tex import Tex, own
+from ..basics.tex import Tex, factor, own
 from ..basics.variables import Variable
 from ..symbolic import symbols as s
 from ..symbolic.expectations import BlockLaw, CopiesLaw, Group, Record, Row, RowMean, RowSum
-from ..symbolic.nodes import Word
 from ..symbolic.pairs import PairsLaw, mix, mixed_curvature, mixed_loss, mixed_slope
 from .page import Line, Page, listed
 from .subject import Subject
@@ -41,7 +40,7 @@ def _write_block(law: BlockLaw, subject: Subject, page: Page, sign: str) -> None
         defines=["*w"],
     )
     lines: list[Line] = [
-        (r"\mathbb{E} <*w>", law.mean, "mean"),
+        (r"\mathbb{E}\,<*w>", law.mean, "mean"),
         (r"\operatorname{Cov} <*w>", law.covariance, "covariance"),
         *[(r"\operatorname{Cov}[<*w>, <s>]", law.cross, "cross")] * bool(given),
         *[(s.V, law.step, "step")] * page.lacks(s.V),
@@ -89,7 +88,6 @@ class _Copies:
     def __init__(self, law: CopiesLaw, page: Page, name: str) -> None:
         self.law, self.page, self.tex, self.name = law, page, page.tex, name
         self.shared = law.variance != 0 or law.step != 0
-        self.alike = len(set(law.rows)) == 1
         self._shown = 0
 
     def write(self, sign: str) -> None:
@@ -105,16 +103,15 @@ class _Copies:
         kinds: dict[sp.Tuple, list[Group]] = {}
         for group in law.groups:
             kinds.setdefault(group.types, []).append(group)
-        for types, groups in kinds.items():
-            page.say(
-                listed(list(map(self._count, groups))).join(
-                    ("The block has ", "." if len(types) == 1 else ", and each draws its type independently.")
-                )
-            )
+        for number, (types, groups) in enumerate(kinds.items()):
+            rows = listed(list(map(self._count, groups)))
+            drawn = len(types) > 1 and not groups[0].averaged
+            page.say(f"{'It also' if number else 'The block'} has {rows}{', of types drawn independently' * drawn}.")
             for row in types:
-                self._write_row(row, len(types) > 1 or row.chance != 1)
+                start = "In a share ${}$ of them, a row" if groups[0].averaged else "With probability ${}$, such a row"
+                self._write_row(row, "Such a row" if row.chance == 1 else start.format(self.tex(row.chance)))
         if self.shared:
-            page.say("These equations are the proximal map of the block, together with")
+            page.say("The rows interact through $<t>$. Together these equations give the block's proximal map:")
             self._write_shared()
         self._write_rest()
 
@@ -128,34 +125,32 @@ class _Copies:
             return f"${tex(count)}$ rows if $<y> = +1$ and ${tex(group.negative_count)}$ if $<y> = -1${weight}"
         return ("one row" if count == 1 else f"${tex(count)}$ rows") + weight
 
-    def _write_row(self, row: Row, by_chance: bool) -> None:
+    def _write_row(self, row: Row, start: str) -> None:
         page, tex = self.page, self.tex
         variables = (Variable(x.symbol, x.family.name, tuple(x.parameters), x.symbol.name) for x in row.draws)
-        draws = [law_of(x, tex) for x in variables]
-        facts = [*_values(page, row.values), "the score"]
-        start = f"With probability ${tex(row.chance)}$, such a row" if by_chance else "Such a row"
-        page.say(f"{start} {f'draws its own strengths, where {listed(draws)}, and ' * bool(draws)}has {listed(facts)}")
-        parts = [row.mean, row.gain * _T * int(self.shared), sp.sqrt(row.variance) * _ETA, row.step * s.g]
+        draws = listed([law_of(x, tex) for x in variables])
+        facts = listed([*_values(page, row.values), "the score"])
+        page.say(f"{start} {f'draws its own strengths, where {draws}, and ' * bool(draws)}has {facts}")
+        deviation = sp.Pow(row.variance, sp.S.Half, evaluate=False)
+        noise = rf"{tex(deviation)}\,<eta_a>" if row.variance != 0 else ""
+        parts = [tex(row.mean) * (row.mean != 0), _times(tex, row.gain * int(self.shared), _T), noise]
+        formula = " + ".join(filter(None, [*parts, _times(tex, row.step, s.g)])).replace("+ -", "-") or "0"
         self._shown += 1
-        formula = " + ".join(_times(tex, x) for x in parts if x != 0).replace("+ -", "-") or "0"
-        page.show([(own("u_a"), formula, f"{self.name}u{self._shown if not self.alike else ''}")])
+        page.show([(own("u_a"), formula, f"{self.name}u{self._shown}")])
         if row.tied:
             page.say("All such rows of a block coincide: they count as one row, with the sum of their weights.")
-        noise = rf"$\operatorname{{Cov}}[<eta_a>, {'<s_a>' if self.law.own_labels else '<s>'}] = "
         if self.law.own_labels:
-            shared = (
-                f", and $<s_a> - {tex(row.gain * own('s_0'))}$ is independent of the other rows and of $(<w_0>, <s_0>)$"
-            )
             variance = tex(sp.expand(row.gain**2 * self.law.signal) + row.signal)
             page.say(
-                rf"Its label $<y_a>$ follows a centred Gaussian latent $<s_a>$ with $\operatorname{{Var}} <s_a> = {variance}$ "
-                f"and {noise}{tex(row.cross / sp.sqrt(row.variance))}${shared * self.shared}.",
-                defines=["y_a"],
+                rf"Its label $<y_a>$ follows a centred Gaussian latent $<s_a>$, with $\operatorname{{Var}} <s_a> = "
+                rf"{variance}$ and $\operatorname{{Cov}}[{noise or 0}, <s_a>] = {tex(row.cross)}$."
             )
+            if self.shared and self.law.signal != 0:
+                rest = f"$<s_a> - {_times(tex, row.gain, own('s_0'))}$"
+                page.say(f"Its own part {rest} is independent of the other rows, and of $(<w_0>, <s_0>)$.")
         elif row.cross != 0:
-            page.say(
-                f"Its noise is jointly Gaussian with the latent, with {noise}{tex(row.cross / sp.sqrt(row.variance))}$."
-            )
+            cross = rf"$\operatorname{{Cov}}[{noise}, <s>] = {tex(row.cross)}$"
+            page.say(f"Its noise is jointly Gaussian with the latent, with {cross}.")
 
     def _write_shared(self) -> None:
         law = self.law
@@ -184,12 +179,11 @@ class _Copies:
             )
 
 
-def _times(tex: Tex, term: sp.Expr) -> str:
-    """With the random factor last."""
-    weight, variable = term.as_independent(_T, _ETA, _W, s.g, as_Add=False)
-    if variable == 1 or weight == 1:
-        return tex(term)
-    return (rf"\left({tex(weight)}\right)" if weight.is_Add else tex(weight)) + rf"\,{tex(variable)}"
+def _times(tex: Tex, weight: sp.Expr, variable: sp.Symbol) -> str:
+    """With the random factor last; empty for 0."""
+    if weight in (0, 1):
+        return tex(variable) if weight else ""
+    return rf"{factor(weight, tex)}\,{tex(variable)}"
 
 
 def _write_pairs(law: PairsLaw, page: Page, sign: str) -> None:
@@ -210,9 +204,10 @@ def _write_pairs(law: PairsLaw, page: Page, sign: str) -> None:
         page.show([(_T, f"{tex(x.mean + _W)} + <Delta>\\,{tex(s.g)}", f"t{number}")])
     weights = _class_weight(law, page)
     first, second = ("<omega_y> ", "<omega_y'> ") if weights else ("", "")
+    partner = listed(["$<t>'$", "$<y>'$", *["$<upsilon>'$"] * noisy])
     page.say(
-        f"The mean $<E'>$ is over an independent partner, whose $<t>'$, $<y>'${' and $<upsilon>' + chr(39) + '$' if noisy else ''} "
-        rf"have the same law, over ${tex(mix)}$ from $\mathrm{{Beta}}({tex(law.alpha)}, {tex(law.alpha)})$"
+        f"The mean $<E'>$ is over an independent partner, whose {partner} have the same law, "
+        rf"over ${tex(mix)}$ from $\mathrm{{Beta}}({tex(law.alpha)}, {tex(law.alpha)})$"
         + ", and over a standard normal $<eta>$"
         * noisy
         + f". A mixed row has the score $<u>$ and the loss ${tex(mixed_loss)}$, whose derivatives by $<u>$ are "

@@ -17,16 +17,23 @@ from .page import Line, Page
 from .subject import Subject, tidy
 
 _ROWS_A_TABLE = 24  # so that each fits a page
+_TABLE = r"""\begin{center}\small\renewcommand{\arraystretch}{1.3}
+\begin{tabular}{llll}
+%s
+\hline
+\end{tabular}
+\end{center}"""
 
 
 def write_outputs(subject: Subject, page: Page, glossary: Glossary) -> None:
     outputs = subject.system.outputs
     overlap = "its mean times the label" if subject.model.clusters else "its covariance with the latent"
     variance = "its variance" + " within a cluster, on average" * bool(subject.model.clusters)
+    intercept = " before the intercept" * subject.model.intercept
     page.say(
-        rf"A test row has the score ${{<*x>}}^\top \hat{{<*beta>}}/\sqrt{{<p>}}${' before the intercept' * subject.model.intercept}, "
-        rf"for the fitted $\hat{{<*beta>}}$. The limits of {overlap} (the overlap), of {variance}, and of the training "
-        "objective for each row, without and with the penalty, are"
+        rf"With the fitted $\hat{{<*beta>}}$, a test row has the score ${{<*x>}}^\top \hat{{<*beta>}}/\sqrt{{<p>}}$"
+        f"{intercept}. The limits of {overlap} (the overlap), of {variance}, and of the training objective divided by "
+        "the number of rows, without and with the penalty, are"
     )
     loss, risk = outputs["train_loss"], outputs["train_risk"]
     penalty = page.tex.formula(risk - loss)
@@ -57,8 +64,8 @@ def _write_errors(subject: Subject, page: Page, glossary: Glossary) -> None:
         along = "mean" if model.clusters else "covariance with the latent"
         page.say(
             rf"Given {given}, let a test row have the {along} $<*c_test>/\sqrt{{<p>}}$ and the covariance "
-            rf"$<*Sigma_test>$. Then $<mu_test>$ is the limit of ${{<*c_test>}}^\top \hat{{<*beta>}}/<p>$, and $<q_test>$ that of "
-            r"$\hat{<*beta>}^\top <*Sigma_test> \hat{<*beta>}/<p>$.",
+            r"$<*Sigma_test>$. Then $<mu_test>$ is the limit of ${<*c_test>}^\top \hat{<*beta>}/<p>$, and "
+            r"$<q_test>$ that of ${\hat{<*beta>}}^\top <*Sigma_test> \hat{<*beta>}/<p>$.",
             defines=("*c_test", "*Sigma_test", overlap, variance),
         )
     mean, over = s.intercept * int(model.intercept), "the cluster" + " and the draws" * draws
@@ -89,16 +96,15 @@ def _draws_types(subject: Subject) -> bool:
     if (augmentation := subject.setting.test_augmentation) is None:
         return False
     draws = subject.options(augmentation).draws
-    return bool(augmentation.variables) or np.count_nonzero(draws) > len(draws)
+    return bool(augmentation.variables or np.count_nonzero(draws) > len(draws))
 
 
 def _write_estimator(subject: Subject, page: Page, glossary: Glossary) -> None:
     estimator = subject.system.estimator
     soft = r"\operatorname{soft}" * (estimator.threshold != 0)
-    page.say("In such limits the fitted weights behave as")
+    page.say(f"In such limits{glossary.soft_threshold() if soft else ''}, the fitted coefficients behave as")
     page.show([(r"\hat{<*beta>}", f"<*G> {soft}(<*b> + <*z>)", "estimator")])
     page.where(estimator.definitions.items())
-    page.say(glossary.soft_threshold() if soft else "")
     glossary.explain()
 
 
@@ -128,9 +134,11 @@ def write_table(subject: Subject, page: Page, solution: Solution) -> None:
             x: value for x, value in values.items() if page.has_printed(x) and value is not None and not np.ndim(value)
         }
         parts.append([f"${tex(x)}$ & ${tex(tidy(float(f'{float(value):.{places}g}')))}$" for x, value in shown.items()])
+    scalar = " that are not arrays" * (len(parts[1]) < len(unknowns))
+    error = tex(float(f"{float(solution.rel_error):.0e}"))
     page.say(
-        f"The parameters, the unknowns{' that are not arrays' * (len(parts[1]) < len(unknowns))} and the outputs have "
-        f"these values, to an estimated relative error of ${tex(float(f'{float(solution.rel_error):.0e}'))}$ before rounding."
+        f"The parameters, the unknowns{scalar} and the outputs have these values. Before rounding, the estimated "
+        f"relative error of the outputs is ${error}$."
     )
     lines = [
         r"\hline " * (index == 0) + " & ".join(part[index : index + 2]) + r" \\"
@@ -139,9 +147,7 @@ def write_table(subject: Subject, page: Page, solution: Solution) -> None:
     ]
     for start in range(0, len(lines), _ROWS_A_TABLE):
         body = "\n".join(lines[start : start + _ROWS_A_TABLE])
-        page.verbatim(
-            f"\\begin{{center}}\\small\\renewcommand{{\\arraystretch}}{{1.3}}\n\\begin{{tabular}}{{llll}}\n{body}\n\\hline\n\\end{{tabular}}\n\\end{{center}}"
-        )
+        page.verbatim(_TABLE % body)
 
 
 def _require_own(subject: Subject, solution: Solution) -> None:

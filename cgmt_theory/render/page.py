@@ -57,7 +57,8 @@ class Page:
 
     def where(self, definitions: Iterable[tuple[sp.Basic, sp.Expr]]) -> None:
         """Those of the definitions that the text does not have yet."""
-        if new := {name: value for name, value in definitions if self._shown.get(name) != value}:
+        shown = ((name, value.xreplace(self.tex.shown_as)) for name, value in definitions)
+        if new := {name: value for name, value in shown if self._shown.get(name) != value}:
             self.say("where now" if new.keys() & self._shown.keys() else "where")
             self.show((name, value, name.name + "_matrix" * name.is_Matrix) for name, value in new.items())
             self._shown |= new

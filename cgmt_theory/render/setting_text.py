@@ -45,12 +45,13 @@ def write_setting(subject: Subject, page: Page) -> None:
     """The rows and their labels."""
     model, setting, sizes = subject.model, subject.setting, subject.layout.sizes
     kind = "blocks of $<k>$ rows" if setting.own_labels else "originals"
-    dependent = " that depend on one another weakly, as a time series," * (model.dependence is not None)
+    dependence = "independent" if model.dependence is None else "weakly dependent"
     page.say(
-        rf"There are $<m>$ {'' if dependent else 'independent '}{kind} $<*x>$ in $\mathbb{{R}}^{{<p>}}${dependent or ','} "
+        rf"There are $<m>$ {dependence} {kind} $<*x>$ in $\mathbb{{R}}^{{<p>}}$, "
         r"and $<m>, <p> \to \infty$ with $<kappa> = <p>/<m>$ fixed.",
-        defines=("m", "p", "kappa", "*x", "k", "y"),
+        defines=("m", "p", "kappa", "*x", "k", "y", "*beta"),
     )
+    page.say("Vectors and matrices are bold, and $<*beta>$ holds the coefficients of a linear classifier.")
     (_write_clusters if model.clusters else _write_latent)(subject, page)
     if not setting.own_labels:
         count = "$<k_+>$ or $<k_->$ rows, by its label and $<k>$ on average," if sizes.by_class else "$<k>$ rows"
@@ -61,10 +62,11 @@ def write_setting(subject: Subject, page: Page) -> None:
                 else f"Each original gives a block of {count} with its label."
             )
             + " It is itself a further row of the block." * sizes.kept
-            + r" The loss is averaged over them, and $<k> \to \infty$." * sizes.infinite
+            + " The loss is averaged over them, which multiplies the penalty by $<k>$." * model.average_copies
+            + r" We let $<k> \to \infty$." * sizes.infinite
         )
     if setting.augmentation is not None:
-        page.say(f"Each is a copy, made independently as follows. {_definition(subject, setting.augmentation, page)}")
+        page.say(f"The copies are made independently, as follows. {_definition(subject, setting.augmentation, page)}")
     if setting.test_covariance is not None:
         page.say(f"Before any augmentation, a test row has {_covariance(setting.test_covariance, page)}.")
     if setting.test_augmentation is not None:
@@ -72,8 +74,8 @@ def write_setting(subject: Subject, page: Page) -> None:
             f"A test row is the mean of ${page.tex(setting.test_copies)}$ independent copies, each made as follows. "
             + _definition(subject, setting.test_augmentation, page)
         )
-    if any(isinstance(x, OnWholeCoordinates) for x in setting.all_maps.parts()) and subject.sectors and subject.stands:
-        page.say("A share of the coordinates stands for its value after rounding." * bool(subject.model.p > 1))
+    if any(isinstance(x, OnWholeCoordinates) for x in setting.all_maps.parts()) and subject.sectors:
+        page.say("A share of the coordinates stands for its value after rounding to whole ones.")
 
 
 def _definition(subject: Subject, augmentation: Augmentation, page: Page) -> str:
@@ -106,8 +108,9 @@ def _write_latent(subject: Subject, page: Page) -> None:
         covariance = _covariance(setting.origins[0].covariance, page)
         page.say(f"They are centred, with {covariance}, and the latent $<s> = {latent}$ has the variance ${signal}$.")
     link = model.link.xreplace({ARGUMENT: own("s") + tidy(model.offset)})
+    direction = "constant over the coordinates" if model.beta is None else "given"
     page.say(
-        f"The true weights ${{<*beta>}}^*$ are {'constant over the coordinates' if model.beta is None else 'given'}, "
+        f"The true coefficients ${{<*beta>}}^*$ are {direction}, "
         rf"and a label $<y> = \pm 1$ has $\mathbb{{P}}(<y> = 1 \mid <s>) = {tex(link)}$.",
         defines=("s", latent_variance()),
     )

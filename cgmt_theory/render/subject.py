@@ -68,7 +68,7 @@ def laws_of(step: Step) -> list[Record]:
 def tidy(value: Scalar) -> sp.Expr:
     """A number as a short decimal, or else as a simple fraction, if it is one."""
     value = sp.S(value)
-    if not value.is_Float:
+    if not (value.is_Float or value.is_Rational):
         return value
     number = float(f"{float(value):.13g}")
     fraction = Fraction(number).limit_denominator(1000)

@@ -35,7 +35,7 @@ class TermText:
                 Meaning.FRESH: "noise that each copy draws anew",
                 Meaning.ROWS: "a given term of the rows' covariance",
             }[term.meaning]
-        return part + self._clusters([term in (*x.shared, *x.fresh, *x.families) for x in self.origins])
+        return part + self._clusters_of(term)
 
     def features(self, term: Term) -> str:
         matrix = self.tex(s.feature_matrix(term))
@@ -68,7 +68,8 @@ class TermText:
         if term.meaning is Meaning.ROWS:
             return f"The matrix ${matrix}$ is the given covariance of the rows that goes with ${features}$."
         if term.is_family:
-            return f"The entry of ${matrix}$ is 1 for a row that took $a$ and one that took $b$, and otherwise 0{self._gains()}."
+            pair = "a row that took $a$ and one that took $b$"
+            return f"The entry of ${matrix}$ is 1 for {pair}{self._gains()}, and otherwise 0."
         if term.meaning is Meaning.FRESH:
             return f"The diagonal matrix ${matrix}$ holds the rows' multiples of ${features}$."
         return f"The matrix ${matrix}$ is the outer product of the rows' multiples of the part that has ${features}$."
@@ -104,7 +105,7 @@ class TermText:
         if signal.term.pattern is Pattern.ONES:
             return f"The vector ${carrier}$ lists the latent of each row's original."
         if signal.term.is_family:
-            return f"The vector ${carrier}$ holds the latent of each row that took $a$, and 0 for the others{self._gains()}."
+            return f"The vector ${carrier}$ holds the latent of each row that took $a${self._gains()}, and otherwise 0."
         return (
             f"The vector ${carrier}$ lists each row's multiple of the part of the latents that goes with ${features}$."
         )
@@ -142,7 +143,10 @@ class TermText:
         *rare, usual = sorted(options, key=lambda x: len(options[x]))
         cases = [f"${self.tex(x)}$ under option{'s' * (len(options[x]) > 1)} {listed(options[x])}" for x in rare]
         shown = listed([*cases, f"${self.tex(usual)}$" + " otherwise" * bool(rare)])
-        return f" {self._options() if rare else ''}A row's multiple of {'this covariance' if fresh else 'that part'} is {shown}."
+        if usual == 1 and not rare:
+            return ""
+        lead = self._options() if rare else ""
+        return f" {lead}A row's multiple of {'this covariance' if fresh else 'that part'} is {shown}."
 
     def _options(self) -> str:
         """The numbered list, the first time that it is needed."""

@@ -153,6 +153,9 @@ class Envelope(Node):
 
     shape_of_latex = r"\sum_{{\text{{blocks}}}}<M>(<*w>)"
 
+    def _latex(self, printer: Printer) -> str:
+        return self._shaped(printer)
+
 
 class Shrinkage(Node):
     """Σⱼ Gⱼⱼ·(|bⱼ + zⱼ| − threshold)₊², for the arguments (b, z, G, threshold)."""

@@ -44,7 +44,7 @@ class Notation(Printer):
         self.losses: list[sp.Expr] = []
         self.laws: list[Record] = []
         self.operations: dict[type, None] = {}
-        self._options, self._pairs = _indexed_by_options(layout) if layout else ({}, set())
+        self.second_options, self._pairs = _indexed_by_options(layout) if layout else ({}, set())
 
     def __call__(self, value: sp.Basic | float | str) -> str:
         """As a `Tex`."""
@@ -54,7 +54,7 @@ class Notation(Printer):
 
     def formula(self, expression: sp.Expr, left: sp.Basic | None = None) -> str:
         """The right side of `left`. A term of a family is summed over its options, unless `left` has them too."""
-        free = left is not None and (left in self._options or left in self._pairs)
+        free = left is not None and (left in self.second_options or left in self._pairs)
         return self(expression if free or not self._pairs else self._summed(expression))
 
     def optimum(self, minimise: Sequence[sp.Basic], maximise: Sequence[sp.Basic], saddle: bool) -> str:
@@ -81,7 +81,7 @@ class Notation(Printer):
         terms = []
         for term in sp.Add.make_args(expression):
             held = term.xreplace({x: sp.Tuple() for x in term.atoms(Record)}).free_symbols
-            over = _OverPairs if held & self._pairs else _OverOptions if held & self._options.keys() else None
+            over = _OverPairs if held & self._pairs else _OverOptions if held & self.second_options.keys() else None
             sign = -1 if term.could_extract_minus_sign() else 1
             terms.append(sign * over(sign * term) if over else term)
         return sp.Add(*terms)
@@ -98,9 +98,10 @@ class Notation(Printer):
             return self.mean(expr.law) + super()._print(expr).removeprefix(self("E"))
         return str(super()._print(expr, **options))
 
-    def row_loss(self, loss: sp.Expr, primes: str = "") -> str:
+    def row_loss(self, loss: sp.Expr, order: int = 0) -> str:
         """Of row i, with its weight; or a derivative of it by the row's score."""
-        factors = ["<omega_a>"] * self.weighted + ["<y_a>"] * (len(primes) == 1)
+        factors = ["<omega_a>"] * self.weighted + ["<y_a>"] * (order == 1)
+        primes = "'" * order
         return filled(" ".join([*factors, f"{self.loss(loss)}{primes}(<y_a> <u_a>)"]), self)
 
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
@@ -115,12 +116,12 @@ class Notation(Printer):
         return self("*I")
 
     def _print_Transpose(self, expr: sp.Transpose) -> str:
-        shown = self._second_option(expr.arg) if expr.arg in self._options else self._print(expr.arg)
+        shown = self._second_option(expr.arg) if expr.arg in self.second_options else self._print(expr.arg)
         return rf"{{{shown}}}^\top"
 
     def _second_option(self, symbol: sp.Basic) -> str:
         """In an outer product or a square, a family's second factor is that of the other option."""
-        return self._print(self._options[symbol])
+        return self._print(self.second_options[symbol])
 
     def _print_Add(self, expr: sp.Add, order: str | None = None) -> str:
         """Positive terms first, and constants before symbols, as in 1 − r."""
@@ -144,7 +145,14 @@ class Notation(Printer):
         if tall and not over_sums:
             scalar = sp.Mul(*(x for x in expr.args if x not in tall))
             front = {1: "", -1: "-"}[scalar] if scalar in (1, -1) else self._factor(scalar) + r"\,"
-            return front + r"\,".join(map(self._print, sorted(tall, key=lambda x: not x.is_Pow)))
+            several = sum(isinstance(x, RowSum) for x in tall) > 1  # a sum would seem to reach over the next
+            shown = {
+                x: rf"\bigl({self._print(x)}\bigr)" if several and isinstance(x, RowSum) else self._print(x)
+                for x in tall
+            }
+            return front + r"\,".join(
+                shown[x] for x in sorted(tall, key=lambda x: (isinstance(x, RowSum), not x.is_Pow))
+            )
         whole, (above, below) = str(super()._print_Mul(expr)), sp.fraction(expr, exact=True)
         if below == 1 or self._fits(whole):
             return whole
@@ -163,7 +171,7 @@ class Notation(Printer):
         if square and exponent == sp.S.Half:
             metric = "".join(f"_{{{self._print(x)}}}" for x in base.args[1:-1])
             return rf"\lVert {self._print(base.args[0])} \rVert{metric}"
-        if base in self._options and exponent == 2:
+        if base in self.second_options and exponent == 2:
             return f"{self._print(base)} {self._second_option(base)}"
         if isinstance(base, nodes.Node) and not isinstance(base, nodes.Entry) and exponent.is_Integer and exponent > 0:
             return rf"\bigl({self._print(base)}\bigr)^{{{exponent}}}"

@@ -172,7 +172,11 @@ def complete_squares(problem: Problem) -> Problem:
     return problem.rewritten(
         Stage.SCALAR,
         "The objective is quadratic in the multiplier of the scores, which leaves a Moreau envelope of the loss, and "
-        + ("separable in the weights, which are soft-thresholded." if threshold != 0 else "quadratic in the weights."),
+        + (
+            "separable in the coefficients, which are soft-thresholded."
+            if threshold != 0
+            else "quadratic in the coefficients."
+        ),
         distribute(sp.Add(*rest) + (Envelope(loss, s.w, s.V) - features / 2) / s.p),
         minimise=tuple(x for x in problem.minimise if isinstance(x, Own)),
         maximise=tuple(x for x in problem.maximise if isinstance(x, Own)),

@@ -18,7 +18,7 @@ _SPELLINGS = {
     "a": "i", "ell_a": "L_{i}", "Phi": "L", "e_a": "d_{i}", "y_a": "y_{i}", "u_a": "u_{i}", "s_a": "s_{i}",
     "eta_a": r"\eta_{i}", "omega_a": r"\omega_{i}", "Lambda_a": r"\Lambda_{i}", "Delta_a": r"\Delta_{i}",
     "omega": r"\omega_{\mathrm{block}}", "a_f": "A_{f}", "n_f": "N_{f}", "d_f": "D_{f}", "u": "u",
-    "E": r"\mathbb{E}", "varepsilon": r"\varepsilon", "Phi_cdf": r"\Phi", "F_abs": "F_{|1|}", "z_test": "z",
+    "E": r"\mathbb{E}", "varepsilon": r"\varepsilon", "Phi_cdf": r"\Phi", "F_abs": "F_{|1|}", "z_test": r"\chi",
     "overlap": r"\mu_{\mathrm{new}}", "variance": r"q_{\mathrm{new}}", "train_loss": r"\mathcal{L}",
     "train_risk": r"\mathcal{R}", "test_error": r"\mathcal{E}", "positive_error": r"\mathcal{E}_{+}",
     "negative_error": r"\mathcal{E}_{-}",
@@ -93,8 +93,9 @@ class Spelling:
         letter, mark, index = text.partition("_")
         latex = _SPELLINGS.get(text) or (_SPELLINGS[letter] + f"_{{{index}}}" if letter == "E" else _by_sympy(text))
         if bound:  # a row's variable
-            latex = re.sub(r"_\{a\}", "_{i}", re.sub(r"^e(?=\^)", "d", latex))
-            latex = latex if self.indexed else latex.replace("_{i}", "")
+            latex = re.sub(r"\^\{(.*)\}_\{a\}", r"_{\1,a}", re.sub(r"^e(?=\^)", "d", latex))
+            latex = re.sub(r"(?<=[{,])a\}$", "i}", latex)
+            latex = latex if self.indexed else re.sub(r"_\{i\}|,i(?=\})", "", latex)
         return latex + prime + more
 
 
