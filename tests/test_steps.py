@@ -39,7 +39,11 @@ def drawn(p, seed):
         "p": p,
         "lambda": 0.5,
         "rho": 2,
-        **{f"{x}_{term}": rng.standard_normal(size) for x, size in (("g", p), ("h", model.m * K)) for term in "CD"},
+        **{
+            f"{x}_{term}": rng.standard_normal(size)
+            for x, size in (("xi", p), ("varepsilon", model.m * K))
+            for term in "CD"
+        },
     }
     values = {**SO.definitions, **{BY_NAME[name]: value for name, value in named.items()}}
     return values | {x: matrix_value(x, values) for x in AO.expression.atoms(nodes.Root)}, np.repeat(labels, K)

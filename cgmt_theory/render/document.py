@@ -8,6 +8,7 @@ from ..basics import inputs
 from ..basics.lines import POINTS
 from ..basics.tex import RESERVED, own
 from ..errors import InvalidInput
+from ..structure.layout import Meaning, Pattern
 from ..symbolic import symbols as s
 from ..symbolic.nodes import Kronecker, TrueWeights, Vector, Word
 from ..symbolic.notation import Notation
@@ -99,6 +100,8 @@ class Writer:
                 self._write_problem(step)
             else:
                 self._write_moments(step)
+                self.glossary.explain()
+                page.paragraph()
                 self._write_system(step, previous, changes_only=not last)
             sections.append((step.title, page.text()))
         write_outputs(subject, page, self.glossary)
@@ -123,7 +126,9 @@ class Writer:
             self.tex(s.feature_matrix(term))
         products = sp.Add(*(Kronecker(s.row_matrix(term), s.feature_matrix(term)) for term in terms))
         whole = "the training set" if self.subject.layout.mixed else "a block"
-        page.say(f"Given all that is drawn for it, such as options, strengths or a cluster, {whole} has the covariance")
+        drawn = any(term.pattern is Pattern.GIVEN and term.meaning is not Meaning.ROWS for term in terms)
+        given = "Given the options, strengths or cluster that it draws, " if drawn else "In Kronecker terms, "
+        page.say(f"{given}{whole} has the covariance")
         page.show([("", products, "kronecker")], relation="")
         self.glossary.explain()
         page.say("Beside a vector of all the rows, a matrix of a block's rows repeats down the diagonal.")
@@ -193,7 +198,7 @@ class Writer:
             names = "; ".join(f"{j + 1} is {sectors.split.names[j]}" for j in present)
             parts = listed([f"${self.tex(x)}$" for x in sectors.signals if x in system.scalars])
             self.page.say(
-                f"The last index of a named quantity is its sector: {names}."
+                f"The last index of a quantity that is defined by sector is that sector: {names}."
                 + f" The signal's parts on them, for constant true coefficients, are {parts}." * bool(parts)
             )
 
@@ -230,7 +235,7 @@ def _users_symbols(subject: Subject) -> list[sp.Basic]:
 
 def _reserved(subject: Subject) -> set[str]:
     """The letters on which the user's symbols give way: beyond the usual ones, those that this kind of block needs."""
-    layout, extra = subject.layout, {"i", "L", "I", r"\Lambda", r"\Phi", r"\chi", r"\xi", r"\varepsilon"}
+    layout, extra = subject.layout, {"i", "j", "e", "L", "I", r"\Lambda", r"\Phi", r"\chi", r"\xi", r"\varepsilon"}
     extra |= {r"\omega"} if subject.weighted else set()
     extra |= {r"\zeta", r"\upsilon", r"\Delta"} if layout.mixed else set()
     extra |= {"a"} if not layout.within_theorem else set()

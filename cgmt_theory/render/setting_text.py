@@ -106,7 +106,10 @@ def _write_latent(subject: Subject, page: Page) -> None:
         )
     else:
         covariance = _covariance(setting.origins[0].covariance, page)
-        page.say(f"They are centred, with {covariance}, and the latent $<s> = {latent}$ has the variance ${signal}$.")
+        page.say(
+            f"The originals are centred, with {covariance}, "
+            f"and the latent $<s> = {latent}$ has the variance ${signal}$."
+        )
     link = model.link.xreplace({ARGUMENT: own("s") + tidy(model.offset)})
     direction = "constant over the coordinates" if model.beta is None else "given"
     page.say(

@@ -29,7 +29,7 @@ class Subject:
         self.model = model = as_model(system.problem.source)
         self.has_numbers = has_numbers(model)
         template = template_of(model) if system.moments or model.free_symbols or not self.has_numbers else None
-        sectors = template and sectors_of(template)
+        sectors = sectors_of(template) if template else None
         if sectors and not system.moments and sectors.arrays.block.layout != self.layout:
             sectors = None
         self.sectors, self.stands = sectors, template.stands if template and sectors else {}

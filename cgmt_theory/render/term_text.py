@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import sympy as sp
 
+from ..augmentations.combine import OneOf
 from ..basics.inputs import Scalar
 from ..structure.layout import Meaning, Pattern, Signal, Term
 from ..structure.rows import Rows
@@ -77,7 +78,7 @@ class TermText:
     def vector(self, signal: Signal) -> str:
         vector, features = self.tex(s.cross_vector(signal)), self.tex(s.feature_matrix(signal.term))
         if signal.term.meaning is Meaning.ROWS:
-            return f"Also ${vector} = {features} {{<*beta>}}^*$."
+            return f"${vector} = {features} {{<*beta>}}^*$"
         part = "a row that took the option $a$" if signal.term.is_family else f"the part that has ${features}$"
         if signal.term.pattern is Pattern.ONES:
             part = "a row"
@@ -90,9 +91,9 @@ class TermText:
         pattern, term = self.tex(s.cross_pattern(signal)), signal.term
         if term.meaning is Meaning.ROWS:
             mixed = r" {<*B>}^\top" * (self.subject.setting.label_mix is not None)
-            return f"Also ${pattern} = {self.tex(s.row_matrix(term))}{mixed}$."
+            return f"${pattern} = {self.tex(s.row_matrix(term))}{mixed}$"
         if term.pattern is Pattern.ONES:
-            return f"Here ${pattern} = <*one>$."
+            return f"${pattern} = <*one>$"
         vector = self.tex(s.cross_vector(signal))
         if self.subject.layout.mixed:
             return f"The rows' shares of the originals that have ${vector}$ form ${pattern}$."
@@ -156,6 +157,8 @@ class TermText:
         setting = self.subject.setting
         maps = self.subject.options(setting.augmentation, setting.sizes.kept).maps
         lead = f"Each row takes one of {len(maps)} options, by the probabilities above"
+        if isinstance(setting.augmentation, OneOf) and tuple(maps) == tuple(setting.augmentation.members):
+            return f"{lead}, numbered in that order. "
         if len(maps) > _MOST_LISTED:
             return f"{lead}. "
         return f"{lead}: " + "".join(f"[{number}] {x.definition(self.tex)} " for number, x in enumerate(maps, 1))

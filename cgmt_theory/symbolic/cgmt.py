@@ -66,8 +66,8 @@ def auxiliary(problem: Problem) -> Problem:
     bilinear = bilinear_term(problem)
     left, right = bilinear.left, bilinear.right
     sides = (left, (right[-1], *map(transposed, right[-2::-1])))
-    # The first multiplies the minimising variable. In a model's derivation g and h are a row's gradient and curvature.
-    letters = ("xi", "varepsilon") if problem.layout else ("g", "h")
+    # The first multiplies the minimising variable.
+    letters = s.STANDARD_LETTERS if problem.layout else ("g", "h")
     letters = letters if left[0] in problem.minimise else letters[::-1]
     replaced = []
     for name, covariances in zip(gaussian.names, gaussian.terms, strict=True):

@@ -49,6 +49,7 @@ def specialise(system: System, sectors: Sectors) -> System:
 
     on = f" on each of {len(present)} subspaces (sectors)" if len(present) > 1 else ""
     reason = f"Every matrix is a multiple of the identity{on}, so each trace and inner product is explicit."
+    reason += " A plain letter is the multiple that belongs to the bold one."
     explicit = system.mapped(evaluated, Stage.EXPLICIT, reason)
     used = sp.Tuple(*(x.value for x in explicit.unknowns), *explicit.statistics).free_symbols
     for name in reversed(scalars):  # each is defined in terms of earlier ones

@@ -27,6 +27,9 @@ X, H, ones = Rectangular("X", n, p), Rectangular("H", n, p), Symmetric("ones", n
 test_vector, test_covariance = Vector("c_new", p, 1), Symmetric("Sigma_new", p, p)
 penalty = Symmetric("Omega", p, p)
 
+# The CGMT's Gaussians for the features and for the rows. They are not g and h, which each row has.
+STANDARD_LETTERS = ("xi", "varepsilon")
+
 # Named subexpressions.
 G, noise_covariance = Resolvent("G", p, p), Symmetric("Qhat", p, p)
 b, z = Vector("b", p, 1), Vector("z", p, 1)
@@ -111,8 +114,8 @@ def conditional_matrix(term: Term) -> Symmetric:
 
 
 def standard_vectors(term: Term) -> tuple[Standard, Standard]:
-    """The CGMT's Gaussians for the features and for the rows. They are not g and h, which each row has."""
-    return Standard(named("xi", term.name), p, 1), Standard(named("varepsilon", term.name), n, 1)
+    features, rows = (named(letter, term.name) for letter in STANDARD_LETTERS)
+    return Standard(features, p, 1), Standard(rows, n, 1)
 
 
 def row_matrix(term: Term) -> sp.MatrixExpr:
