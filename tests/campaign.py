@@ -21,7 +21,7 @@ from joblib import Parallel, delayed
 from sympy import stats
 
 import cgmt_theory as ct
-from cgmt_theory.kernels import fourier, grids, labels, loss, smoothing
+from cgmt_theory.kernels import fourier, grids, integrator, labels, loss, smoothing
 from cgmt_theory.model.outputs import ALL_OUTPUTS, by_name
 from cgmt_theory.solver import newton, search
 from cgmt_theory.solver.solve import as_step, equations_of, root_of
@@ -89,10 +89,10 @@ class Draws:
 
 
 def random_model(seed):
-    """Half are plain copies over the whole stated range; the others combine features over the range in use."""
+    """Three in five are plain copies over the whole stated range; the others combine features over the range in use."""
     draws = Draws(seed)
     pick, between, chance = draws.pick, draws.between, draws.chance
-    wide = chance(0.5)
+    wide = chance(0.6)
     given = {
         "p": P,
         "m": max(round(P / (between(1e-3, 100) if wide else between(0.02, 10))), 6),
@@ -172,6 +172,7 @@ def finer_rules():
             for name in changes.keys() & vars(module).keys():
                 stack.enter_context(mock.patch.object(module, name, changes[name]))
         stack.enter_context(mock.patch.object(fourier, "_MAX_WORK", 1e9))
+        stack.enter_context(mock.patch.object(integrator, "_MOST_WORK", 1e10))
         yield
 
 
@@ -184,9 +185,9 @@ def error_on_other_grids(model, root):
         equations = equations_of(as_step(model))
         level = min(max(root.level, 3), equations.integrator.levels - 1)
         state, function = newton.State(**vars(root.state)), search.at_level(equations, level)
-        state.conditioning = 1e4  # a Jacobian of its own, by central differences
-        cheap = min(level, 1) if equations.integrator.aim > 5e-7 else level
-        state.refresh(search.at_level(equations, cheap), equations(state.x, cheap).values, search.spacing(equations, 1))
+        if equations.integrator.aim < 5e-7:  # a Jacobian of its own, unless the integrals are nested
+            own = 1 if state.conditioning < 30 else level
+            state.refresh(search.at_level(equations, own), equations(state.x, own).values, search.spacing(equations, 1))
         # The tolerance only has to be well below the error being judged.
         newton.iterate(function, state, root.rel_error / 4, search.spacing(equations, level), 8)
         return gap(root, equations.outputs(state.x, state.values[-1]))

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.stats import ortho_group
 
 import cgmt_theory as ct
+from cgmt_theory.kernels import integrator
 
 BASE = ct.Model(m=200, p=300, k=5, lam=0.1, signal=4, augmentation=ct.Crop(0.3))
 
@@ -141,6 +142,18 @@ def test_either_side_of_the_existence_threshold():
         ct.solve(above)
     with pytest.raises(ct.NoMinimiser, match="unique"):
         ct.solve(ct.Model(m=100, p=101, loss="squared"))
+
+
+def test_just_past_the_threshold_there_is_no_minimiser():
+    model = ct.Model(m=10**9, p=10**8, signal=4)
+    with pytest.raises(ct.NoMinimiser):
+        ct.solve(model.replace(p=round(model.m * ct.threshold(model) * (1 + 1e-5))))
+
+
+def test_a_failure_with_noisy_sign_labels_is_not_blamed_on_separable_data(monkeypatch):
+    monkeypatch.setattr(integrator, "_MOST_WORK", 1e5)
+    with pytest.raises(ct.NotConverged, match="all the work that a solve may do"):
+        ct.solve(ct.Model(m=1000, p=50, labels="sign", label_noise=0.1))
 
 
 def test_a_loose_tolerance_does_not_stop_short_in_a_flat_valley():

@@ -11,7 +11,6 @@ from numpy.random import Generator
 
 from ..basics import operators as op
 from ..basics.frozen import Record
-from ..basics.frozen import describe as describe
 from ..basics.inputs import Array, Scalar
 from ..basics.laws import Empirical
 from ..basics.tex import Tex, latex

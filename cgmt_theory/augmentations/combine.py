@@ -28,7 +28,6 @@ from .augmentation import (
     require_few,
     weighted,
 )
-from .augmentation import require_one_nonlinear as require_one_nonlinear
 from .channel import WHOLE, Channel, Split
 from .coordinatewise import chained, through_pieces
 from .linear import Band, Linear

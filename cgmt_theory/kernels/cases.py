@@ -21,7 +21,7 @@ from .labels import LabelLaw, LabelledScore
 from .quadrature import NODES, gauss_hermite
 
 # By level: the nodes for a drawn strength and for the number of tied rows, and the e-folds sought over a latent.
-_STRENGTH_NODES = (3, 9, 13, 19, 28, 40, 56)
+_STRENGTH_NODES = (3, 11, 14, 19, 28, 40, 56)
 _COUNT_NODES = (3, 10, 13, 17, 24, 32, 40)
 _LATENT_DEPTH = (5, 15, 21, 28, 36, 48, 64)
 

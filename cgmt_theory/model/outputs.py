@@ -1,8 +1,7 @@
 """The outputs, which theory and simulation both report."""
 
-import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
@@ -23,10 +22,10 @@ class Outputs(Generic[Value]):
     train_risk: Value
     test_error: Value
     excess_error: Value
-    intercept: Value = field(default=0.0, kw_only=True)  # type: ignore[assignment]
-    positive_error: Value = field(default=math.nan, kw_only=True)  # type: ignore[assignment]
-    negative_error: Value = field(default=math.nan, kw_only=True)  # type: ignore[assignment]
-    balanced_error: Value = field(default=math.nan, kw_only=True)  # type: ignore[assignment]
+    intercept: Value
+    positive_error: Value
+    negative_error: Value
+    balanced_error: Value
 
     @property
     def class_errors(self) -> dict[int, Value]:

@@ -49,6 +49,7 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
             _converge(equations, state, level, max(tolerance / (8 if level == 1 else 30), _rounding(state) / 30))
             before = equations.outputs(state.x, state.values[-1])
             values = equations(state.x, level + 1).values
+            outputs = moved(equations, state, values)
         except NotConverged:
             if best is None and level > 1:
                 raise
@@ -56,7 +57,6 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
                 continue
             break
         state.advance(values, step := state.step(values))
-        outputs = equations.outputs(state.x, state.values[-1])
         change = max(
             largest((outputs - before) / equations.scales(outputs)), largest(step), equations.integrator.defect
         )

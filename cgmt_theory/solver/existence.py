@@ -1,6 +1,5 @@
 """The ratio p/m past which the unpenalised estimator does not exist."""
 
-import contextlib
 import math
 from dataclasses import dataclass
 
@@ -129,11 +128,14 @@ def _extrapolated(path: list[tuple[float, float]]) -> float:
 
 def _easy_start(equations: FixedPoint) -> Root:
     """A confirmed solution at a small ratio: for separable data the residual is small far from any root too."""
+    cause = "finer rules do not confirm it"
     for ratio in (1e-2, 3e-4, 1e-5, _SMALLEST_RATIO):
         easier = equations.with_parameter(s.kappa, ratio)
-        with contextlib.suppress(NotConverged):
+        try:
             root = refined(easier, rough_root(easier), 1e-6 if equations.exact else 1.0)
             if root.rel_error < 1e-3 or not equations.exact:
                 return root
+        except NotConverged as error:
+            cause = str(error)
     separable = "; the labels are noiseless, so the data may be separable at any p/m" * noiseless(equations)
-    raise NotConverged(f"no unpenalised solution was found even at p/m = {_SMALLEST_RATIO:g}{separable}")
+    raise NotConverged(f"no unpenalised solution was found even at p/m = {_SMALLEST_RATIO:g}, as {cause}{separable}")

@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -34,6 +35,16 @@ class Evaluation(NamedTuple):
 
     values: Array
     replicates: Array | None = None
+
+
+@contextmanager
+def _in_range() -> Iterator[None]:
+    """A point where the arithmetic fails is one that the iteration must back away from."""
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            yield
+    except (ArithmeticError, ValueError) as error:
+        raise NotConverged("the equations left the range of floating-point numbers") from error
 
 
 class FixedPoint:
@@ -168,26 +179,24 @@ class FixedPoint:
 
     def __call__(self, x: Array, level: int, orders: Sequence[Value] | None = None) -> Evaluation:
         """With `orders`, those order parameters replace the ones that x gives."""
-        try:
-            with np.errstate(all="raise", under="ignore"):
-                free = self.free(x)
-                scalars = self.block_scalars(free, self.orders(free) if orders is None else orders)
-                averages = self.integrator(scalars, level)
-                values = self._residual(x, scalars, averages if self.exact else averages.mean(0))
-                if not math.isfinite(values.sum()):
-                    raise FloatingPointError
-                if self.exact or not level:
-                    return Evaluation(values)
-                # Jackknifed, since a single replicate may miss a rare kind of row altogether.
-                left_out = (averages.sum(0) - averages) / (len(averages) - 1)
-                return Evaluation(values, np.array([self._residual(x, scalars, row) for row in left_out]))
-        except (ArithmeticError, ValueError) as error:
-            raise NotConverged("the equations left the range of floating-point numbers") from error
+        with _in_range():
+            free = self.free(x)
+            scalars = self.block_scalars(free, self.orders(free) if orders is None else orders)
+            averages = self.integrator(scalars, level)
+            values = self._residual(x, scalars, averages if self.exact else averages.mean(0))
+            if not math.isfinite(values.sum()):
+                raise FloatingPointError
+            if self.exact or not level:
+                return Evaluation(values)
+            # Jackknifed, since a single replicate may miss a rare kind of row altogether.
+            left_out = (averages.sum(0) - averages) / (len(averages) - 1)
+            return Evaluation(values, np.array([self._residual(x, scalars, row) for row in left_out]))
 
     def outputs(self, x: Array, log_loss: float) -> Array:
         """In the order of `ALL_OUTPUTS`."""
-        free, loss = self.free(x), math.sinh(log_loss + math.log(2e100)) * 1e-100
-        overlap, variance, penalty = self.compiled.statistics_of(self.features, (*free, *self.parameters.values()))
+        with _in_range():
+            free, loss = self.free(x), math.sinh(log_loss + math.log(2e100)) * 1e-100
+            overlap, variance, penalty = self.compiled.statistics_of(self.features, (*free, *self.parameters.values()))
         intercept = free[-1] if self.compiled.intercept else 0.0
         errors = self.test_errors(self.test_errors.scores(overlap, variance, lambda: self.fitted(x)), intercept)
         found = (errors.overall, errors.excess, intercept, errors.positive, errors.negative, errors.balanced)

@@ -11,6 +11,7 @@ import sympy as sp
 from ..augmentations import strength
 from ..augmentations.augmentation import Augmentation
 from ..augmentations.channel import Frame, Split
+from ..augmentations.combine import OneOf
 from ..augmentations.standard import CONTRAST_SHARE
 from ..basics import inputs
 from ..basics.functions import Own
@@ -103,7 +104,9 @@ class _Symbols:
         self._variances: dict[Scalar, Scalar] = {}
 
     def of(self, letter: str, value: Scalar, total: int | None = None, signed: bool = False) -> Scalar:
-        if not (inputs.is_symbolic(value) or isinstance(value, float | int)) or strength.variables(value):
+        if isinstance(value, sp.Expr) and strength.variables(value):
+            return value.xreplace({x: self.law(x) for x in sorted(value.atoms(strength.Draw), key=str)})
+        if not (inputs.is_symbolic(value) or isinstance(value, float | int)):
             return value
         if not isinstance(value, sp.Basic) and (realised := inputs.count(value, total) / total if total else value) in (
             0,
@@ -115,6 +118,21 @@ class _Symbols:
         symbol = Own(name, **{"real" if signed else "positive": True})
         self.stands[symbol] = Stand(value, total)
         return symbol
+
+    def law(self, draw: strength.Draw) -> strength.Draw:
+        """With a symbol for each number of a continuous law."""
+        symbol, family, *parameters = draw.args
+        if draw.variable.family == "Finite":
+            return draw
+        named = (self.of("upsilon", float(x), signed=bool(x < 0)) if x.is_number else x for x in parameters)
+        return strength.Draw(symbol, family, *map(sp.sympify, named))
+
+    def chances(self, given: tuple[Scalar, ...]) -> tuple[Scalar, ...]:
+        """Unequal probabilities get symbols, but for the last, which is what the others leave."""
+        if len(set(given)) == 1 or not all(isinstance(x, float) and 0 < x < 1 for x in given):
+            return given
+        first = [self.of("omega", x) for x in given[:-1]]
+        return (*first, 1 - sum(first))
 
     def variance(self, value: Operator) -> Scalar:
         """Equal covariances get one symbol, so that they still share their terms."""
@@ -133,6 +151,8 @@ class _Symbols:
             total = augmentation.bind(self.values).rounding_total(self.p) if self.p and known else None
             letters = augmentation.notation.items()
             return augmentation.rebuilt(**{name: self.of(x, getattr(augmentation, name), total) for name, x in letters})
+        if isinstance(augmentation, OneOf):
+            augmentation = augmentation.rebuilt(probabilities=self.chances(augmentation.probabilities))
         if any(part is not augmentation for part in augmentation.parts()):
             return augmentation.map_fields(self.augmentation)
         return augmentation

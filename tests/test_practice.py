@@ -1,0 +1,120 @@
+"""Copies of several types, classes, mixup and test-time augmentation: against identities, and against fits."""
+
+import math
+
+import numpy as np
+import pytest
+from helpers import assert_same, assert_within_errors, correlated
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import binom
+from sympy import stats
+
+import cgmt_theory as ct
+from cgmt_theory.kernels.cases import _binomial_rule
+
+BASE = ct.Model(m=200, p=160, k=4, lam=0.3, signal=4)
+RARE = ct.Model(m=250, p=160, k=3, lam=0.3, mixture=ct.Mixture.symmetric(2, positive=0.25), intercept=True)
+INFINITE = {"k": math.inf, "average_copies": True}
+SHARES = st.floats(0.05, 0.95)
+
+
+def sometimes(augmentation, probability=0.5):
+    return ct.OneOf([augmentation, None], [probability, 1 - probability])
+
+
+FITTED = {
+    "kept, squared hinge": BASE.replace(augmentation=ct.Crop(0.4), keep_original=True, loss="squared_hinge"),
+    "each": BASE.replace(augmentation=ct.Each(ct.Noise(1), ct.Linear(-0.5)), labels="probit"),
+    "drawn crop": BASE.replace(augmentation=ct.Crop(stats.Uniform("r", 0, 0.9))),
+    "flips, kept": BASE.replace(augmentation=ct.SignFlip(0.4), keep_original=True),
+    "permutations, sometimes": BASE.replace(augmentation=sometimes(ct.Permutation(8), 0.7), label_noise=0.1),
+    "own labels": BASE.replace(m=100, row_covariance=0.4 + 0.6 * np.eye(4), intercept=True, offset=1),
+    "copies by class": RARE.replace(k={1: 6, -1: 2}, augmentation=ct.Noise(1)),
+    "class weights": RARE.replace(class_weights="balanced", augmentation=ct.Crop(0.3), l1=0.05),
+    "three clusters": RARE.replace(
+        mixture=ct.Mixture([1.5, -0.5, -1], [1, -1, -1], [0.3, 0.3, 0.4], [correlated(160), 0.5, 2]),
+        augmentation=sometimes(ct.Noise(1)),
+    ),
+    "tested": BASE.replace(test_augmentation=sometimes(ct.Crop(0.7)), test_copies=2),
+    "tested, classes": RARE.replace(test_augmentation=ct.Noise(stats.Uniform("s", 0, 3)), test_copies=2),
+    "mixup, classes": RARE.replace(m=100, p=80, lam=0.05, augmentation=ct.Mixup(1), **INFINITE),
+}
+
+
+@pytest.mark.parametrize("name", FITTED)
+def test_theory_agrees_with_fits(name):
+    model = FITTED[name]
+    theory = ct.solve(model)
+    fits = ct.simulate(model.replace(k=60) if model.k == math.inf else model, 20, seed=7, workers=1)
+    assert theory.rel_error <= 1e-6
+    for output in ("overlap", "variance", "train_loss", "intercept", "test_error", "balanced_error"):
+        allowed = 4 * getattr(fits.stderr, output) + 0.01 * abs(getattr(theory, output))
+        assert getattr(fits, output) == pytest.approx(getattr(theory, output), abs=allowed), output
+
+
+@settings(max_examples=6)
+@given(SHARES, SHARES, st.integers(2, 40))
+def test_a_choice_among_equal_laws_is_that_law(share, probability, k):
+    choice = ct.OneOf(
+        [ct.Noise(share), ct.Compose(ct.Noise(0.6 * share), ct.Noise(0.8 * share))], [probability, 1 - probability]
+    )
+    assert_same(BASE.replace(k=k, augmentation=choice), BASE.replace(k=k, augmentation=ct.Noise(share)))
+
+
+@settings(max_examples=6)
+@given(st.floats(0.2, 2), SHARES)
+def test_a_strength_with_two_values_is_a_choice(scale, probability):
+    drawn = ct.Noise(stats.Bernoulli("s", probability, scale, 0))
+    assert_same(BASE.replace(augmentation=drawn), BASE.replace(augmentation=sometimes(ct.Noise(scale), probability)))
+
+
+@pytest.mark.parametrize("augmentation", [sometimes(ct.Crop(0.5)), ct.Noise(stats.Uniform("s", 0, 2))])
+def test_infinitely_many_copies_of_several_types_are_the_limit_of_many(augmentation):
+    model = BASE.replace(augmentation=augmentation, lam=0.05, **INFINITE)
+    assert_same(model, model.replace(k=10**6), rel=1e-5)
+
+
+def test_rows_that_share_nothing_are_more_rows():
+    assert_within_errors(BASE.replace(row_covariance=np.eye(4)), BASE.replace(m=800, k=1))
+
+
+@settings(max_examples=6)
+@given(st.integers(1, 9), st.integers(1, 9))
+def test_duplicates_of_a_class_are_its_weight(positive, negative):
+    copied, weighted = (
+        RARE.replace(k={1: positive, -1: negative}),
+        RARE.replace(k=1, class_weights={1: positive, -1: negative}),
+    )
+    assert_same(copied, weighted, names=("overlap", "variance", "intercept", "balanced_error"))
+
+
+@settings(max_examples=6)
+@given(st.floats(-2, 2))
+def test_negating_the_offset_swaps_the_classes(offset):
+    first, second = (ct.solve(BASE.replace(offset=x, intercept=True)) for x in (offset, -offset))
+    assert first.intercept == pytest.approx(-second.intercept, abs=1e-8)
+    assert first.class_errors[1] == pytest.approx(second.class_errors[-1], rel=1e-7)
+
+
+def test_an_intercept_and_an_offset_move_the_threshold():
+    """At no signal and an offset that leaves one positive in ten, Candès and Sur's formula gives this ratio."""
+    z, weights = np.polynomial.hermite_e.hermegauss(200)
+    t = np.linspace(0, 3, 3001)[:, None]
+    squares = 0.1 * np.maximum(t - z, 0) ** 2 + 0.9 * np.maximum(-t - z, 0) ** 2
+    model = ct.Model(m=1000, p=10, signal=0, offset=math.log(1 / 9), intercept=True)
+    assert ct.threshold(model) == pytest.approx((squares @ weights).min() / weights.sum(), rel=1e-3)
+
+
+def test_unpenalised_mixup_has_one_minimiser_while_the_rows_span_the_features():
+    model = BASE.replace(augmentation=ct.Mixup(1), lam=0, **INFINITE)
+    assert ct.threshold(model) == pytest.approx(1) and ct.solve(model).rel_error < 1e-7
+    with pytest.raises(ct.NoMinimiser, match="unique"):
+        ct.solve(model.replace(p=400))
+
+
+@given(st.integers(1, 10**6), SHARES, st.floats(0.5, 50))
+def test_the_rule_for_a_count_sums_a_smooth_function(trials, share, offset):
+    counts = np.arange(trials + 1)
+    found = sum(weight * math.log(count + offset + 1) for count, weight in _binomial_rule(trials, share, 13))
+    assert found == pytest.approx(binom.pmf(counts, trials, share) @ np.log(counts + offset + 1), rel=1e-7)
