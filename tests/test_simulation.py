@@ -103,7 +103,8 @@ def test_the_laws_fall_on_one_theory(law):
 def test_student_features_approach_the_theory_slowly():
     model = ct.Model(m=40, p=40, lam=0.1, signal=4, distribution="t3")
     small, large = (
-        ct.simulate(model.replace(m=n, p=n), 12_000 // n).variance / ct.solve(model).variance - 1 for n in (20, 500)
+        ct.simulate(model.replace(m=n, p=n), 12_000 // n).variance / ct.solve(model.surrogate()).variance - 1
+        for n in (20, 500)
     )
     assert abs(large) < 0.04 and abs(large) < abs(small)
 

@@ -315,6 +315,26 @@ def test_the_squared_length_of_the_fitted_gap_between_classes_is_unbiased_at_eve
     assert halves.mean(1) == pytest.approx([1, 1], abs=0.12)  # 1.33 without the correction
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_rows_of_a_gaussian_mixture_give_its_outputs_within_the_reported_error(seed):
+    truth = ct.Mixture([1.6, -0.4], [1, -1], [0.2, 0.8], [np.geomspace(0.1, 3, 30), 1])
+    arguments = {"m": 100, "k": 3, "lam": 0.1, "intercept": True, "augmentation": ct.Noise(0.5)}
+    solution = ct.solve(ct.Model.from_data(*labelled_rows(truth, 5000, 30, seed), **arguments))
+    assert solution.rel_error < 0.3
+    assert_same(ct.Model(p=30, mixture=truth, **arguments), solution, rel=solution.rel_error)
+
+
+def test_a_sweep_samples_the_moments_of_a_function_once():
+    seen = []
+
+    def noisy(rows, rng):
+        seen.append(len(rows))
+        return rows + rng.standard_normal(rows.shape)
+
+    ct.curve(BASE.replace(augmentation=ct.Sampled(noisy, samples=100_000)), lam=[0.1, 1])
+    assert 200_000 < sum(seen) < 300_000
+
+
 def test_too_few_rows_of_a_class_are_refused_by_solve_and_left_to_simulation():
     model = ct.Model.from_data(*labelled_rows(ct.Mixture.symmetric(1, 0.1), 500, 40, 0), m=200, lam=1, intercept=True)
     with pytest.raises(ct.NotCovered, match="too few rows: the smaller class has 50.*need 80"):

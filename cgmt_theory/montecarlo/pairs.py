@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ from ..model.losses import probability_link
 from ..model.mixture import Cluster
 from ..model.model import Model
 from .data import origins_of
+
+Known = Mapping[tuple[Augmentation, ...], Channel]  # the moments of options, by their steps
 
 _STRENGTH_NODES = 3
 _FEWEST_CENTRED = 50  # rows; centring fewer would make them noticeably more Gaussian
@@ -67,10 +69,11 @@ def keeps_gaussian(augmentation: Augmentation | None) -> bool:
 class Pairs:
     """Draws pairs of blocks that share their originals and all that the theory conditions on.
 
-    At most `most_copies` copies stand in for the model's k, with their weight scaled up.
+    At most `most_copies` copies stand in for the model's k, with their weight scaled up. Moments that are `known`
+    for each origin are not computed again.
     """
 
-    def __init__(self, model: Model, beta: Array | None, most_copies: int) -> None:
+    def __init__(self, model: Model, beta: Array | None, most_copies: int, known: Sequence[Known] = ()) -> None:
         self.model, self.beta = model, beta
         self.mixup = model.augmentation if isinstance(model.augmentation, Mixup) else None
         if self.mixup or not (model.augmentation or model.own_labels or model.weights_differ_within_blocks):
@@ -86,7 +89,8 @@ class Pairs:
         self.maps: list[list[_Map]] = []
         for index, origin in enumerate(self.origins):
             twin = next(j for j, other in enumerate(clusters) if other.covariance is origin.cluster.covariance)
-            self.maps.append(self.maps[twin] if twin < index else [_Map.of(x, origin.source) for x in options])
+            own = known[index] if known else {}
+            self.maps.append(self.maps[twin] if twin < index else [_Map.of(x, origin.source, own) for x in options])
 
     def draw(self, count: int, rng: Generator) -> Pair:
         """So many blocks of each kind; at least 2."""
@@ -155,11 +159,11 @@ class _Map(NamedTuple):
     whole: bool
 
     @classmethod
-    def of(cls, option: Augmentation, source: Channel) -> "_Map":
+    def of(cls, option: Augmentation, source: Channel, known: Known) -> "_Map":
         real, whole = option.sampler(source), any(part.shares_noise for part in option.parts())
         if keeps_gaussian(option):
             return cls((real, real), whole)
-        channel = option.after(source)
+        channel = known.get(option.steps) or option.after(source)
         return cls((real, gaussian_sampler(channel)), whole or bool(channel.common.any()))
 
 

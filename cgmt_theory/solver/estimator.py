@@ -48,7 +48,7 @@ class InCoordinates:
     def __init__(self, root: Root) -> None:
         given, frame = root.equations.binding.given, root.equations.geometry.frame
         start = given if given.stage is not Stage.EXPLICIT else primary(problem_of(given).source)
-        self.equations = equations = FixedPoint(bound(start, coordinates=True))
+        self.equations = equations = FixedPoint(bound(start, coordinates=True, previous=root.equations.geometry))
         alike = equations.layout == root.equations.layout
         if alike and not (frame.split or frame.blocks):
             self.root = replace(root, equations=equations, state=replace(root.state))

@@ -71,7 +71,7 @@ def measure(root: Root) -> Statistic:
         )
     estimator = InCoordinates(_with_few_unknowns(root))
     law, loss, damping = estimator.law, convex_loss(model.loss), _damping(root)
-    pairs = Pairs(model, law.beta, min(_COPIES, MAX_BLOCK_ENTRIES // model.p))
+    pairs = Pairs(model, law.beta, min(_COPIES, MAX_BLOCK_ENTRIES // model.p), estimator.equations.geometry.channels)
     entries = pairs.size * (model.p + 20 * pairs.size)  # of a block's rows, and as much as its prox costs
     count = min(2 + _BATCH_ENTRIES // entries, _BATCH_BLOCKS)
     cost = count * entries * (1 + model.p / 500 * (law.resolvent.ndim == 2))

@@ -12,6 +12,7 @@ from ..symbolic.problem import Problem, Stage, as_model, primary
 from ..symbolic.system import Step, System
 from .binding import bound
 from .coverage import gaussianity, require_covered
+from .fit_error import with_fit_error
 from .fixed_point import FixedPoint
 from .newton import State
 from .precise import PreciseSystem, precise_solution
@@ -91,5 +92,5 @@ def checked_root(
 ) -> Root:
     """A root, once it has passed the test of Gaussianity if it is to be `tested`."""
     root = find_root(equations, None if tolerance is None else inputs.real("tolerance", tolerance, 1e-12, 0.1), start)
-    statistic = gaussianity(root) if tested else None
+    statistic, root = gaussianity(root) if tested else None, with_fit_error(root)
     return root if statistic is None else replace(root, statistic=statistic)

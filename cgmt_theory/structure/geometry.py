@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import sympy as sp
 
+from ..augmentations.augmentation import Augmentation
 from ..augmentations.channel import Channel, Frame
 from ..basics import operators as op
 from ..basics.inputs import Array, NotInFrame
@@ -55,6 +56,8 @@ class Geometry:
     tests: Sequence[TestPoints]
     gaussian: bool  # whether each option maps Gaussian originals to jointly Gaussian rows
     variants: tuple[Variant, ...]
+    unrotated: Arrays
+    channels: tuple[Mapping[tuple[Augmentation, ...], Channel], ...]  # by origin, and by an option's steps
     ingredients: tuple[object, ...] = ()
 
     @property
@@ -81,9 +84,12 @@ def geometry(
     """
     setting, constants = Setting.of(model), constants or Constants()
     given = (*constants.matrices.items(), *constants.vectors.items(), constants.separable)
-    ingredients = (setting, model.p, model.beta, model.signal, coordinates, given)
+    ingredients = (setting, model.p, model.beta, model.signal, given, coordinates)
     if previous and same(previous.ingredients, ingredients):
         return previous
+    plain = previous and not (previous.frame.split or previous.frame.blocks)
+    if coordinates and previous and plain and same(previous.ingredients[:-1], ingredients[:-1]):
+        return replace(previous, arrays=previous.unrotated, ingredients=ingredients)
     for frame in _frames(setting, model.p, coordinates):
         try:
             found = _in_frame(model, setting, frame, constants)
@@ -127,7 +133,11 @@ def _in_frame(model: Model, setting: Setting, frame: Frame, constants: Constants
                 block = Builder(setting, frame, directions).block(options, sources, others)
                 variants.append(Variant(replace(arrays, block=block), varied.channel.amplification))
     gaussian = all(x.channel.gaussian for expansions in moments.values() for x in expansions)
-    return Geometry(frame, arrays, beta, tests, gaussian, tuple(variants))
+    channels = tuple(
+        {option.steps: x.channel for option, x in zip(options.maps, moments[source], strict=True) if not x.variables}
+        for source in sources
+    )
+    return Geometry(frame, arrays, beta, tests, gaussian, tuple(variants), arrays, channels)
 
 
 def _beta(model: Model, source: Channel, separable: bool) -> Array:
