@@ -124,14 +124,14 @@ class _Symbols:
         symbol, family, *parameters = draw.args
         if draw.variable.family == "Finite":
             return draw
-        named = (self.of("upsilon", float(x), signed=bool(x < 0)) if x.is_number else x for x in parameters)
+        named = (self.of("iota", float(x), signed=bool(x < 0)) if x.is_number else x for x in parameters)
         return strength.Draw(symbol, family, *map(sp.sympify, named))
 
     def chances(self, given: tuple[Scalar, ...]) -> tuple[Scalar, ...]:
         """Unequal probabilities get symbols, but for the last, which is what the others leave."""
         if len(set(given)) == 1 or not all(isinstance(x, float) and 0 < x < 1 for x in given):
             return given
-        first = [self.of("omega", x) for x in given[:-1]]
+        first = [self.of("chi", x) for x in given[:-1]]
         return (*first, 1 - sum(first))
 
     def variance(self, value: Operator) -> Scalar:
