@@ -131,7 +131,7 @@ class _Symbols:
         """Unequal probabilities get symbols, but for the last, which is what the others leave."""
         if len(set(given)) == 1 or not all(isinstance(x, float) and 0 < x < 1 for x in given):
             return given
-        first = [self.of("chi", x) for x in given[:-1]]
+        first = [self.of("varphi", x) for x in given[:-1]]
         return (*first, 1 - sum(first))
 
     def variance(self, value: Operator) -> Scalar:
