@@ -13,6 +13,7 @@ from .loss import LossKernel
 # Newton cannot see a kink. So each row gets its own prox, with a step of at least this share of V, and the
 # method of multipliers removes the bias that the added step would cause.
 _ADDED_STEPS = (0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5)
+_GUESSES = 10
 _LAPACK_FROM = 12  # rows; for smaller systems its cost for each one would dominate
 
 
@@ -65,6 +66,11 @@ class Blocks:
         matrices[diagonal, diagonal] += 1
         return matrices
 
+    def _newton(self, damped: Array, residual: Array) -> Array:
+        """(I + diag(damped)·U·coupling·Uᵀ)⁻¹·residual."""
+        inner = solve_each(self._capacitance(self.by_slot(self.gains * damped)), self.by_slot(residual)[:, None])
+        return residual - damped * self.by_row(times(self.coupling, inner[:, 0]))
+
     def _gradients(self, x: Array) -> tuple[Array, Array, Array]:
         """Each row's margin, g = −∂(ωℓ)/∂u and curvature, at the score x."""
         margins = self.labels * x
@@ -81,6 +87,24 @@ class Blocks:
         if not self.loss.kinked:
             margins, g, h = self._minimise(alpha)
             return margins, g, h / (1 + self.fresh * h)
+        results, active, block = np.empty((3, *alpha.shape)), np.arange(alpha.shape[1]), self
+        # Guessing which rows rest on a kink is quick, and settles nearly every block; but it can cycle.
+        for _ in range(_GUESSES):
+            diagonal = np.einsum("ii...->i...", block.coupling) * np.ones(len(active))
+            shared = np.maximum(block.gains * block.by_row(diagonal), 1e-100)
+            x = block.w + block._times_step(alpha) - (shared + block.fresh) * alpha
+            margins, g, h = replace(block, row_steps=shared + block.fresh)._gradients(x)
+            softness = np.maximum(1 - shared * h, 1e-6)
+            results[:, :, active] = margins, g, h / softness
+            if not (moving := np.abs(g - alpha).max(0) > 1e-5 * np.abs(g).max(0) + 1e-14).any():
+                return results[0], results[1], results[2]
+            block, active = block.subset(moving), active[moving]
+            alpha, g, h, softness = (part[:, moving] for part in (alpha, g, h, softness))
+            alpha = alpha + block._newton(h / softness, (g - alpha) / softness)
+        results[:, :, active] = block._by_multipliers(np.zeros(alpha.shape))
+        return results[0], results[1], results[2]
+
+    def _by_multipliers(self, alpha: Array) -> Array:
         scale = float(self.coupling.max() * np.mean(self.gains**2) + self.fresh.mean()) + 1e-12
         results, active, block = np.empty((3, *self.w.shape)), np.arange(self.w.shape[1]), self
         for share in _ADDED_STEPS:
@@ -93,7 +117,7 @@ class Blocks:
             if not moving.any():
                 break
             block, active, alpha = block.subset(moving), active[moving], g[:, moving]
-        return results[0], results[1], results[2]
+        return results
 
     def _minimise(self, alpha: Array) -> Array:
         results, active, block = np.empty((3, *alpha.shape)), np.arange(alpha.shape[1]), self
@@ -102,9 +126,7 @@ class Blocks:
         for _ in range(200):
             margins, g, h = rows
             stiffness = 1 + block.fresh * h
-            damped, scaled = h / stiffness, (g - alpha) / stiffness
-            inner = solve_each(block._capacitance(block.by_slot(block.gains * damped)), block.by_slot(scaled)[:, None])
-            direction = scaled - damped * block.by_row(times(block.coupling, inner[:, 0]))
+            direction = block._newton(h / stiffness, (g - alpha) / stiffness)
             shift = block._times_step(direction)
             # Newton's last step is taken unchecked, which leaves an error of its square.
             pending = np.abs(shift).max(0) > (self.tolerance if self.loss.smooth else 1e-10)

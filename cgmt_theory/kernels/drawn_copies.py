@@ -16,11 +16,11 @@ from ..errors import TooLarge
 from ..structure.layout import Term, latent_variance
 from ..structure.rows import Rows
 from ..symbolic.expectations import BlockLoss, Curvature, Gradient, Pull, Score
-from .block_prox import Blocks
+from .block_prox import Blocks, solve_each
 from .features import Value
 from .integrator import Sampling
 from .loss import LossKernel
-from .stratum import MASS, Law, Sample, Stratum, Totals, latent_grid, rows_of
+from .stratum import MASS, ByParts, Law, Sample, Stratum, Totals, latent_grid, rows_of
 
 MAX_ROWS = 256
 _RAREST = 0.02  # the share of blocks that are given rare options, each equally, and weighted down for it
@@ -167,59 +167,65 @@ class DrawnCopies(Stratum[_Sample]):
         parts = (law.overlaps[x] * self.axes.get(x.term, 1) for x in rows.signals)
         along, covariance = sum(parts, np.zeros(self.count)), self._coupling(dict(law.variances))
         explained = np.outer(along, along) / self.signal if self.signal else 0
-        root = self.root(covariance - explained, covariance.max()) if by_slots else covariance - explained
-        coupling = self._coupling(dict(law.steps))
+        scale, covariance, coupling = covariance.max(), covariance - explained, self._coupling(dict(law.steps))
+        root, regular = self.root(covariance, scale) if by_slots else None, (1e-9 * scale + 1e-100) * np.eye(self.rank)
         variances, steps = (np.array([*(x[term] for term in rows.fresh), 0.0]) for x in (law.variances, law.steps))
         for sample in samples:
-            slots, (variance, step) = (
-                sample.slots,
-                ((x[sample.held] * sample.shares).sum(0) for x in (variances, steps)),
-            )
-            if by_slots:
-                shared = np.take_along_axis(along[:, None] * sample.latent + root @ sample.noise, slots, 0)
-                own = coupling[..., None]
+            variance, step = ((x[sample.held] * sample.shares).sum(0) for x in (variances, steps))
+            slots, deviation = sample.slots, np.sqrt(np.maximum(variance, 1e-100))
+            if root is not None:
+                own, noise = coupling[..., None], root @ sample.noise
+                shared = np.take_along_axis(along[:, None] * sample.latent + noise, slots, 0)
             else:
                 pairs = slots[:, None] * self.count + slots
-                shared = along[slots] * sample.latent + _correlated(root.take(pairs), sample.noise)
-                own = coupling.take(pairs)
-            w = law.intercept + sample.gains * shared + np.sqrt(np.maximum(variance, 0)) * sample.fresh_noise
-            labels = np.full((1, 1), float(self.label))
-            blocks = Blocks(
-                loss, tolerance, own, w, labels, sample.weights, step, sample.gains, slots if by_slots else None
-            )
-            yield self._sums(sample, blocks, along)
+                own, noise = coupling.take(pairs), _correlated(covariance.take(pairs), sample.noise)
+                shared = along[slots] * sample.latent + noise
+            w = law.intercept + sample.gains * shared + deviation * sample.fresh_noise
+            labels, columns = np.full((1, 1), float(self.label)), slots if by_slots else None
+            blocks = Blocks(loss, tolerance, own, w, labels, sample.weights, step, sample.gains, columns)
+            totals, g = self._totals(sample, blocks, along)
+            if not loss.smooth:
+                if by_slots:
+                    whitened = np.linalg.solve(covariance + regular, noise)
+                else:
+                    matrices = (covariance.take(pairs) + regular[..., None]) * np.ones(len(sample.mass))
+                    whitened = solve_each(matrices, noise[:, None])[:, 0]
+                matrix = self._by_slot(sample, -blocks.by_slot(g)[:, None] * whitened)
+                found = self._by_term(sample, (matrix + matrix.mT) / 2, -g * sample.fresh_noise / deviation)
+                totals |= {ByParts(term): total for term, total in found.items()}
+            yield totals
 
-    def _sums(self, sample: _Sample, blocks: Blocks, along: Array) -> Totals:
+    def _totals(self, sample: _Sample, blocks: Blocks, along: Array) -> tuple[Totals, Array]:
         margins, g, damped = blocks.solve(sample.start)
         sample.start, pulled, (projected, diagonal) = g, blocks.by_slot(g), blocks.curvature(damped)
-        slots, count, terms = sample.slots, self.count, self.rows.fresh
-
-        def by_slot(values: Array) -> Array:
-            if blocks.slots is not None:
-                return sample.total(values)
-            cells = slots if values.ndim == 2 else slots[:, None] * count + slots
-            return sample.scattered(values, cells, count ** (values.ndim - 1)).reshape(-1, *[count] * (values.ndim - 1))
-
-        matrices = {Gradient: by_slot(pulled[:, None] * pulled), Curvature: by_slot(projected)}
-        pull = by_slot(pulled * (sample.latent if sample.score is None else sample.score))
+        squares, curvature = self._by_slot(sample, pulled[:, None] * pulled), self._by_slot(sample, projected)
+        pull = self._by_slot(sample, pulled * (sample.latent if sample.score is None else sample.score))
         if self.signal and sample.score is None:  # the derivative moves from the link onto the Gaussian density
-            pull = pull + matrices[Curvature] @ along / self.signal
+            pull = pull + curvature @ along / self.signal
         totals: Totals = {
             MASS: sample.total(np.ones(len(sample.mass))),
             (BlockLoss, None): sample.total((sample.weights * blocks.loss.function.value(margins)).sum(0)),
             (Pull, None): sample.total(g.sum(0)),
         }
-        for signal in self.rows.signals:
-            totals[Score if self.signal else Pull, signal] = (
-                pull if signal.term.is_family else pull @ self.axes[signal.term]
-            )
-        for kind, values in ((Gradient, g * g), (Curvature, diagonal)):
-            totals |= {(kind, term): matrices[kind] for term in self.rows.families}
-            totals |= {(kind, term): matrices[kind] @ axis @ axis for term, axis in self.axes.items()}
-            if terms:
-                sums = sample.scattered(sample.shares * values, sample.held, len(terms))
-                totals |= {(kind, term): total for term, total in zip(terms, sums.T, strict=True)}
-        return totals
+        for x in self.rows.signals:
+            totals[Score if self.signal else Pull, x] = pull if x.term.is_family else pull @ self.axes[x.term]
+        totals |= {(Gradient, term): x for term, x in self._by_term(sample, squares, g * g).items()}
+        return totals | {(Curvature, term): x for term, x in self._by_term(sample, curvature, diagonal).items()}, g
+
+    def _by_slot(self, sample: _Sample, values: Array) -> Array:
+        """The total of each block's vector or matrix, as one over the slots."""
+        if self.count <= self.size:
+            return sample.total(values)
+        shape = (self.count,) * (values.ndim - 1)
+        cells = sample.slots if values.ndim == 2 else sample.slots[:, None] * self.count + sample.slots
+        return sample.scattered(values, cells, math.prod(shape)).reshape(-1, *shape)
+
+    def _by_term(self, sample: _Sample, matrix: Array, diagonal: Array) -> dict[Term, Array]:
+        """The total of tr(R·M), from that of M over the slots and from each block's diagonal of M."""
+        fresh = self.rows.fresh
+        sums = sample.scattered(sample.shares * diagonal, sample.held, len(fresh)).T if fresh else ()
+        shared = {term: matrix @ axis @ axis for term, axis in self.axes.items()}
+        return dict.fromkeys(self.rows.families, matrix) | shared | dict(zip(fresh, sums, strict=True))
 
 
 def _of_uniforms(variables: tuple[Variable, ...], expressions: tuple[Value, ...]) -> Callable[[Array], Sequence[Array]]:

@@ -16,7 +16,7 @@ from .block_prox import Blocks
 from .integrator import Sampling
 from .labels import LabelLaw
 from .loss import LossKernel
-from .stratum import MASS, Law, Sample, Stratum, Totals, latent_grid, rows_of
+from .stratum import MASS, ByParts, Law, Sample, Stratum, Totals, latent_grid, rows_of
 
 MAX_ROWS = 128
 _MAX_ENUMERATED = 4  # labels; each point then carries every labelling
@@ -30,6 +30,7 @@ _CONTROLS, _PRODUCTS = object(), object()
 class _Sample(Sample):
     latents: Array
     labels: Array
+    chances: Array  # of each label, given its latent
     score: Array | None  # ∇ log P(y | s), if the link has a derivative
 
 
@@ -83,6 +84,7 @@ class OwnLabels(Stratum[_Sample]):
             noise=ndtri(noise),
             latents=latents,
             labels=labels,
+            chances=chances,
             score=score if self.labels.link.continuous else None,
         )
 
@@ -92,12 +94,12 @@ class OwnLabels(Stratum[_Sample]):
         cross = sum((law.overlaps[x] * t for x, t in self.crosses.items()), zeros[:, : len(self.latent)])
         loading = cross @ self.inverse
         root = self.root(covariance - loading @ cross.T, covariance.max())
+        whitening, none = np.linalg.pinv(root, 1e-6).T, np.zeros((1, 1))
         controls = self.moments and _Controls(self.moments, covariance, cross, self._forms(step))
         for sample in samples:
-            w, none = loading @ sample.latents + root @ sample.noise, np.zeros((1, 1))
-            blocks = Blocks(
-                loss, tolerance, step[..., None], w + law.intercept, sample.labels, sample.weights, none, none + 1
-            )
+            centred = loading @ sample.latents + root @ sample.noise
+            w = centred + law.intercept
+            blocks = Blocks(loss, tolerance, step[..., None], w, sample.labels, sample.weights, none, none + 1)
             margins, g, damped = blocks.solve(sample.start)
             sample.start, (curvature, _) = g, blocks.curvature(damped)
             values = {
@@ -106,18 +108,40 @@ class OwnLabels(Stratum[_Sample]):
                 **{(Gradient, term): (g * (r @ g)).sum(0) for term, r in given.items()},
                 **{(Curvature, term): np.einsum("ij,ijn->n", r, curvature) for term, r in given.items()},
             }
+            by_parts = {term: -(g * (r @ whitening @ sample.noise)).sum(0) for term, r in given.items()}
+            gaps = [by_parts[term] - values[Curvature, term] for term in given]
             for signal, t in self.crosses.items():
-                if sample.score is not None:
-                    values[Score, signal] = (g * (t @ sample.score)).sum(0)
-                else:  # the derivative moves from the link onto the Gaussian density
-                    direct = (g * (t @ self.inverse @ sample.latents)).sum(0)
-                    values[Score, signal] = direct + np.einsum("ij,ijn->n", t @ loading.T, curvature)
+                # The derivative moves from the link, which may jump, onto the Gaussian density.
+                moved = (g * (t @ self.inverse @ sample.latents)).sum(0)
+                moved += np.einsum("ij,ijn->n", t @ loading.T, curvature)
+                values[Score, signal] = moved if sample.score is None else (g * (t @ sample.score)).sum(0)
+                gaps.append(moved - values[Score, signal])
             totals: Totals = {key: sample.total(x) for key, x in values.items()}
             if controls:
-                centred = controls(sample.labels, w, sample.latents)
-                products = centred @ np.concatenate([list(values.values()), centred]).T
-                totals |= {_CONTROLS: sample.total(centred), _PRODUCTS: products}
+                drawn = self._label_controls(sample, w, controls.forms, loss, float(step.trace()) / self.size)
+                found = np.concatenate([controls(sample.labels, centred, sample.latents), gaps, drawn])
+                products = found @ np.concatenate([list(values.values()), found]).T
+                totals |= {_CONTROLS: sample.total(found), _PRODUCTS: products}
+            elif not loss.smooth:
+                totals |= {ByParts(term): sample.total(x) for term, x in by_parts.items()}
             yield totals | {MASS: sample.total(np.ones(len(sample.mass)))}
+
+    def _label_controls(self, sample: _Sample, w: Array, forms: Array, loss: LossKernel, step: float) -> Array:
+        """What the draw of the labels adds to the averages, were each row's g that of its own prox.
+
+        Their means are zero given the scores and latents.
+        """
+        if sample.score is None:
+            return np.empty((0, w.shape[1]))
+        y, chance, score = sample.labels, sample.chances, sample.score
+        table = loss.u - step * self.weights.mean() * loss.g
+        own, other = (sign * y * np.interp(sign * y * w, table, loss.g) for sign in (1, -1))
+        mean, jump = chance * own + (1 - chance) * other, own - other
+        diagonals, mapped = np.einsum("fii->fi", forms), forms @ own
+        squares = np.einsum("in,fin->fn", own, mapped) - np.einsum("in,fin->fn", mean, forms @ mean)
+        scores = np.einsum("in,fin->fn", score, mapped) - diagonals @ (jump * chance * score)
+        rowwise = [((1 - chance) * x).sum(0) for x in (jump, y * (own + other), y * w, y * (own**3 + other**3))]
+        return np.concatenate([squares - diagonals @ (chance * (1 - chance) * jump**2), scores, rowwise])
 
     def _forms(self, step: Array) -> list[Array]:
         """The matrices of the loss and of the averages, where the loss is quadratic and so J is constant."""

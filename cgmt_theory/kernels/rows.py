@@ -20,7 +20,7 @@ from .stratum import REPLICATES, Drawn, Law, Stratum, Totals
 
 SCRAMBLING = 7  # the seed of the replicates
 _FIRST = 7  # the coarsest rule has 2 to this power points in each replicate
-_MAX_WORK = 1.5e7  # of one pass over all the blocks, in about microseconds
+_MAX_WORK = 2e7  # of one pass over all the blocks, in about microseconds
 _BATCH = 40_000  # numbers in one array, to stay in cache
 _REMEMBERED = 2e6  # rows of a stratum; later ones are drawn again each time
 
@@ -48,7 +48,7 @@ class Sobol(Integrator):
         self._strata = [_Sequence(x, index) for index, x in enumerate(_strata(sampling))]
         # A jumping curvature takes more points, and so does a family, to meet most pairs of its options.
         self._first = _FIRST + 2 * (self.loss.kinked or max(self._options.values(), default=0) > 16)
-        work = REPLICATES * sum(x.work for x in self._strata) * (1 + 5 * self.loss.kinked)
+        work = REPLICATES * sum(x.work for x in self._strata) * (1 + self.loss.kinked)
         self.levels = max(int(math.log2(_MAX_WORK / work)) - self._first - 1, 2)
 
     def __call__(self, scalars: Sequence[float], level: int) -> Array:

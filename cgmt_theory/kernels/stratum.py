@@ -11,6 +11,7 @@ from scipy.special import ndtr
 from ..basics.inputs import Array
 from ..errors import NotConverged
 from ..structure.layout import Signal, Term
+from ..symbolic.expectations import Curvature
 from .features import Value
 from .labels import LabelLaw
 from .loss import LossKernel
@@ -28,6 +29,13 @@ class Law(NamedTuple):
     steps: Mapping[Term, Value]
     overlaps: Mapping[Signal, Value]
     intercept: float
+
+
+@dataclass(frozen=True)
+class ByParts:
+    """The key of a term's curvature by Gaussian integration by parts. Unlike J, that integrand never jumps."""
+
+    term: Term
 
 
 @dataclass(eq=False, kw_only=True)
@@ -71,7 +79,13 @@ class Stratum(Generic[Drawn]):
 
     def means(self, totals: Totals) -> Totals:
         """The averages that the totals of all samples give."""
-        return {key: (total.T / totals[MASS]).T for key, total in totals.items()}
+        means = {key: (total.T / totals[MASS]).T for key, total in totals.items()}
+        for key in [key for key in means if isinstance(key, ByParts)]:
+            found = means.pop(key), means[Curvature, key.term]
+            by_parts, direct = (x[:, None] if x.ndim == 1 else np.einsum("rii->ri", x) for x in found)
+            if np.all(by_parts >= direct / 2) and by_parts.sum(1).std() < direct.sum(1).std():
+                means[Curvature, key.term] = found[0]
+        return means
 
     def root(self, covariance: Array, scale: float) -> Array:
         """A root that is smooth in the unknowns, with the first Sobol axes on the widest directions."""

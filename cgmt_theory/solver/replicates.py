@@ -29,7 +29,8 @@ class _Answer(NamedTuple):
 
 def by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root:
     """The best root that the rules allow, stopping at `tolerance`."""
-    level, repeats, least, integrator = 1, 0, 0.0, equations.integrator
+    integrator, repeats, least = equations.integrator, 0, 0.0
+    level = min(2, integrator.levels - 1) if isinstance(state, Secants) and tolerance < 5e-3 else 1
     while True:
         values, replicates = equations(state.x, level)
         assert replicates is not None
@@ -46,16 +47,19 @@ def by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root
         sampling = max(sampling * (1.5 if integrator.loss.kinked else 1), least)
         # The Jacobian comes from a coarser rule, so a share of the last step may be wrong.
         unsettled = largest(((0.1 if integrator.loss.smooth else 0.3) * np.abs(outputs - before) + doubt) / scales)
+        unsettled += _TABLES
         last = level == integrator.levels - 1
         finished = sampling + unsettled <= tolerance or (last and unsettled < sampling / 3) or repeats >= _MOST_REPEATS
         more_points = not last and sampling > max(tolerance - unsettled, 0.8 * tolerance)
-        if finished or not more_points or unsettled > 0.15 * tolerance:  # staying put reuses the points so far
+        if finished or not more_points or unsettled > 0.3 * tolerance:  # staying put reuses the points so far
             state.advance(values, step)
         if finished:
-            return Root(equations, state, outputs, sampling + unsettled + _TABLES, level)
+            return Root(equations, state, outputs, sampling + unsettled, level)
         if more_points:
-            # Each level doubles the points, and the error falls at best in proportion.
-            added = min(int(math.log2(max(sampling / tolerance, 1)) + 1), integrator.levels - 1 - level)
+            # Each level doubles the points, and the error falls at best in proportion. With many unknowns it is
+            # dear to measure, so that it pays to overshoot.
+            rate = 0.65 if isinstance(state, Secants) else 1
+            added = min(int(math.log2(max(sampling / tolerance, 1)) / rate + 1), integrator.levels - 1 - level)
             level, least = level + added, 0.7 * sampling / 2**added
         else:
             repeats += 1 + 2 * last
@@ -71,17 +75,17 @@ def _answer(equations: FixedPoint, state: State, values: Array, replicates: Arra
     def outputs(answer: tuple[Array, float]) -> Array:
         return equations.outputs(state.x + answer[0], answer[1])
 
-    *_, earlier, best = state.answers(coarse, base, values, 3)
+    *_, earlier, best = state.answers(coarse, base, values, 1e-4)
     # The deviations are magnified, to rise above the jumps of the coarse rule.
     deviations = replicates - values
     factor, left_out = 0.05 / (largest(deviations) + 1e-100), []
     for deviation in deviations:
-        step, loss = state.answers(coarse, base, factor * deviation, 1)[-1]
+        step, loss = state.answers(coarse, base, factor * deviation, 3e-3)[-1]
         left_out.append(outputs((step / factor, values[-1] + loss / factor)))
     found = outputs(best)
     return _Answer(best[0], found, 2 * np.abs(found - outputs(earlier)), left_out)
 
 
 def settled(equations: FixedPoint, state: Secants, tolerance: float) -> Root:
-    settle(at_level(equations, 0), state, 1e-2)
+    settle(at_level(equations, 0), state, 2e-3)
     return by_replicates(equations, state, tolerance)

@@ -11,6 +11,7 @@ from .newton import Residual, State, largest
 
 MANY = 64  # unknowns, beyond which no Jacobian is taken
 _MEMORY, _SEARCH_MEMORY = 40, 6
+_MOST_ANSWERS = 12
 
 
 def has_many(equations: FixedPoint) -> bool:
@@ -52,15 +53,20 @@ class Secants(State):
     def advance(self, values: Array, step: Array) -> None:
         self.x, self.values = self.x + step, np.append(0 * step, self.predicted(values)[1])
 
-    def answers(self, function: Residual, base: Array, values: Array, evaluations: int) -> list[tuple[Array, float]]:
-        """Ever better steps from x, with the last value after each, that zero `function` − `base` + `values`."""
-        found, last, current = [self.predicted(values)], np.zeros(len(self.x)), values
-        for _ in range(evaluations):
+    def answers(self, function: Residual, base: Array, values: Array, tolerance: float) -> list[tuple[Array, float]]:
+        """Ever better steps from x, with the last value after each, that zero `function` − `base` + `values`.
+
+        The first is plain: noise has chance parts along the moves, which the secants would magnify.
+        """
+        found, last, current = [(values[:-1], values[-1])], np.zeros(len(self.x)), values
+        for _ in range(_MOST_ANSWERS):
             step = found[-1][0]
             following = function(self.x + step) - base + values
             self.learn(step - last, following - current)
             last, current, (further, loss) = step, following, self.predicted(following)
             found.append((step + further, loss))
+            if largest(further) < tolerance:
+                break
         return found
 
 
