@@ -20,7 +20,7 @@ from .block_prox import Blocks, solve_each
 from .features import Value
 from .integrator import Sampling
 from .loss import LossKernel
-from .stratum import MASS, ByParts, Law, Sample, Stratum, Totals, latent_grid, rows_of
+from .stratum import MASS, ByParts, Law, Sample, Stratum, Totals, latent_grid, rows_of, smooth_root
 
 MAX_ROWS = 256
 _RAREST = 0.02  # the share of blocks that are given rare options, each equally, and weighted down for it
@@ -168,7 +168,10 @@ class DrawnCopies(Stratum[_Sample]):
         along, covariance = sum(parts, np.zeros(self.count)), self._coupling(dict(law.variances))
         explained = np.outer(along, along) / self.signal if self.signal else 0
         scale, covariance, coupling = covariance.max(), covariance - explained, self._coupling(dict(law.steps))
-        root, regular = self.root(covariance, scale) if by_slots else None, (1e-9 * scale + 1e-100) * np.eye(self.rank)
+        root, regular = (
+            smooth_root(covariance, scale) if by_slots else None,
+            (1e-9 * scale + 1e-100) * np.eye(self.rank),
+        )
         variances, steps = (np.array([*(x[term] for term in rows.fresh), 0.0]) for x in (law.variances, law.steps))
         for sample in samples:
             variance, step = ((x[sample.held] * sample.shares).sum(0) for x in (variances, steps))

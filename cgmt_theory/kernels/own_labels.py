@@ -16,7 +16,7 @@ from .block_prox import Blocks
 from .integrator import Sampling
 from .labels import LabelLaw
 from .loss import LossKernel
-from .stratum import MASS, ByParts, Law, Sample, Stratum, Totals, latent_grid, rows_of
+from .stratum import MASS, ByParts, Law, Sample, Stratum, Totals, latent_grid, rows_of, smooth_root
 
 MAX_ROWS = 128
 _MAX_ENUMERATED = 4  # labels; each point then carries every labelling
@@ -50,20 +50,18 @@ class OwnLabels(Stratum[_Sample]):
         self.crosses = {x: rows.given[x.term] @ mix.T for x in rows.signals}
         parts = (float(numbers[x.latent]) * mix @ cross for x, cross in self.crosses.items())
         self.latent = sum(parts, np.zeros((len(mix), len(mix))))
-        values, vectors = np.linalg.eigh(self.latent)
-        axes = np.flatnonzero(values > 1e-12 * max(values[-1], 1e-290))[::-1]
-        self.latent_root = vectors[:, axes] * np.sqrt(values[axes])
-        self.inverse = (vectors[:, axes] / values[axes]) @ vectors[:, axes].T
+        self.latent_root = smooth_root(self.latent, self.latent.max())
+        self.inverse = np.linalg.pinv(self.latent, 1e-12, hermitian=True)
         self.class_weights = [float(model.class_weight(label)) for label in (1, -1)]
-        self.mirrored = self.labels.symmetric and not model.asymmetric
+        mirrored = self.labels.symmetric and not model.asymmetric
         self.patterns, self.moments = None, None
         if len(mix) <= _MAX_ENUMERATED:
             patterns = np.array(list(itertools.product((1.0, -1.0), repeat=len(mix)))).T
-            self.patterns = patterns[:, patterns[0] > 0] if self.mirrored else patterns
+            self.patterns = patterns[:, patterns[0] > 0] if mirrored else patterns
             self.blocks = self.patterns.shape[1]
         else:
             self.moments = _LabelMoments(self.labels, self.latent)
-        self._widths = [len(axes), len(mix) * (self.patterns is None), self.size, int(len(self.weights) > 1)]
+        self._widths = [len(mix), len(mix) * (self.patterns is None), self.size, int(len(self.weights) > 1)]
         self.dimension = sum(self._widths)
 
     def draw(self, uniforms: Array) -> _Sample:
@@ -93,7 +91,7 @@ class OwnLabels(Stratum[_Sample]):
         covariance, step = (sum((x[term] * r for term, r in given.items()), zeros) for x in (law.variances, law.steps))
         cross = sum((law.overlaps[x] * t for x, t in self.crosses.items()), zeros[:, : len(self.latent)])
         loading = cross @ self.inverse
-        root = self.root(covariance - loading @ cross.T, covariance.max())
+        root = smooth_root(covariance - loading @ cross.T, covariance.max())
         whitening, none = np.linalg.pinv(root, 1e-6).T, np.zeros((1, 1))
         controls = self.moments and _Controls(self.moments, covariance, cross, self._forms(step))
         for sample in samples:
@@ -102,12 +100,13 @@ class OwnLabels(Stratum[_Sample]):
             blocks = Blocks(loss, tolerance, step[..., None], w, sample.labels, sample.weights, none, none + 1)
             margins, g, damped = blocks.solve(sample.start)
             sample.start, (curvature, _) = g, blocks.curvature(damped)
-            values = {
+            values: Totals = {
                 (BlockLoss, None): (sample.weights * loss.function.value(margins)).sum(0),
                 (Pull, None): g.sum(0),
-                **{(Gradient, term): (g * (r @ g)).sum(0) for term, r in given.items()},
-                **{(Curvature, term): np.einsum("ij,ijn->n", r, curvature) for term, r in given.items()},
             }
+            for term, r in given.items():
+                values[Gradient, term] = (g * (r @ g)).sum(0)
+                values[Curvature, term] = np.einsum("ij,ijn->n", r, curvature)
             by_parts = {term: -(g * (r @ whitening @ sample.noise)).sum(0) for term, r in given.items()}
             gaps = [by_parts[term] - values[Curvature, term] for term in given]
             for signal, t in self.crosses.items():

@@ -43,7 +43,9 @@ class Sobol(Integrator):
         listed = [[coefficients(part).get(word, sp.S.Zero) for word in words] for part, words in parts]
         self._coefficients = to_numpy(list(scalars), listed)
         owners: dict[tuple[sp.Basic, ...], Term | Signal] = {**terms, **signals}
-        self._asked = [(type(x), None if isinstance(x, BlockLoss) else owners.get(x.word.args)) for x in averages]
+        self._asked: list[object] = [
+            (type(x), None if isinstance(x, BlockLoss) else owners.get(x.word.args)) for x in averages
+        ]
         self._options = {term: x.count for term, x in matrices.items() if not isinstance(x, np.ndarray)}
         self._strata = [_Sequence(x, index) for index, x in enumerate(_strata(sampling))]
         # A jumping curvature takes more points, and so does a family, to meet most pairs of its options.
@@ -53,8 +55,8 @@ class Sobol(Integrator):
 
     def __call__(self, scalars: Sequence[float], level: int) -> Array:
         variances, steps, overlaps, (intercept,) = self._coefficients(*scalars)
-        by_term = (dict(zip(self.layout.terms, x, strict=True)) for x in (variances, steps))
-        law = Law(*by_term, dict(zip(self.layout.signals, overlaps, strict=True)), intercept)
+        q, v = (dict(zip(self.layout.terms, x, strict=True)) for x in (variances, steps))
+        law = Law(q, v, dict(zip(self.layout.signals, overlaps, strict=True)), intercept)
         point = np.concatenate([np.ravel(x) for x in (*variances, *steps, *overlaps, intercept)])
         means: Totals = {}
         for sequence in self._strata:

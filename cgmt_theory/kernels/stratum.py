@@ -1,7 +1,7 @@
 """A kind of block that is sampled by itself, and what all such kinds share. Blocks lie along the last axis."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -19,7 +19,7 @@ from .loss import LossKernel
 REPLICATES = 8  # independent scramblings, whose spread gives the error
 
 # Sums over blocks, with a line for each replicate. The key of an average is its class and its term or signal.
-Totals = dict[Hashable, Array]
+Totals = dict[object, Array]
 
 
 class Law(NamedTuple):
@@ -69,7 +69,6 @@ class Stratum(Generic[Drawn]):
     size: int
     rank: int
     blocks = 1
-    _axes: Array | None = None
 
     def draw(self, uniforms: Array) -> Drawn:
         raise NotImplementedError
@@ -87,14 +86,14 @@ class Stratum(Generic[Drawn]):
                 means[Curvature, key.term] = found[0]
         return means
 
-    def root(self, covariance: Array, scale: float) -> Array:
-        """A root that is smooth in the unknowns, with the first Sobol axes on the widest directions."""
-        values, vectors = np.linalg.eigh(covariance)
-        if values.min(initial=0) < -0.05 * scale:
-            raise NotConverged("a block covariance lost definiteness")
-        if self._axes is None:
-            self._axes = vectors[:, ::-1]
-        return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T @ self._axes
+
+def smooth_root(covariance: Array, scale: float) -> Array:
+    """A root that is smooth in the matrix. The first Sobol axes get its slowest cosines, as a rule the widest."""
+    values, vectors = np.linalg.eigh(covariance)
+    if values[0] < -0.05 * scale:
+        raise NotConverged("a block covariance lost definiteness")
+    cosines = np.cos(np.pi * np.outer(np.arange(len(values)) + 0.5, np.arange(len(values))) / len(values))
+    return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T @ (cosines / np.linalg.norm(cosines, axis=0))
 
 
 MASS = object()  # the key of the total weight

@@ -17,9 +17,11 @@ from ..symbolic.system import Unknown
 from .binding import bound
 from .coordinates import Packing
 from .fixed_point import FixedPoint
+from .newton import State
 from .root import Root
 from .roots import find_root
 from .search import at_level, spacing
+from .secants import require_jacobian
 
 
 class EstimatorLaw(NamedTuple):
@@ -67,6 +69,7 @@ class InCoordinates:
     def response(self, change: Change) -> Array:
         """The relative changes of `overlap`, `variance` and `train_loss`, once the equations have settled again."""
         equations, arrays = self.equations, self.equations.arrays
+        require_jacobian(equations, "the response to a change in the blocks")
         moves = self._packing.packed([self._move(x, change) for x in equations.compiled.orders])
         # With infinitely many copies the objective is divided by their number, as the blocks' weights are.
         rows = 1.0 if equations.layout.sizes.infinite else equations.model.rows
@@ -92,7 +95,8 @@ class InCoordinates:
     @cached_property
     def _slopes(self) -> Array:
         """Of the three outputs, by each order parameter and by the intercept's equation."""
-        equations, state, packing = self.equations, replace(self.root.state), self._packing
+        equations, known, packing = self.equations, self.root.state, self._packing
+        state = State(known.x, known.jacobian, known.values, conditioning=known.conditioning)
         level, x = int(equations.exact), state.x
         width, function = spacing(equations, level), at_level(equations, level)
         state.refresh(function, values := function(x), width)

@@ -16,6 +16,7 @@ from .fixed_point import FixedPoint
 from .newton import Residual, State
 from .root import Root
 from .search import follow, rough_root, spacing
+from .secants import require_jacobian
 
 _SMALLEST_RATIO = 1e-6
 
@@ -81,6 +82,7 @@ def follow_branch(equations: FixedPoint, decide: bool) -> Threshold:
         return Threshold(0.0, 0.0, None)
     if ratio := _spanning_ratio(equations):
         return Threshold(ratio, 1e-15, None)
+    require_jacobian(equations, "the existence threshold")
     own, level, root = equations.parameters[s.kappa], 1, _easy_start(equations)
     width, tolerance = spacing(equations, level), (1e-5 if decide else 1e-7) if equations.exact else 2e-3
 

@@ -23,9 +23,10 @@ def find_root(equations: FixedPoint, tolerance: float | None = None, start: Stat
     aim, worst = (equations.integrator.aim, WORST) if tolerance is None else (tolerance, tolerance)
     root = _without_jacobian(equations, aim, start) if has_many(equations) else _any_root(equations, aim, worst, start)
     if root.rel_error > worst:
+        remedy = f"pass tolerance={min(root.rel_error * 2, 0.1):.0e} to accept that"
         raise NotConverged(
             f"the solve reached a relative error of {root.rel_error:.1e}, not {worst:.1e}; "
-            f"pass tolerance={root.rel_error * 2:.0e} to accept that"
+            + (remedy if root.rel_error <= 0.1 else "take a larger lam, or use simulate")
         )
     return with_other_errors(root)
 
@@ -73,9 +74,9 @@ def _without_jacobian(equations: FixedPoint, aim: float, start: State | None) ->
         with contextlib.suppress(NotConverged):
             return settled(equations, start, aim)
     with contextlib.suppress(NotConverged):
-        return settled(equations, Secants.at(first_guess(equations)), aim)
+        return settled(equations, Secants.at(first_guess(equations).x), aim)
     lam = equations.parameters[s.lam]
-    state = Secants.at(first_guess(equations.with_parameter(s.lam, lam + 1)))
+    state = Secants.at(first_guess(equations.with_parameter(s.lam, lam + 1)).x)
     try:
         for excess in np.geomspace(1, 1e-8, 13):
             if excess > lam:

@@ -5,17 +5,26 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..basics.inputs import Array
-from ..errors import NotConverged
+from ..errors import NotConverged, TooLarge
 from .fixed_point import FixedPoint
 from .newton import Residual, State, largest
 
-MANY = 64  # unknowns, beyond which no Jacobian is taken
+MANY = 64  # unknowns of a family, beyond which a solve takes no Jacobian
+TOO_MANY = 256  # beyond which nothing does
 _MEMORY, _SEARCH_MEMORY = 40, 6
 _MOST_ANSWERS = 12
 
 
 def has_many(equations: FixedPoint) -> bool:
     return bool(equations.options) and equations.coordinates.packing.starts[-1] > MANY
+
+
+def require_jacobian(equations: FixedPoint, question: str) -> None:
+    if equations.options and (count := equations.coordinates.packing.starts[-1]) > TOO_MANY:
+        raise TooLarge(
+            f"{question} needs a Jacobian, which stops at {TOO_MANY} unknowns, and this list of maps has {count}; "
+            "take fewer maps, or use simulate"
+        )
 
 
 @dataclass
@@ -52,6 +61,12 @@ class Secants(State):
 
     def advance(self, values: Array, step: Array) -> None:
         self.x, self.values = self.x + step, np.append(0 * step, self.predicted(values)[1])
+
+    def response(self, function: Residual, change: Array) -> Array:
+        """How far x moves for each unit of this `change` in the residuals, to first order."""
+        base, size = function(self.x), largest(change) / 1e-3 + 1e-100
+        up, down = (self.answers(function, base, np.append(sign * change / size, 0), 1e-6)[-1][0] for sign in (1, -1))
+        return size * (up - down) / 2
 
     def answers(self, function: Residual, base: Array, values: Array, tolerance: float) -> list[tuple[Array, float]]:
         """Ever better steps from x, with the last value after each, that zero `function` − `base` + `values`.

@@ -8,6 +8,9 @@ from ..basics.inputs import Array
 from ..errors import NotConverged
 from ..symbolic.problem import Problem
 from .fixed_point import FixedPoint
+from .newton import largest
+from .search import at_level
+from .secants import Secants
 from .solve import equations_of, root_of
 
 
@@ -26,11 +29,16 @@ def implicit_slope(at: Callable[[float], Problem], value: float, spacing: float)
         values = system(point, level).values
         return np.concatenate([values[:-1], system.outputs(point, values[-1])])
 
-    by_x = np.array([both(equations, x + d) - both(equations, x - d) for d in step * np.eye(len(x))])
-    by_x = by_x.reshape(len(x), len(x) + len(root.outputs)).T / (2 * step)
     near, far = (
         (both(equations_of(at(value + d)), x) - both(equations_of(at(value - d)), x)) / (2 * d)
         for d in (spacing / 2, spacing)
     )
     by_value = (4 * near - far) / 3
+    if isinstance(root.state, Secants):  # only the one direction that is needed
+        move = root.state.response(at_level(equations, min(level, 1)), by_value[: len(x)])
+        size = largest(move) / step + 1e-100
+        along = (both(equations, x + move / size) - both(equations, x - move / size)) * size / 2
+        return (by_value + along)[len(x) :]
+    by_x = np.array([both(equations, x + d) - both(equations, x - d) for d in step * np.eye(len(x))])
+    by_x = by_x.reshape(len(x), len(x) + len(root.outputs)).T / (2 * step)
     return by_value[len(x) :] - by_x[len(x) :] @ np.linalg.solve(by_x[: len(x)], by_value[: len(x)])
