@@ -34,7 +34,9 @@ def least_squares(terms, p):
 if __name__ == "__main__":
     here, rows = Path(__file__).parent, []
     law = r"Here $\operatorname{Cov}[H_{ia}, H_{jb}] = \sum_{l \le M} \Sigma_l[i,j]\,R_l[a,b]$."
-    law += r" Below, $\lVert x \rVert_A^2 = x^\top A x$."
+    law += r" The $p \times n$ matrix $H$ is centred Gaussian, $y$ is given, and $w$ and $u$ are the variables."
+    law += r" Below, $\lVert x \rVert_A^2 = x^\top A x$, and the vectors $g$ and $h$ are the standard Gaussians."
+    law += " The dependent CGMT is Theorem 5 of Esmaili Mallory, Huang and Austern (COLT 2025, PMLR 291:1799--1918)."
     shown = [("The primary problem", f"{least_squares(1, 20).latex()}\n{law}")]
     shown += [(f"$M = {m}$", f"{(x := ct.auxiliary(least_squares(m, 20))).reason}\n{x.latex()}") for m in (1, 2, 3)]
     (here / "dependent_cgmt.tex").write_text(as_document("Auxiliary problems of ridge least squares", shown))

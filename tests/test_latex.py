@@ -12,12 +12,15 @@ from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 from latex_kinds import BASE, KINDS, PROBLEM, r
+from scipy import special
 from sympy.printing.latex import greek_letters_set
 
 import cgmt_theory as ct
 from cgmt_theory.basics.lines import broken
 from cgmt_theory.render import glossary
 from cgmt_theory.render.document import Style, Writer
+from cgmt_theory.render.page import as_document
+from cgmt_theory.render.style import COLUMN
 from cgmt_theory.symbolic.notation import tex
 
 needs_pdflatex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
@@ -62,6 +65,12 @@ def test_a_document_and_a_fragment_fit_one_column_of_two(kind, tmp_path):
 @pytest.mark.parametrize("path", sorted((ROOT / "derivations").glob("*.tex")), ids=lambda path: path.stem)
 def test_the_committed_documents_compile_and_fit_the_page(path, tmp_path):
     assert_typesets(path.read_text(), tmp_path)
+
+
+@needs_pdflatex
+def test_the_published_systems_fit_one_column_of_two(tmp_path):
+    systems = ct.paper.ten_equations(), ct.paper.salehi_equations(), ct.paper.sur_candes_equations()
+    assert_typesets(as_document("", [(x.title, x.latex()) for x in systems], COLUMN), tmp_path)
 
 
 @pytest.mark.parametrize("form", ["summary", "sections"])
@@ -177,6 +186,16 @@ def test_a_document_fits_any_width_and_ends_with_its_numbers(width, tmp_path):
     assert float(re.search(r"\$\\mathcal\{E\}_\{-\}\$ & \$(.*?)\$", document)[1]) == pytest.approx(
         solution.negative_error, 1e-4
     )
+
+
+def test_the_printed_test_errors_are_those_solved():
+    text, x = squeezed(derived("classes").latex()), ct.solve(KINDS["classes"])
+    overlap, variance = r"\mu_\mathrm{new}", r"q_\mathrm{new}"
+    chi = rf"\chi = \frac{{\beta_0 + \frac{{{overlap} s}}\rho}}{{\sqrt{{{variance} - \frac{{{overlap}^2}}\rho}}}}"
+    assert all(squeezed(y) in text for y in (chi, r"\Phi(-y \chi) \mid y = +1", r"\frac{1}{1 + e^{1 - s}}"))
+    s, weights = special.roots_hermitenorm(80)  # ρ = 1
+    wrong = special.ndtr(-(x.intercept + x.overlap * s) / np.sqrt(x.variance - x.overlap**2))
+    assert np.average(wrong, weights=weights / (1 + np.exp(1 - s))) == pytest.approx(x.positive_error, 1e-7)
 
 
 def test_the_solution_must_be_that_of_the_equations():

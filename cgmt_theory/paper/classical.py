@@ -20,8 +20,10 @@ TILT = spelled("E_tilt", r"\mathbb{E}[2\rho''(-\kappa Z_1) P]")
 SLOPE = spelled("E_slope", r"\mathbb{E}\Bigl[\frac{2\rho'(-\kappa Z_1)}{1 + \gamma\rho''(P)}\Bigr]")
 BALANCE = spelled("E_balance", r"\mathbb{E}[2\rho'(-\kappa Z_1) Z_1 (w - P)]")
 _LEGEND = (
+    r"There are $n$ rows in $p$ dimensions, and the other letters are the unknowns. "
     r"Here $\delta = n/p$, $\kappa^2$ is the signal, $Z_1$ and $Z_2$ are independent standard normals, "
-    r"$\rho(t) = \log(1 + e^t)$, $w = \kappa\alpha Z_1 + \sigma Z_2$ and $P = \operatorname{prox}_{\gamma\rho}(w)$."
+    r"$\rho(t) = \log(1 + e^t)$, $w = \kappa\alpha Z_1 + \sigma Z_2$ and $P$ is the proximal map "
+    r"that solves $P + \gamma\rho'(P) = w$."
 )
 
 

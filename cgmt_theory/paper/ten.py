@@ -12,10 +12,12 @@ import sympy as sp
 from ..augmentations.standard import CONTRAST_SHARE as gamma
 from ..basics import inputs
 from ..basics.functions import Own
+from ..basics.lines import PAGE, POINTS
 from ..basics.tex import spelled
-from ..render.page import as_document, as_fragment, as_markdown
+from ..render.page import Page, as_document, as_fragment, as_markdown
+from ..render.style import COLUMN, Style
 from ..symbolic.expectations import Expectation
-from ..symbolic.notation import equation_lines, tex
+from ..symbolic.notation import Notation, tex
 from ..symbolic.symbols import k, kappa, label_slope, lam, positive
 
 alpha, theta = Own("alpha", real=True), Own("theta", real=True)
@@ -51,21 +53,23 @@ class Equations:
     definitions: Mapping[sp.Basic, sp.Expr]
     legend: str
 
-    def _text(self) -> str:
-        shown = equation_lines((equation.lhs, equation.rhs) for equation in self.equations)
-        where = f"\nwhere\n{equation_lines(self.definitions.items())}" if self.definitions else ""
-        return f"{shown}{where}\n{self.legend}"
+    def _text(self, points: float) -> str:
+        page = Page(Notation(room=points / POINTS), Style(), points)
+        page.show((equation.lhs, equation.rhs, "") for equation in self.equations)
+        page.where(self.definitions.items())
+        page.say(self.legend)
+        return page.text()
 
     def latex(self) -> str:
-        """A fragment, for a paper that loads amsmath and amssymb."""
-        return as_fragment(self._text())
+        """A fragment for one column of two, in a paper that loads amsmath and amssymb."""
+        return as_fragment(self._text(COLUMN))
 
     def document(self) -> str:
         """A whole LaTeX document."""
-        return as_document(self.title, [("Equations", self._text())])
+        return as_document(self.title, [("Equations", self._text(PAGE * POINTS))])
 
     def _repr_markdown_(self) -> str:
-        return as_markdown(self._text())
+        return as_markdown(self._text(PAGE * POINTS))
 
     def __repr__(self) -> str:
         return "\n".join(f"{equation.lhs} = {equation.rhs}" for equation in self.equations)
@@ -125,12 +129,14 @@ def ten_equations(variant: str = "corrected") -> Equations:
         definitions |= {name: of_chi} if of_chi != 0 else {}
     legend = (
         r"There are $m$ originals in $p$ dimensions with $k$ copies each, and $\lambda$ is the ridge penalty. "
-        r"Here $\kappa = p/m$, $\gamma$ is the share of the coordinates that $\Sigma_*$ projects out, and "
+        r"Here $\kappa = p/m$, $\gamma$ is the share of the coordinates that the paper's projection leaves out, and "
         r"$\kappa_*^2$ is the part of the signal $\rho$ that it keeps. $Z_0$, $Z_1$, $Z_2$ and $\eta_1, \dots, \eta_k$ "
         r"are independent standard normals, and $Y \in \{0, 1\}$ is the logistic label of the latent "
         r"$\kappa_* Z_1 + (\rho - \kappa_*^2)^{1/2} Z_0$. A bar is a mean over the $k$ copies, $P$ is the projection "
         r"that takes it out, and $u \in \mathbb{R}^k$ minimises $\frac1k \sum_a \log(1 + e^{u_a}) + "
-        r"\frac{r_1 \nu_1}{2k} \lVert P(u + \sigma_1 \eta) \rVert^2 + \frac{r_2 \nu_2}{2} e^2$."
+        r"\frac{r_1 \nu_1}{2k} \lVert P(u + \sigma_1 \eta) \rVert^2 + \frac{r_2 \nu_2}{2} e^2$. "
+        "These are the equations of Esmaili Mallory, Huang and Austern (COLT 2025, PMLR 291:1799--1918), "
+        + ("with two misprints corrected." if variant == "corrected" else "with one of their two misprints kept.")
     )
     return Equations("The ten equations in the paper's unknowns", tuple(equations), definitions, legend)
 

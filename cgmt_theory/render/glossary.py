@@ -69,6 +69,7 @@ Entry = tuple[sp.Basic | str, str | Callable[[], str]]
 class Glossary:
     def __init__(self, subject: Subject, page: Page) -> None:
         self.subject, self.page, self.tex, self.terms = subject, page, page.tex, TermText(subject, page)
+        self._soft_means: list[str] = []
         entries = (*_MEANINGS.items(), *self._of_model(), *self._of_rows(), *self._of_layout())
         self.entries = {Name.of(own(x) if isinstance(x, str) else x): entry for x, entry in entries}
 
@@ -118,7 +119,7 @@ class Glossary:
             yield s.class_copies[label], f"$<k_{sign}>$ is the number of copies for the label ${sign}1$"
             averaged = f", times $<k>/<k_{sign}>$" * (sizes.by_class and model.average_copies)
             yield s.class_weights[label], f"$<omega_{sign}>$ is the weight of the class ${sign}1${averaged}"
-        factors = ["its given weight"] * (model.weights is not None)
+        factors = ["the one given"] * (model.weights is not None)
         factors += ["$<omega_+>$ or $<omega_->$ by its label"] * sizes.class_weighted
         yield (
             "omega_a",
@@ -131,8 +132,7 @@ class Glossary:
         yield "*Sigma_new", f"$<*Sigma_new>$ is the covariance of a test row{pooled}"
         along = "mean of a test row times its label" if model.clusters else "covariance of a test row with its latent"
         yield "*c_new", rf"$<*c_new>/\sqrt{{<p>}}$ is the {along}"
-        for name, formula in _SOFT.items():
-            yield name, partial(self._soft, name, formula)
+        yield from ((name, self._soft) for name in _SOFT)
         for first, second in self.tex.second_options.items():
             yield second, partial(self._twin, first, second)
 
@@ -147,13 +147,13 @@ class Glossary:
     def _number(self, symbol: sp.Symbol) -> str:
         return f"${self.tex(symbol)} = {self.tex(tidy(self.subject.stands[symbol].value(self.subject.model)))}$"
 
-    def _soft(self, name: str, formula: str) -> str:
-        lead = (
-            "For a normal $<x>$ whose mean and variance are the arguments,"
-            if self.page.lacks(own("soft"))
-            else "Likewise"
-        )
-        return f"{lead} $<{name}> = {formula}${self.soft_threshold()}."
+    def _soft(self) -> str:
+        """All the Gaussian means of the soft threshold that are due."""
+        due = [x for x in _SOFT if self.page.has_printed(own(x)) and x not in self._soft_means]
+        self._soft_means += due
+        self.page.define(*due)
+        formulas = listed([f"$<{x}> = {_SOFT[x]}$" for x in due])
+        return f"For a normal $<x>$ whose mean and variance are the arguments, {formulas}{self.soft_threshold()}."
 
     def soft_threshold(self) -> str:
         """A clause that defines it, if that is still due."""

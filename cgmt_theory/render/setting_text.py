@@ -54,7 +54,8 @@ def write_setting(subject: Subject, page: Page) -> None:
     page.say("Vectors and matrices are bold, and $<*beta>$ holds the coefficients of a linear classifier.")
     (_write_clusters if model.clusters else _write_latent)(subject, page)
     if not setting.own_labels:
-        count = "$<k_+>$ or $<k_->$ rows, by its label and $<k>$ on average," if sizes.by_class else "$<k>$ rows"
+        count = "$<k_+>$ or $<k_->$ rows ($<k>$ on average)" if sizes.by_class else "$<k>$ rows"
+        count += ", all equal to it," * (setting.augmentation is None and not sizes.by_class)
         page.say(
             (
                 f"Each original gives {count}."

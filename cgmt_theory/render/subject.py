@@ -66,10 +66,10 @@ def laws_of(step: Step) -> list[Record]:
 
 
 def tidy(value: Scalar) -> sp.Expr:
-    """A number as a short decimal, or else as a simple fraction, if it is one."""
+    """With each number as a short decimal, or else as a simple fraction, if it is one."""
     value = sp.S(value)
     if not (value.is_Float or value.is_Rational):
-        return value
+        return value.xreplace({x: tidy(x) for x in value.atoms(sp.Float)})
     number = float(f"{float(value):.13g}")
     fraction = Fraction(number).limit_denominator(1000)
     simple = abs(fraction - number) <= 1e-12 * abs(number) and (fraction.denominator == 1 or round(number, 6) != number)
