@@ -81,6 +81,7 @@ def test_every_symbol_is_defined_and_no_two_print_alike(kind, form):
     written = writer.tex.spelling.written
     assert not undefined(writer)
     assert len({re.sub("[{} ]", "", x) for x in written.values()}) == len(written)
+    assert any(r"\check" in x for x in written.values()) == (kind == "same_letters")  # our own letters never clash
     # With each of those symbols renamed, no letter may be left that the text printed in some other way.
     again = Writer(derived(kind).steps, Style(), 345)
     again.tex.spelling = type(again.tex.spelling)((), {name: f"7{i}" for i, name in enumerate(written)})
@@ -112,7 +113,7 @@ def squeezed(text):
         ("tied", [r"\operatorname{Cov}[\sqrt{q_1} \eta_i, s] = \mu_1", "the sum of their weights"]),
         ("infinite", [r"t = w_0 + V_C \overline{g_i}", r"h_i = \Lambda_i$"]),
         ("each", ["one row of weight $3$", r"g_i = -\omega_i y_i"]),
-        ("drawn", [r"$\tilde s$ is $\mathrm{Uniform}(0, 0.5)$", r"\alpha_i = \tilde\alpha"]),
+        ("drawn", [r"$\tilde s$ is $\mathrm{Uniform}(0, \iota)$", r"\iota = 0.5", r"\alpha_i = \tilde\alpha"]),
         ("classes", [r"$k_+$ rows if $y = +1$ and $k_-$", r"u_i = \beta_0 + t", r"e^{1 - s}", r"\mathcal E_- ="]),
         ("mixture", [r"In $\mathbb E_2$, $y = -1$", r"\hat\mu_2 = \frac{\varpi_2}{\kappa} \mathbb E_2"]),
         ("shift", [r"\boldsymbol b = \sum_a \hat\mu_a \boldsymbol c_a", r"\sum_{a,b} q_{ab} \boldsymbol R_{ab}"]),
@@ -191,8 +192,8 @@ def test_a_document_fits_any_width_and_ends_with_its_numbers(width, tmp_path):
 def test_the_printed_test_errors_are_those_solved():
     text, x = squeezed(derived("classes").latex()), ct.solve(KINDS["classes"])
     overlap, variance = r"\mu_\mathrm{new}", r"q_\mathrm{new}"
-    chi = rf"\chi = \frac{{\beta_0 + \frac{{{overlap} s}}\rho}}{{\sqrt{{{variance} - \frac{{{overlap}^2}}\rho}}}}"
-    assert all(squeezed(y) in text for y in (chi, r"\Phi(-y \chi) \mid y = +1", r"\frac{1}{1 + e^{1 - s}}"))
+    score = rf"Z = \frac{{\beta_0 + \frac{{{overlap} s}}\rho}}{{\sqrt{{{variance} - \frac{{{overlap}^2}}\rho}}}}"
+    assert all(squeezed(y) in text for y in (score, r"\Phi(-y Z) \mid y = +1", r"\frac{1}{1 + e^{1 - s}}"))
     s, weights = special.roots_hermitenorm(80)  # ρ = 1
     wrong = special.ndtr(-(x.intercept + x.overlap * s) / np.sqrt(x.variance - x.overlap**2))
     assert np.average(wrong, weights=weights / (1 + np.exp(1 - s))) == pytest.approx(x.positive_error, 1e-7)

@@ -235,7 +235,7 @@ def _users_symbols(subject: Subject) -> list[sp.Basic]:
 
 def _reserved(subject: Subject) -> set[str]:
     """The letters on which the user's symbols give way: beyond the usual ones, those that this kind of block needs."""
-    layout, extra = subject.layout, {"i", "j", "e", "L", "I", r"\Lambda", r"\Phi", r"\chi", r"\xi", r"\varepsilon"}
+    layout, extra = subject.layout, {"i", "j", "e", "L", "I", r"\Lambda", r"\Phi", "Z", r"\xi", r"\varepsilon"}
     extra |= {r"\omega"} if subject.weighted else set()
     extra |= {r"\zeta", r"\upsilon", r"\Delta"} if layout.mixed else set()
     extra |= {"a"} if not layout.within_theorem else set()

@@ -18,7 +18,7 @@ _SPELLINGS = {
     "a": "i", "ell_a": "L_{i}", "Phi": "L", "e_a": "d_{i}", "y_a": "y_{i}", "u_a": "u_{i}", "s_a": "s_{i}",
     "eta_a": r"\eta_{i}", "omega_a": r"\omega_{i}", "Lambda_a": r"\Lambda_{i}", "Delta_a": r"\Delta_{i}",
     "omega": r"\omega_{\mathrm{block}}", "a_f": "A_{f}", "n_f": "N_{f}", "d_f": "D_{f}", "u": "u",
-    "E": r"\mathbb{E}", "varepsilon": r"\varepsilon", "Phi_cdf": r"\Phi", "F_abs": "F_{|1|}", "z_test": r"\chi",
+    "E": r"\mathbb{E}", "varepsilon": r"\varepsilon", "Phi_cdf": r"\Phi", "F_abs": "F_{|1|}", "z_test": "Z",
     "overlap": r"\mu_{\mathrm{new}}", "variance": r"q_{\mathrm{new}}", "train_loss": r"\mathcal{L}",
     "train_risk": r"\mathcal{R}", "test_error": r"\mathcal{E}", "positive_error": r"\mathcal{E}_{+}",
     "negative_error": r"\mathcal{E}_{-}",
