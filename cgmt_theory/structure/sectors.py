@@ -23,7 +23,7 @@ from .blocks import Builder, expansions_of, options_of, sources_of
 from .geometry import Arrays, Constants
 from .layout import latent_variance, named
 from .setting import Operator, Origin, RowCovariance, Setting
-from .testing import pooled, test_points
+from .testing import TestPoints, pooled, test_points
 
 ANY_SIZE = 1  # as p, it says that the equations are wanted for every p
 DIMENSION = Own("p", positive=True, integer=True)
@@ -65,6 +65,7 @@ class Sectors:
     beta: Array | None
     opaque: tuple[sp.Symbol, ...]
     signals: dict[sp.Symbol, sp.Expr]
+    tests: list[TestPoints]
 
 
 def template_of(model: Model) -> Template | None:
@@ -180,7 +181,7 @@ def sectors_of(template: Template) -> Sectors | None:
             constant = frame.by_sector([sp.sqrt(sp.S(x) / y) for x, y in zip(split.signal, shares, strict=True)])
             directions, signals = [origin.mean * constant for origin in setting.origins], {}
         block = Builder(setting, frame, directions).block(options, sources, expansions_of(options, sources))
-        test = pooled(test_points(setting, frame, sources, directions))
+        test = pooled(tests := test_points(setting, frame, sources, directions))
     except (NotInFrame, NotCovered, TooLarge):  # the numbers, which are built the same way, give the reason
         return None
     penalty = None if setting.penalty is None else frame.operator(setting.penalty)
@@ -192,4 +193,4 @@ def sectors_of(template: Template) -> Sectors | None:
     beta = directions[0] if setting.origins[0].mean is None else None
     if opaque and beta is None:
         return None
-    return Sectors(split, Arrays(block, *test, penalty, Constants()), beta, opaque, signals)
+    return Sectors(split, Arrays(block, *test, penalty, Constants()), beta, opaque, signals, tests)
