@@ -147,7 +147,7 @@ def precise_solution(system: PreciseSystem, root: Root) -> Solution:
         if np.abs(step).max(initial=0) > 0.01:
             break
         free, loss = free + mp.array(stretch @ step), loss * (1 + mp.mpf(jacobian[-1] @ step))
-        change = float(max(*np.abs(step), defect, abs(last[1] / loss - 1) if last and loss else 0, 10**-accuracy))
+        change = float(max(*np.abs(step), defect, abs(last[1] / loss - 1) if last and loss else 0, rule.tolerance))
         if last and _SAFETY * change < 10**-digits:
             before, outputs = system.outputs(*last), system.outputs(free, loss, rule)
             change = max(change, float((np.abs(floats(outputs - before)) / equations.scales(floats(outputs))).max()))

@@ -110,4 +110,4 @@ class Link:
             edges |= {z for at, _ in self._steps if abs(z := (at - self.offset) / deviation) < tail}
         elif signal:
             edges |= {*graded(-tail, tail, [-self.offset / deviation], 8 / float(deviation))}
-        return rule.integrals(wrong, sorted(edges))[0]
+        return rule.integrals(wrong, sorted(edges), floor=1e-15)[0]

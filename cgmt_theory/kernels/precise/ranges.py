@@ -105,9 +105,9 @@ class Ranges:
         g = self._loss.roughly(first + deviation * self._noise, step)[1]
         tilt = abs(float(self._noise[np.argmax(np.log(np.abs(g) + 1e-300) + self._logs)])) if deviation else 0.0
         low, high = first - (self.tail + tilt + 1) * deviation, last + (self.tail + tilt + 1) * deviation
-        largest = weight * np.abs(self._loss.roughly(np.linspace(low, high, 2001), step)[1:]).max(1)
-        # The curvature may peak between those points, but never above what the step allows or the loss has near 0.
-        largest[1] = max(largest[1], weight * self._loss.roughly(np.linspace(-20, 20, 2001), 0)[2].max() * bool(step))
+        margins = np.linspace(-20, 20, 2001)  # where the curvature may peak between evenly spaced points
+        points = np.append(np.linspace(low, high, 2001), margins - step * self._loss.roughly(margins, 0)[1])
+        largest = weight * np.abs(self._loss.roughly(points.clip(low, high), step)[1:]).max(1)
         if not deviation:
             return RowRanges(None, largest, math.inf, tilt)
         shares = np.linspace(0, 0.9, 7 if random else 1)[:, None]

@@ -49,15 +49,18 @@ class Legendre:
         return 4 + math.ceil(0.55 * depth)
 
     def integrals(
-        self, function: Callable[[Reals], Sequence[Reals]], edges: Iterable[Real | float], title: str = ""
+        self, function: Callable[[Reals], Sequence[Reals]], edges: Iterable[Real | float], title: str = "", floor: float = 0.0
     ) -> tuple[Reals, list[Real]]:
-        """Of each row that `function` gives, with the edges of the panels that it took. A `title` shows progress."""
+        """Of each row that `function` gives, with the edges of the panels that it took.
+
+        A `title` shows progress. An integral below `floor` needs only the accuracy of one of that size.
+        """
         pending, panels = list(pairwise(map(self.mp.mpf, edges))), list[_Panel]()
         while pending:
             if len(panels) + len(pending) > _MOST_PANELS:
                 raise NotConverged("an integrand varies too fast for digits=; ask for fewer digits, or leave it out")
             panels += [self._panel(function, *x) for x in with_progress(pending, title, None, None if title else False)]
-            allowed = self.tolerance * sum(x.sizes for x in panels)
+            allowed = self.tolerance * (floor + sum(x.sizes for x in panels))
             rough = [x for x in panels if (x.errors > allowed).any()]
             panels = [x for x in panels if not (x.errors > allowed).any()]
             pending = [half for x in rough for half in pairwise([x.low, (x.low + x.high) / 2, x.high])]
