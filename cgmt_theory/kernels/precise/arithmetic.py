@@ -73,7 +73,10 @@ class Context(mpmath.MPContext):
     def values(self, expressions: list[sp.Expr], known: Known) -> list[Real | Reals]:
         """`known` gives the value of each symbol, and of any other node that is no function of numbers."""
         found = dict(known)
-        return [self._value(x, found) for x in expressions]
+        try:
+            return [self._value(x, found) for x in expressions]
+        except ZeroDivisionError:
+            raise NotCovered(f"digits= met a division by zero in {expressions[0]}; leave digits out") from None
 
     def _value(self, node: sp.Expr, known: dict[sp.Basic, Real | Reals]) -> Real | Reals:
         if (value := known.get(node)) is not None:

@@ -49,7 +49,11 @@ class Legendre:
         return 4 + math.ceil(0.55 * depth)
 
     def integrals(
-        self, function: Callable[[Reals], Sequence[Reals]], edges: Iterable[Real | float], title: str = "", floor: float = 0.0
+        self,
+        function: Callable[[Reals], Sequence[Reals]],
+        edges: Iterable[Real | float],
+        title: str = "",
+        floor: float = 0.0,
     ) -> tuple[Reals, list[Real]]:
         """Of each row that `function` gives, with the edges of the panels that it took.
 
