@@ -17,6 +17,7 @@ from .questions import coordinate_law, derivative, enough_copies, equivalent_sam
 from .render.curve import curve
 from .render.derivation import derive
 from .render.report import check
+from .render.series import series
 from .solver.min_max import sample_min_max
 from .solver.solve import solve
 from .symbolic import auxiliary, lagrangian, min_max
@@ -28,6 +29,6 @@ __all__ = [
     "NotConverged", "NotCovered", "OneOf", "Permutation", "Sampled", "Shift", "SignFlip", "Sparse", "TooLarge",
     "Uncorrelated", "auxiliary",
     "check", "coordinate_law", "curve", "derivative", "derive", "enough_copies", "equivalent_samples", "inner",
-    "kernels", "lagrangian", "min_max", "montecarlo", "paper", "sample_min_max", "simulate", "solve", "symbolic",
+    "kernels", "lagrangian", "min_max", "montecarlo", "paper", "sample_min_max", "series", "simulate", "solve", "symbolic",
     "threshold", "tune",
 ]  # fmt: skip

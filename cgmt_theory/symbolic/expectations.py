@@ -1,117 +1,16 @@
 """Expectations over one block. Each carries its law, so that `subs` and `diff` see all that it depends on."""
 
-from functools import partial
-from typing import Self
-
 import sympy as sp
 from sympy.printing.printer import Printer
 
-from ..basics.functions import ARGUMENT
-from ..structure.layout import Bound
+from .laws import BlockLaw, CopiesLaw, Draw, Group, Record, Row, RowMean, RowSum, unbound
 from .nodes import Node, Word
+from .variation import NotSmooth, variation
 
-
-def _argument(index: int, node: sp.Basic) -> sp.Basic:
-    return node.args[index]
-
-
-class Record(sp.Basic):
-    """A SymPy node whose arguments are named by its annotations."""
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        for index, name in enumerate(cls.__annotations__):
-            setattr(cls, name, property(partial(_argument, index)))
-
-    def __new__(cls, *given: object, **named: object) -> Self:
-        values = (*given, *(named[name] for name in list(cls.__annotations__)[len(given) :]))
-        return super().__new__(cls, *(sp.Tuple(*x) if isinstance(x, tuple | list) else sp.S(x) for x in values))
-
-    def changed(self, **changes: object) -> Self:
-        return type(self)(**dict(zip(type(self).__annotations__, self.args, strict=True)) | changes)
-
-    @property
-    def free_symbols(self) -> set[sp.Basic]:
-        return _unbound(self)
-
-
-class BlockLaw(Record):
-    """w is Gaussian, jointly with the latents s, and u minimises Σ ω·loss(y·u) + ½(u − w)ᵀV⁻¹(u − w).
-
-    The mean of w, its covariance, Cov[w, s] and V are combinations of the block's row matrices.
-    """
-
-    loss: sp.Expr
-    mean: sp.Expr
-    covariance: sp.Expr
-    cross: sp.Expr
-    step: sp.Expr
-
-
-class Draw(Record):
-    """A strength that each copy draws, as a `Variable` has it."""
-
-    symbol: sp.Symbol
-    family: sp.core.symbol.Str
-    parameters: sp.Tuple
-
-
-class Row(Record):
-    """A type of row, with the score u = mean + gain·t + √variance·η + step·g, where g = −∂(weight·loss(y·u))/∂u.
-
-    Its noise √variance·η has the covariance `cross` with a part of the latent, whose variance is `signal`.
-    All the `tied` rows of a block are one row, with their weights summed. `values` pairs each variable that
-    the integrands take from the row's type with its value.
-    """
-
-    chance: sp.Expr
-    mean: sp.Expr
-    gain: sp.Expr
-    variance: sp.Expr
-    step: sp.Expr
-    cross: sp.Expr
-    signal: sp.Expr
-    tied: sp.logic.boolalg.BooleanAtom
-    values: sp.Tuple
-    draws: sp.Tuple
-
-
-class Group(Record):
-    """Rows that draw their types alike: so many with the label +1, and so many with −1.
-
-    An `averaged` group has infinitely many, and the counts are then its share of them.
-    """
-
-    positive_count: sp.Expr
-    negative_count: sp.Expr
-    weight: sp.Expr
-    averaged: sp.logic.boolalg.BooleanAtom
-    types: sp.Tuple
-
-
-class CopiesLaw(Record):
-    """Rows that interact through one scalar, t = w₀ + step·Σ gain·g, where w₀ is N(0, variance).
-
-    The label is `label`, or if that is 0 it follows a latent of variance `signal`, with Cov[w₀, s] = `cross`.
-    With `own_labels`, each row's latent is gain times that one plus a part of its own. Each row's weight is its
-    group's, times its class's, times `block_weight`.
-    """
-
-    loss: sp.Expr
-    label: sp.Integer
-    own_labels: sp.logic.boolalg.BooleanAtom
-    variance: sp.Expr
-    step: sp.Expr
-    cross: sp.Expr
-    signal: sp.Expr
-    positive_weight: sp.Expr
-    negative_weight: sp.Expr
-    block_weight: sp.Expr
-    groups: sp.Tuple
-
-    @property
-    def rows(self) -> list[Row]:
-        return [row for group in self.groups for row in group.types]
+__all__ = [
+    "Average", "BlockLaw", "BlockLoss", "BlockMean", "CopiesLaw", "Curvature", "Draw", "Expectation",
+    "ExpectedEnvelope", "Gradient", "Group", "Pull", "Record", "Row", "RowMean", "RowSum", "Score",
+]  # fmt: skip
 
 
 class Average(Node):
@@ -123,7 +22,7 @@ class Average(Node):
 
     @property
     def free_symbols(self) -> set[sp.Basic]:
-        return _unbound(self)
+        return unbound(self)
 
     def _sympystr(self, printer: Printer) -> str:
         return f"{type(self).__name__}({', '.join(map(printer._print, self.args[:-1]))})"
@@ -177,7 +76,16 @@ class BlockLoss(BlockMean):
 
 
 class Expectation(Average):
-    """For the arguments (an expression in sums over rows, a law). A `Function` would lose its E in `diff`."""
+    """For the arguments (an expression in sums over rows, a law). A `Function` would lose its E in `diff`.
+
+    If the user's symbols are in the link or the offset, those two stand between the integrand and the law.
+    `diff` gives another expectation, or stays unevaluated: for a loss with a kink, by k, and for other laws.
+
+    >>> import sympy as sp, cgmt_theory as ct
+    >>> derivation = ct.derive(None)
+    >>> sp.diff(derivation.equations[4].rhs, derivation.symbols["V"])
+    Expectation(-2*RowSum(g_a)**2*RowSum(h_a)/(V*RowSum(h_a) + 1))/kappa
+    """
 
     shape_of_latex = r"<E>\left[{0}\right]"
 
@@ -188,19 +96,14 @@ class Expectation(Average):
     def _sympystr(self, printer: Printer) -> str:
         return f"Expectation({printer._print(self.integrand)})"
 
-
-class RowSum(Node):
-    """Σₐ, over a block's finitely many rows, of an expression in one row's variables."""
-
-    shape_of_latex = r"{{\textstyle\sum_{{<a>}} {0}}}"
-
-
-class RowMean(Node):
-    """The mean of such an expression over infinitely many copies."""
-
-    shape_of_latex = r"\overline{{{0}}}"
-
-
-def _unbound(node: sp.Basic) -> set[sp.Basic]:
-    symbols = set().union(*(argument.free_symbols for argument in node.args))
-    return {x for x in symbols if not isinstance(x, Bound) and x != ARGUMENT}
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr | None:
+        if symbol not in self.free_symbols:
+            return sp.S.Zero
+        link, offset = self.args[1:-1] or (sp.S.Zero, sp.S.Zero)
+        if not isinstance(self.law, CopiesLaw) or link.has(symbol):
+            return None
+        try:
+            integrand, law = variation(self.integrand, self.law, symbol, offset.diff(symbol))
+        except NotSmooth:
+            return None
+        return type(self)(integrand, *self.args[1:-1], law) if integrand != 0 else integrand

@@ -1,0 +1,131 @@
+"""Solves equations that are rational in their unknowns, as those of the squared loss are, down to one root."""
+
+import graphlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import sympy as sp
+
+from ..basics.functions import Own
+from ..errors import NotCovered, TooLarge
+from .symbols import Role
+from .system import System
+
+_MAX_TERMS = 150  # in each of two polynomials from which an unknown is eliminated
+_LONGEST = 300  # operations in a formula that is still factorised
+
+
+class Solved(NamedTuple):
+    """The outputs in terms of the symbols of `chain`, and each of those in terms of earlier ones and of `root`.
+
+    That is the one root of `polynomial` at which all of `positive` are so. `formula` gives it, if the degree is at most two.
+    """
+
+    root: sp.Symbol
+    polynomial: sp.Expr
+    positive: tuple[sp.Expr, ...]
+    formula: sp.Expr | None
+    chain: Mapping[sp.Symbol, sp.Expr]
+    outputs: Mapping[str, sp.Expr]
+
+    def in_root(self, expression: sp.Expr) -> sp.Expr:
+        """With the whole chain substituted, and factorised if it is short."""
+        for name in reversed(list(self.chain)):
+            expression = expression.xreplace({name: self.chain[name]})
+        short = sp.count_ops(expression) < _LONGEST
+        return min(expression, sp.factor(expression), key=sp.count_ops) if short else expression
+
+
+def solved(system: System) -> Solved:
+    """The steps and curvatures close among themselves; given those, the equations of the rest are linear in turn."""
+    if system.averages or system.estimator.threshold != 0:
+        raise NotCovered(
+            "a closed form needs the squared loss, a ridge, and unweighted copies alike with no intercept; use solve"
+        )
+    if not system.moments:
+        raise NotCovered("a closed form needs explicit traces, so isotropic data and no arrays; use solve")
+    named: dict[sp.Basic, sp.Expr] = {}
+    curvatures = [x.symbol for x in system.unknowns if x.role is Role.CURVATURE]
+    resolvents = {name: value for name, value in system.definitions.items() if value.has(*curvatures)}
+    for name, value in system.definitions.items():
+        if name not in resolvents and name not in system.measured:
+            named[name] = value.xreplace(named)
+
+    def plain(expression: sp.Expr) -> sp.Expr:
+        found = expression.xreplace(system.shown_as).xreplace(named)
+        return found.xreplace({x: sp.Rational(repr(float(x))) for x in found.atoms(sp.Float)})
+
+    by_role = {role: {x.symbol: plain(x.value) for x in system.unknowns if x.role is role} for role in Role}
+    steps = by_role[Role.STEP]
+    resolvents = {name: plain(value).xreplace(by_role[Role.CURVATURE]) for name, value in resolvents.items()}
+    # One resolvent gives all the steps; otherwise the steps are fewer, or as few.
+    first, second = (resolvents, steps) if len(resolvents) == 1 else (steps, resolvents)
+    equations = [_numerator(x - value.xreplace(second), list(first)) for x, value in first.items()]
+    root, polynomial, known = _eliminated(equations, list(first))
+    chain = {x: value for x, value in known.items() if x != root}
+    chain |= {x: plain(system.definitions[x]) if x in resolvents else value for x, value in second.items()}
+    chain |= by_role[Role.CURVATURE] | by_role[Role.PULL] | by_role[Role.OVERLAP]
+    chain |= _variances(by_role[Role.VARIANCE], by_role[Role.GRADIENT]) | by_role[Role.GRADIENT]
+    positive, outputs = tuple(known.values()), {name: plain(x) for name, x in system.statistics._asdict().items()}
+    return Solved(root, polynomial, positive, _formula(polynomial, root), _ordered(chain), outputs)
+
+
+def _ordered(chain: Mapping[sp.Symbol, sp.Expr]) -> dict[sp.Symbol, sp.Expr]:
+    """Each after those that it holds."""
+    held = {x: [y for y in chain if value.has(y)] for x, value in chain.items()}
+    return {x: chain[x] for x in graphlib.TopologicalSorter(held).static_order()}
+
+
+def _numerator(equation: sp.Expr, unknowns: list[sp.Symbol]) -> sp.Expr:
+    """Without the factors that hold no unknown, or that cannot vanish while all is positive."""
+    factors = (x for x, _ in sp.factor_list(sp.numer(sp.together(equation)))[1] if x.has(*unknowns))
+    return sp.Mul(*(x for x in factors if len({c > 0 for c in sp.Poly(x).coeffs()}) > 1))
+
+
+def _eliminated(
+    equations: list[sp.Expr], unknowns: list[sp.Symbol]
+) -> tuple[sp.Symbol, sp.Expr, dict[sp.Symbol, sp.Expr]]:
+    """One unknown, its polynomial, and each unknown in terms of it."""
+    if len(unknowns) == 1:
+        (root,), (polynomial,), others = unknowns, equations, {}
+    else:
+        if len(unknowns) > 2 or max(len(sp.Poly(x).terms()) for x in equations) > _MAX_TERMS:
+            raise TooLarge("these equations are too long to eliminate from; put numbers in with subs, or use solve")
+        degree, linear, other = min(((sp.degree(x, y), x, y) for x in equations for y in unknowns if x.has(y)), key=lambda x: x[0])
+        (root,), (last,) = set(unknowns) - {other}, set(equations) - {linear}
+        if degree > 1:
+            if len(sp.Tuple(*equations).free_symbols) > 3:
+                raise TooLarge("these equations are too long to eliminate from; put numbers in with subs, or use solve")
+            linear = next((x for x in sp.subresultants(last, linear, other) if sp.degree(x, other) == 1), None)
+            if linear is None:
+                raise NotCovered("these equations do not reduce to one polynomial; use solve")
+        slope, constant = sp.Poly(linear, other).all_coeffs()
+        others = {other: sp.factor(-constant / slope)}
+        polynomial = _numerator(sp.resultant(*equations, other), [root])
+    polynomial = sp.Poly(polynomial, root)
+    polynomial = -polynomial if polynomial.TC().could_extract_minus_sign() is False else polynomial
+    return root, sp.Add(*(sp.factor(c) * root**n for (n,), c in polynomial.terms())), {root: root, **others}
+
+
+def _variances(
+    variances: Mapping[sp.Symbol, sp.Expr], gradients: Mapping[sp.Symbol, sp.Expr]
+) -> dict[sp.Symbol, sp.Expr]:
+    """Cramer's rule for the one or two variances q, with a name for each entry of their linear equations."""
+    sides, size = sp.Matrix([x - value.xreplace(gradients) for x, value in variances.items()]), len(variances)
+    entries = sides.jacobian(list(variances)).row_join(-sides.xreplace(dict.fromkeys(variances, sp.S.Zero)))
+    names = sp.Matrix(size, size + 1, lambda i, j: Own(f"a_{i * (size + 1) + j + 1}", real=True))
+    values = names[:, :size].adjugate() * names[:, size] / names[:, :size].det()
+    return dict(zip([*names, *variances], [*entries, *values], strict=True))
+
+
+def _formula(polynomial: sp.Expr, root: sp.Symbol) -> sp.Expr | None:
+    """The equation is negative at 0, so the root at which it rises is the first positive one."""
+    found = sp.Poly(polynomial, root)
+    if found.degree() > 2:
+        return None
+    c, b, a = (sp.factor(found.nth(n)) for n in range(3))
+    if a == 0:
+        return sp.factor(-c / b)
+    # This form holds at a = 0 too, which is λ = 0.
+    value = -2 * c / (b + sp.sqrt(b**2 - 4 * a * c))
+    return sp.radsimp(value).expand() if value.is_number else value
