@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -39,7 +39,10 @@ def explicit(law: CopiesLaw) -> CopiesLaw:
     for group in law.groups:
         own = [{x.symbol for x in row.draws} for row in group.types]
         values = [[sp.Tuple(x, x if x in held else sp.S.Half) for x in drawn] for held in own]
-        rows = (x.changed(values=[*x.values, *more], mean=x.mean + TILT) for x, more in zip(group.types, values, strict=True))
+        rows = (
+            x.changed(values=[*x.values, *more], mean=x.mean + TILT)
+            for x, more in zip(group.types, values, strict=True)
+        )
         groups.append(group.changed(types=list(rows)))
     return law.changed(groups=groups)
 
@@ -106,7 +109,9 @@ class _Rule:
         summands = summands * (averaged == np.array([isinstance(x, RowMean) for x in self.sums])[:, None])[..., None]
         score, total = case.score, np.zeros((2, self.count))
         reach = _TAIL * math.sqrt(score.variance)
-        table = np.linspace(-reach, reach, min(max(400, int(400 * reach / score.sharpest / _TAIL)), 10**5)) if length else t
+        table = (
+            np.linspace(-reach, reach, min(max(400, int(400 * reach / score.sharpest / _TAIL)), 10**5)) if length else t
+        )
         given = _label_chances(score, table, self.scores)
         spline = CubicSpline(table, given, axis=1) if length else None
         for part in np.array_split(np.arange(len(counts)), math.ceil(len(counts) * len(t) / _BATCH)):
@@ -115,15 +120,21 @@ class _Rule:
             mass = np.broadcast_to(chances[part, None], w.shape)[near]
             if spline:
                 jacobian = 1 + case.step * (counts[part] @ (gains**2 * h))[near]
-                mass = mass * jacobian * length * _normal(w[near] / math.sqrt(score.variance)) / math.sqrt(score.variance)
+                mass = (
+                    mass * jacobian * length * _normal(w[near] / math.sqrt(score.variance)) / math.sqrt(score.variance)
+                )
                 given = spline(w[near])
             chance = np.maximum(given[0], 1e-100)
             scores = [case.label**n * x / chance for n, x in enumerate(given[1:], 1)]
-            found = np.array(np.broadcast_arrays(mass, *self.integrands(*((counts[part] @ x)[near] for x in summands), *scores)))
+            found = np.array(
+                np.broadcast_arrays(mass, *self.integrands(*((counts[part] @ x)[near] for x in summands), *scores))
+            )
             total += np.array([found[1:], np.abs(found[1:])]) @ (mass * chance)
         return total
 
-    def _grid(self, case: Case, rows: list[Row], noises: Array, counts: Array, level: int, most: float) -> tuple[Array, float]:
+    def _grid(
+        self, case: Case, rows: list[Row], noises: Array, counts: Array, level: int, most: float
+    ) -> tuple[Array, float]:
         """Even points t that cover every w₀ that counts, and their spacing; or just 0, if t moves no row."""
         gains, deviation = np.array([row.gain for row in rows])[:, None], math.sqrt(case.score.variance)
         if not gains.any() or not (deviation or case.step):
@@ -134,7 +145,9 @@ class _Rule:
 
         def end(side: int) -> float:
             far = _TAIL * deviation
-            while (far - side * case.step * few @ (gains * self._prox(rows, noises, np.array([side * far]))[1])).min() < _TAIL * deviation:
+            while (
+                far - side * case.step * few @ (gains * self._prox(rows, noises, np.array([side * far]))[1])
+            ).min() < _TAIL * deviation:
                 far *= 1.2
             return side * far
 

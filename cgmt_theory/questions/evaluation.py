@@ -1,7 +1,6 @@
 """Numbers for expressions in the symbols of a derivation."""
 
 import contextlib
-import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -12,15 +11,13 @@ import sympy as sp
 from ..basics import inputs
 from ..basics.frozen import symbols_in
 from ..basics.functions import ARGUMENT, Own
-from ..basics.inputs import Array
-from ..errors import DerivationError, InvalidInput, NotConverged, NotCovered
+from ..errors import InvalidInput, NotCovered
 from ..kernels import direct
 from ..kernels.copies import Factorised
 from ..kernels.features import FeatureFunction, Value
 from ..kernels.integrator import Sampling
-from ..kernels.labels import LabelLaw, LabelledScore, link_kernel
+from ..kernels.labels import LabelLaw, link_kernel
 from ..kernels.loss import loss_kernel
-from ..model.model import Model
 from ..solver.fixed_point import FixedPoint
 from ..solver.solution import Solution
 from ..solver.solve import equations_of
@@ -30,7 +27,7 @@ from ..symbolic.expectations import Average, CopiesLaw, Expectation, RowSum
 from ..symbolic.nodes import Inner, Mean, Trace
 from ..symbolic.problem import as_model
 from ..symbolic.system import Step, System
-from ..symbolic.variation import LABEL_MOMENTS, SUMS
+from ..symbolic.variation import SUMS
 
 Numbers = Mapping[sp.Basic, Value]
 
@@ -104,7 +101,9 @@ class Evaluator:
             return
         if isinstance(symbol, Bound):
             raise InvalidInput(f"{symbol} is a random variable, so it has a value only inside an expectation")
-        if symbol in equations.parameters and (symbol not in self.definitions or symbol in equations.binding.system.measured):
+        if symbol in equations.parameters and (
+            symbol not in self.definitions or symbol in equations.binding.system.measured
+        ):
             numbers[symbol] = equations.parameters[symbol]
         elif symbol in self.definitions:
             for inner in _scalars(self.definitions[symbol]):
@@ -122,7 +121,13 @@ class Evaluator:
         """Numbers of ours that the equations as solved may not hold."""
         binding, model = self.equations.binding, self.equations.model
         stands = binding.template.stands if binding.template else {}
-        known = {**direct.label_moments(binding.labels, self.equations.signal), s.k: model.mean_copies, s.l1: model.l1, s.p: model.p, **self.equations.geometry.block.numbers}
+        known = {
+            **direct.label_moments(binding.labels, self.equations.signal),
+            s.k: model.mean_copies,
+            s.l1: model.l1,
+            s.p: model.p,
+            **self.equations.geometry.block.numbers,
+        }
         return {x: float(value) for x, value in (known | {x: y.value(model) for x, y in stands.items()}).items()}
 
     def _combined(self, whole: sp.Tuple, numbers: Numbers, found: Numbers) -> list[Value]:
@@ -162,7 +167,9 @@ class Evaluator:
         if not all(x in known for x in averages) or any(numbers[x] != equations.binding.values[x.name] for x in labels):
             raise NotCovered("for this kind of block, only the expectations of the equations themselves have numbers")
         integrator = equations.integrator
-        values = integrator([numbers.get(x, equations.parameters.get(x)) for x in scalars], min(2, integrator.levels - 1))
+        values = integrator(
+            [numbers.get(x, equations.parameters.get(x)) for x in scalars], min(2, integrator.levels - 1)
+        )
         found = equations._unflattened(values if integrator.exact else values.mean(0))
         return [found[known.index(x)] for x in averages]
 

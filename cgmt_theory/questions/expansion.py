@@ -1,7 +1,6 @@
 """The outputs of a model as series in one parameter, and numbers for their coefficients."""
 
 import itertools
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,7 +10,7 @@ import scipy.optimize
 import sympy as sp
 
 from ..basics.frozen import symbols_in
-from ..basics.functions import ARGUMENT, Own, pieces
+from ..basics.functions import Own, pieces
 from ..basics.inputs import Array
 from ..basics.special import SWITCHES
 from ..errors import InvalidInput, NoMinimiser, NotConverged, NotCovered
@@ -135,7 +134,9 @@ def _in_symbol(problem: Problem, key: str | sp.Symbol) -> tuple[Problem, sp.Symb
 
 def _with_model(problem: Problem, model: Model) -> Problem:
     again = lagrangian(model if isinstance(problem.source, Model) else model.augmentation)
-    return again.with_expression(again.expression + problem.expression - primary(problem.source).expression, problem.values)
+    return again.with_expression(
+        again.expression + problem.expression - primary(problem.source).expression, problem.values
+    )
 
 
 def _near(at: sp.Expr, small: float) -> float:
@@ -146,7 +147,11 @@ def _at(problem: Problem, symbol: sp.Symbol, value: float) -> Problem:
     model = as_model(problem.source)
     if isinstance(symbol, Own):
         return problem.with_model(model.replace(lam=value) if symbol == s.lam else parameter(model, "kappa").set(value))
-    return replace(problem, source=model.replace(values={**model.values, symbol.name: value}), values={**problem.values, symbol.name: value})
+    return replace(
+        problem,
+        source=model.replace(values={**model.values, symbol.name: value}),
+        values={**problem.values, symbol.name: value},
+    )
 
 
 def _without_value(problem: Problem, symbol: sp.Symbol) -> Problem:
@@ -203,7 +208,9 @@ def _is_symmetric(model: Model) -> bool:
 def _consistent(system: System, model: Model) -> dict[sp.Symbol, sp.Symbol]:
     """With the likelihood as its loss, β̂ tends to β* as p/m → 0, which is to say that μ̂ and V̂ agree."""
     likelihood = model.loss == LOSSES["logistic"] and model.link == LINKS["logistic"] and not model.asymmetric
-    plain = model.augmentation is None and not model.own_labels and all(x.law.loss == model.loss for x in system.averages)
+    plain = (
+        model.augmentation is None and not model.own_labels and all(x.law.loss == model.loss for x in system.averages)
+    )
     by_role = {x.role: x.symbol for x in system.unknowns}
     return {by_role[Role.PULL]: by_role[Role.CURVATURE]} if likelihood and plain and Role.PULL in by_role else {}
 
@@ -230,7 +237,9 @@ def _numbers(system: System, model: Model, kept: Collection[str] | None) -> dict
     ours = {x: exact(value) for x, value in given.items() if not symbols_in(value)}
     names = {x.name: x for x in (*ours, s.k, s.kappa, s.lam, latent_variance(), *LABEL_MOMENTS)} | {"lam": s.lam}
     if unknown := set(kept) - set(names):
-        raise InvalidInput(f"keep names {unknown.pop()!r}, which is no number of the model; choose from {', '.join(sorted(x.name for x in ours))}")
+        raise InvalidInput(
+            f"keep names {unknown.pop()!r}, which is no number of the model; choose from {', '.join(sorted(x.name for x in ours))}"
+        )
     return {x: value for x, value in ours.items() if x not in {names[name] for name in kept}}
 
 
@@ -248,7 +257,10 @@ def _finished(found: Expansion, floats: Mapping[sp.Symbol, sp.Expr]) -> Expansio
         new = (pending.pop().free_symbols & known.keys()) - used
         used, pending = used | new, pending + [known[x] for x in new]
     names, definitions = dict(floats), {}
-    fresh = {True: (Own(f"E_{n}", real=True) for n in itertools.count(1)), False: (Own(f"a_{n}", real=True) for n in itertools.count(1))}
+    fresh = {
+        True: (Own(f"E_{n}", real=True) for n in itertools.count(1)),
+        False: (Own(f"a_{n}", real=True) for n in itertools.count(1)),
+    }
     for dummy, value in found.definitions.items():
         if dummy in used:
             value, is_mean = value.xreplace(names), isinstance(value, Expectation)
@@ -262,7 +274,10 @@ def _finished(found: Expansion, floats: Mapping[sp.Symbol, sp.Expr]) -> Expansio
         value = sp.factor(value)
         return sp.factor_terms(sp.expand(value.xreplace(floats)).evalf()) if value.has(*floats) else value
 
-    outputs = {name: x._replace(coefficients={n: shown(c) for n, c in x.coefficients.items()}) for name, x in found.outputs.items()}
+    outputs = {
+        name: x._replace(coefficients={n: shown(c) for n, c in x.coefficients.items()})
+        for name, x in found.outputs.items()
+    }
     limit = {x: value.xreplace(names) for x, value in found.limit.items() if x in used}
     leading = {x: value for x, value in found.leading.items() if x in limit}
     return replace(found, outputs=outputs, limit=limit, definitions=definitions, leading=leading)
@@ -272,7 +287,11 @@ def with_numbers(found: Expansion, values: Mapping[str, float]) -> Expansion:
     """Each coefficient as a number, with the unknowns at the root of the limit's equations."""
     if not isinstance(model := found.problem.source, Model):
         raise InvalidInput("numbers need the series of a Model, so that m and p are known")
-    problem = replace(found.problem, source=model.replace(values={**model.values, **values}), values={**found.problem.values, **values})
+    problem = replace(
+        found.problem,
+        source=model.replace(values={**model.values, **values}),
+        values={**found.problem.values, **values},
+    )
     unknowns = {x.name for x, _ in found.leading.values()}
     for small in (1e-3, 1e-2, 0.1, 0.3):  # a strength may round to no coordinate at all
         near = _at(problem, found.parameter, _near(found.at, small))
@@ -290,9 +309,13 @@ def with_numbers(found: Expansion, values: Mapping[str, float]) -> Expansion:
     if len(root):
         result = scipy.optimize.root(residual, root, options={"xtol": 1e-10, "eps": 1e-10, "maxfev": 60, "factor": 0.3})
         if not np.abs(result.fun).max() < 1e-6:
-            raise NotConverged("the equations of the limit have no root near the model's own, so the series has no numbers")
+            raise NotConverged(
+                "the equations of the limit have no root near the model's own, so the series has no numbers"
+            )
         root = result.x
     coefficients = [x for terms in found.outputs.values() for x in terms.coefficients.values()]
     numbers = map(sp.Float, evaluator(coefficients, dict(zip(found.leading, root * scale, strict=True))))
-    outputs = {name: x._replace(coefficients={n: next(numbers) for n in x.coefficients}) for name, x in found.outputs.items()}
+    outputs = {
+        name: x._replace(coefficients={n: next(numbers) for n in x.coefficients}) for name, x in found.outputs.items()
+    }
     return replace(found, outputs=outputs, limit={}, definitions={}, leading={})

@@ -138,13 +138,21 @@ def substituted(
         elif symbol is not None:
             arguments[symbol] = value
         else:
-            model = replaced(model, found.place, value) if found.name != "probabilities" else parameter_of(model, key).set(value)
+            model = (
+                replaced(model, found.place, value)
+                if found.name != "probabilities"
+                else parameter_of(model, key).set(value)
+            )
             numbers.append(value)
     before = [x for _, x in contents(model) if isinstance(x, sp.Expr) and x.free_symbols]
     numbers += [x for x in (substitute(x, users) for x in before) if x.is_number]
     model = with_symbols(model, users)
     arguments = {x: sp.S(substitute(value, users)) for x, value in arguments.items()}
-    arguments |= {x: value for x, old in problem.shown_as.items() if x not in arguments and (value := sp.S(substitute(old, users))).is_number}
+    arguments |= {
+        x: value
+        for x, old in problem.shown_as.items()
+        if x not in arguments and (value := sp.S(substitute(old, users))).is_number
+    }
     values = {name: x for name, x in problem.values.items() if name not in users}
     if isinstance(problem.source, Model):
         model = _with_arguments(model, arguments, {**model.values, **values})
@@ -165,7 +173,9 @@ def _with_arguments(model: Model, arguments: Mapping[sp.Symbol, sp.Expr], values
             if not (value := sp.S(substitute(value, values))).is_number:
                 continue
             value = int(value) if value.is_Integer else float(value)
-        model = parameter(model, "kappa").set(value) if symbol == s.kappa else model.replace(**{ARGUMENTS[symbol]: value})
+        model = (
+            parameter(model, "kappa").set(value) if symbol == s.kappa else model.replace(**{ARGUMENTS[symbol]: value})
+        )
     return model
 
 
@@ -180,7 +190,11 @@ def _with_values(system: Step, shown: Shown) -> System:
         if sp.S(stand.given).is_number:
             value = stand.value(model)
             for number in (x for x in shown.numbers if x.is_number and math.isclose(x, stand.given, rel_tol=1e-14)):
-                values[symbol] = number if math.isclose(number, value, rel_tol=1e-14) else sp.Rational(round(value * (stand.total or 1)), stand.total or 1)
+                values[symbol] = (
+                    number
+                    if math.isclose(number, value, rel_tol=1e-14)
+                    else sp.Rational(round(value * (stand.total or 1)), stand.total or 1)
+                )
     return with_values(system, values)
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from ..symbolic import variation as v
-from ..symbolic.notation import Notation
 from ..basics.lines import PAGE, display
 from ..basics.tex import escape
+from ..symbolic import variation as v
+from ..symbolic.notation import Notation
 
 # Each is said once, if a formula holds one of its symbols.
 _LEGEND = (
@@ -16,7 +16,10 @@ _LEGEND = (
     (v.LABEL_MOMENTS[:1], r"$\nu_0 = \mathbb{E}\,y$"),
     (v.LABEL_MOMENTS[2:], r"$\nu_n = 2\,\mathbb{E} f^{(n)}(s)$"),
     (v.CURVATURES[1:], r"$h_{(n),i}$ is the $n$-th derivative of $h_i$ in the argument of its proximal map"),
-    ((*v.SCORES[1:], *v.ROW_SCORES[1:]), r"$\psi^{(n)}$ is the $n$-th derivative of $P(y \mid s)$ in $s$, over $P(y \mid s)$"),
+    (
+        (*v.SCORES[1:], *v.ROW_SCORES[1:]),
+        r"$\psi^{(n)}$ is the $n$-th derivative of $P(y \mid s)$ in $s$, over $P(y \mid s)$",
+    ),
     ((v.u, v.y, v.weight), r"$u_i$, $y_i$ and $\omega_i$ are the score, label and weight of row $i$"),
     ((v.Indicator,), r"$I_{(j),i}$ is 1 if row $i$ has the $j$-th type, and otherwise 0"),
 )
@@ -52,17 +55,25 @@ class Formulas:
         parts = [part for x in sections for part in (escape(x.words), _aligned(x, notation)) if part]
         whole = sp.Tuple(*(term for x in sections for _, terms in x.equations for term in terms))
         legend = "; ".join(text for symbols, text in _LEGEND if whole.has(*symbols))
-        return "\\begingroup\\allowdisplaybreaks\n" + "\n".join([*parts, *[f"Here {legend}."] * bool(legend)]) + "\n\\endgroup\n"
+        return (
+            "\\begingroup\\allowdisplaybreaks\n"
+            + "\n".join([*parts, *[f"Here {legend}."] * bool(legend)])
+            + "\n\\endgroup\n"
+        )
 
     def _repr_markdown_(self) -> str:
         body = self.latex().partition("\n")[2].removesuffix("\\endgroup\n")
-        return body.replace("\\begin{align*}", "\n$$\n\\begin{aligned}").replace("\\end{align*}", "\\end{aligned}\n$$\n")
+        return body.replace("\\begin{align*}", "\n$$\n\\begin{aligned}").replace(
+            "\\end{align*}", "\\end{aligned}\n$$\n"
+        )
 
     def __repr__(self) -> str:
         lines = []
         for section in (x for x in self._sections() if x.equations):
             lines += [section.words] * bool(section.words)
-            lines += [f"{left} = {' + '.join(map(str, terms))}".replace("+ -", "- ") for left, terms in section.equations]
+            lines += [
+                f"{left} = {' + '.join(map(str, terms))}".replace("+ -", "- ") for left, terms in section.equations
+            ]
         return "\n".join(lines)
 
 

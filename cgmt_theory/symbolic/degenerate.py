@@ -117,7 +117,9 @@ class _Constant:
         if not names:
             return integrand
         terms = sp.Poly(integrand, *names.values(), domain=sp.EXRAW).terms()
-        return sp.Add(*(c * self._moment([x for x, n in zip(names, ns, strict=True) for _ in range(n)]) for ns, c in terms))
+        return sp.Add(
+            *(c * self._moment([x for x, n in zip(names, ns, strict=True) for _ in range(n)]) for ns, c in terms)
+        )
 
     def _moment(self, sums: Sequence[ByType]) -> sp.Expr:
         """Of a product of sums, from their joint cumulants."""
@@ -130,7 +132,9 @@ class _Constant:
             types = list(enumerate(group.types, start))
             count, start = group.positive_count if self.label > 0 else group.negative_count, start + len(types)
             for parts in _partitions(sums):
-                means = (sum(x.chance * _over_draws(sp.Mul(*(f[i] for f in part)), x) for i, x in types) for part in parts)
+                means = (
+                    sum(x.chance * _over_draws(sp.Mul(*(f[i] for f in part)), x) for i, x in types) for part in parts
+                )
                 total.append(count * (-1) ** (len(parts) - 1) * math.factorial(len(parts) - 1) * sp.Mul(*means))
         return sp.expand(sp.Add(*total))
 

@@ -91,7 +91,9 @@ def _eliminated(
     else:
         if len(unknowns) > 2 or max(len(sp.Poly(x).terms()) for x in equations) > _MAX_TERMS:
             raise TooLarge("these equations are too long to eliminate from; put numbers in with subs, or use solve")
-        degree, linear, other = min(((sp.degree(x, y), x, y) for x in equations for y in unknowns if x.has(y)), key=lambda x: x[0])
+        degree, linear, other = min(
+            ((sp.degree(x, y), x, y) for x in equations for y in unknowns if x.has(y)), key=lambda x: x[0]
+        )
         (root,), (last,) = set(unknowns) - {other}, set(equations) - {linear}
         if degree > 1:
             if len(sp.Tuple(*equations).free_symbols) > 3:

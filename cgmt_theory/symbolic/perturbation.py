@@ -51,7 +51,11 @@ class Perturbation:
         self.degrees |= {x: self.bound(self.values[x]) for x, role in self.roles.items() if role.is_multiplier}
         self.leading = {x: x if not degree else _coefficient_of(x, degree) for x, degree in self.degrees.items()}
         self._bounds.clear()
-        if any(self.bound(value) < self.degrees[x] for x, value in self.values.items() if self.roles[x] is not Role.INTERCEPT):
+        if any(
+            self.bound(value) < self.degrees[x]
+            for x, value in self.values.items()
+            if self.roles[x] is not Role.INTERCEPT
+        ):
             raise NotCovered("the order parameters grow without bound there, so they have no power series")
 
     @property
@@ -67,7 +71,9 @@ class Perturbation:
             self.limit = dict.fromkeys(free.values(), ZERO)
             self._known, self._partials, self.definitions = {}, {}, {}
             found = {x: self.coefficient(self.values[x], self.degrees[x]) for x in free}
-            found = {x: _root(value, free[x]) if self.roles[x] is Role.INTERCEPT else value for x, value in found.items()}
+            found = {
+                x: _root(value, free[x]) if self.roles[x] is Role.INTERCEPT else value for x, value in found.items()
+            }
             explicit = {x: value for x, value in found.items() if not self._is_implicit(value)}
             if not explicit:
                 self.limit = {free[x]: value for x, value in found.items()}
@@ -108,7 +114,9 @@ class Perturbation:
             return int(order)
         inside = expression.free_symbols & self.moving if isinstance(expression, Expectation) else expression.args
         if expression.has(*SWITCHES) and not isinstance(expression, Expectation) or min(map(self.bound, inside)) < 0:
-            raise NotCovered(f"{type(expression).__name__} is not smooth in the parameter there, so there is no power series")
+            raise NotCovered(
+                f"{type(expression).__name__} is not smooth in the parameter there, so there is no power series"
+            )
         return 0
 
     def _lowest(self, power: sp.Pow) -> int:
@@ -119,7 +127,9 @@ class Perturbation:
         return order
 
     def _holds_unknowns(self, expression: sp.Expr) -> bool:
-        return any(x in self.values or x in self.named and self._holds_unknowns(self.named[x]) for x in expression.free_symbols)
+        return any(
+            x in self.values or x in self.named and self._holds_unknowns(self.named[x]) for x in expression.free_symbols
+        )
 
     def coefficient(self, expression: sp.Expr, order: int) -> sp.Expr:
         """Of that power of the small quantity."""
@@ -152,7 +162,10 @@ class Perturbation:
         if order == 0:
             return expression.func(*(self.coefficient(x, 0) for x in expression.args))
         stand_ins = [sp.Dummy(real=True) for _ in expression.args]
-        slopes = (expression.func(*stand_ins).diff(x).xreplace(dict(zip(stand_ins, expression.args, strict=True))) for x in stand_ins)
+        slopes = (
+            expression.func(*stand_ins).diff(x).xreplace(dict(zip(stand_ins, expression.args, strict=True)))
+            for x in stand_ins
+        )
         return sp.Add(*(
             sp.Rational(n, order) * self.coefficient(x, n) * self.coefficient(slope, order - n)
             for x, slope in zip(expression.args, slopes, strict=True) for n in range(1, order + 1)
@@ -165,7 +178,10 @@ class Perturbation:
         """The cheaper factor first, since the other is not needed if that vanishes."""
         total = []
         for n in range(self.bound(left), order - self.bound(right) + 1):
-            pair = sorted([(left, n), (right, order - n)], key=lambda x: (bool(x[0].free_symbols & self.moving), x[1] - self.bound(x[0])))
+            pair = sorted(
+                [(left, n), (right, order - n)],
+                key=lambda x: (bool(x[0].free_symbols & self.moving), x[1] - self.bound(x[0])),
+            )
             if (first := self.coefficient(*pair[0])) != 0:
                 total.append(first * self.coefficient(*pair[1]))
         return sp.Add(*total)
@@ -212,7 +228,9 @@ class Perturbation:
                     raise TooLarge("the expectations of this series grow too long; ask for fewer terms")
                 found = found._eval_derivative(x)
                 if found is None:
-                    raise NotCovered(f"an expectation here has no explicit derivative by {x}, so this series is not covered")
+                    raise NotCovered(
+                        f"an expectation here has no explicit derivative by {x}, so this series is not covered"
+                    )
             found = found.xreplace({x: limit}) if limit == 0 else found
         if found == 0 or found.args[0] == 0:
             return ZERO
@@ -239,7 +257,9 @@ class Perturbation:
             self._known[x, self.degrees[x] + steps] = value
         return self._known[unknown, order]
 
-    def _solved(self, equations: Mapping[sp.Symbol, sp.Expr], stand_ins: Mapping[sp.Symbol, sp.Symbol]) -> dict[sp.Symbol, sp.Expr]:
+    def _solved(
+        self, equations: Mapping[sp.Symbol, sp.Expr], stand_ins: Mapping[sp.Symbol, sp.Symbol]
+    ) -> dict[sp.Symbol, sp.Expr]:
         """Gaussian elimination, sparsest equation first. A row maps each unknown to its factor, and None to the rest."""
         rows: dict[sp.Symbol, dict[sp.Symbol | None, sp.Expr]] = {}
         for x, equation in equations.items():

@@ -171,7 +171,11 @@ class _Block:
         return ZERO
 
     def moved(
-        self, integrand: sp.Expr, local: Callable[[Sum, sp.Expr], sp.Expr], push: sp.Expr = ZERO, scalars: Rule | None = None
+        self,
+        integrand: sp.Expr,
+        local: Callable[[Sum, sp.Expr], sp.Expr],
+        push: sp.Expr = ZERO,
+        scalars: Rule | None = None,
     ) -> sp.Expr:
         """The change when each summand changes by `local` at a fixed t, and t answers that and a `push` on w₀."""
         pulled = sp.Add(*(self.summed(kind, local(kind, self.gain * s.g)) for kind in SUMS if self.law.step != 0))
