@@ -27,8 +27,7 @@ __all__ = [
     "Autoregressive", "CGMTError", "Compose", "Coordinatewise", "Crop", "Cutout", "DerivationError", "Each", "Erase",
     "InvalidInput", "Linear", "Mirror", "Mixture", "Mixup", "Model", "Moments", "MovingAverage", "NoMinimiser", "Noise",
     "NotConverged", "NotCovered", "OneOf", "Permutation", "Sampled", "Shift", "SignFlip", "Sparse", "TooLarge",
-    "Uncorrelated", "auxiliary",
-    "check", "coordinate_law", "curve", "derivative", "derive", "enough_copies", "equivalent_samples", "inner",
-    "kernels", "lagrangian", "min_max", "montecarlo", "paper", "sample_min_max", "series", "simulate", "solve", "symbolic",
-    "threshold", "tune",
+    "Uncorrelated", "auxiliary", "check", "coordinate_law", "curve", "derivative", "derive", "enough_copies",
+    "equivalent_samples", "inner", "kernels", "lagrangian", "min_max", "montecarlo", "paper", "sample_min_max",
+    "series", "simulate", "solve", "symbolic", "threshold", "tune",
 ]  # fmt: skip

@@ -174,10 +174,10 @@ class _Rule:
         label, step, weight, *values = np.array([(x.label, x.step, x.weight, *x.values) for x in rows]).T[..., None]
         smooth = self.loss.function.expressions[0]
         higher = _higher_curvatures(smooth, self.curvatures)(margin, step * weight) if self.curvatures > 1 else ()
-        scores = np.array([
-            _label_chances(row.labelled, np.array([noise]), self.row_scores) if row.labelled else np.ones((self.row_scores + 1, 1))
-            for row, noise in zip(rows, noises, strict=True)
-        ]).swapaxes(0, 1)  # fmt: skip
+        scores = np.ones((self.row_scores + 1, len(rows), 1))
+        for place, row in enumerate(rows):
+            if row.labelled:
+                scores[:, place] = _label_chances(row.labelled, noises[place : place + 1], self.row_scores)
         summands = self.summands(
             *(label * g, weight * self.loss.function.value(margin), label * margin, label, weight, h),
             *(label**n * weight * x for n, x in enumerate(higher, 1)),
@@ -263,7 +263,8 @@ def _sampled_counts(groups: list[_Atoms], sizes: list[int], points: int) -> Arra
         pending = [(order, np.full(points, size))] if size > _FEW_ROWS else []
         if 0 < size <= _FEW_ROWS:  # an axis for each row
             edges = np.cumsum(atoms.chances[order])[:-1] / atoms.chances.sum()
-            counts = sum(order[edges.searchsorted(next(uniforms)), None] == np.arange(len(order)) for _ in range(size))
+            drawn = order[edges.searchsorted([next(uniforms) for _ in range(size)])]
+            counts = (drawn[..., None] == np.arange(len(order))).sum(0)
         while pending:
             held, total = pending.pop(0)
             if len(held) == 1:

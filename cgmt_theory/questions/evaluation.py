@@ -60,13 +60,13 @@ def evaluated(subject: Any, steps: tuple[Step, ...], solution: Solution, values:
         raise InvalidInput(f"solution must be the result of solve, not {type(solution).__name__}")
     system = steps[-1]
     assert isinstance(system, System)
-    unknowns = {x.symbol: solution.parameters.get(x.symbol.name) for x in system.unknowns}
+    unknowns = [x.symbol for x in system.unknowns]
     if set(solution.parameters) != {x.name for x in unknowns}:
         raise InvalidInput(
             f"the solution has the unknowns {', '.join(solution.parameters)}, which are not this derivation's; "
             "solve the derivation itself, after subs if some of them vanish"
         )
-    given = {x: value if np.ndim(value) else float(value) for x, value in unknowns.items()}
+    given = {x: y if np.ndim(y := solution.parameters[x.name]) else float(y) for x in unknowns}
     given |= {x: inputs.real(str(x), value) for x, value in values.items()}
     evaluator = Evaluator(equations_of(steps[0].with_model(solution.model)), system.definitions)
     found = evaluator(expressions, given)
@@ -158,6 +158,9 @@ class Evaluator:
         return sum(x * self([inner], {**numbers, symbol: at + n * step})[0] for n, x in stencil.items()) / (12 * step)
 
     def _averages(self, averages: list[Average], numbers: Numbers) -> Sequence[Value]:
+        if inner := _outermost(sp.Tuple(*(y for x in averages for y in x.args)), (Average, Inner, Trace, Mean)):
+            nested = dict(zip(inner, map(sp.Float, self(inner, numbers)), strict=True))
+            averages = [x.func(*(y.xreplace(nested) for y in x.args)) for x in averages]
         equations, first = self.equations, averages[0]
         if isinstance(first, Expectation) and isinstance(first.law, CopiesLaw):
             return self._of_copies(averages, numbers)
@@ -184,7 +187,7 @@ class Evaluator:
         sampling = Sampling(equations.model, equations.geometry.block, labels, numbers)
         if quick := [x for x in integrands if self._factorises(x, law, exact)]:
             integrator = Factorised([Expectation(x, law) for x in quick], tuple(numbers), sampling)
-            found |= zip(quick, integrator(list(numbers.values()), 3).tolist(), strict=True)
+            found |= zip(quick, integrator(list(numbers.values()), 2).tolist(), strict=True)
         if rest := [x for x in integrands if x not in found]:
             loss = loss_kernel(law.loss.xreplace(exact))
             found |= zip(rest, direct.means(rest, law, loss, sampling).tolist(), strict=True)
@@ -215,7 +218,7 @@ def _scalars(expression: sp.Basic) -> set[sp.Symbol]:
     return {x for x in expression.free_symbols if isinstance(x, sp.Symbol) and x != ARGUMENT}
 
 
-def _outermost(expression: sp.Basic, kind: type[sp.Basic]) -> list[sp.Basic]:
+def _outermost(expression: sp.Basic, kind: type[sp.Basic] | tuple[type[sp.Basic], ...]) -> list[sp.Basic]:
     if isinstance(expression, kind):
         return [expression]
     return list(dict.fromkeys(x for argument in expression.args for x in _outermost(argument, kind)))

@@ -9,9 +9,10 @@ import numpy as np
 import scipy.optimize
 import sympy as sp
 
+from ..basics import inputs
 from ..basics.frozen import symbols_in
 from ..basics.functions import Own, pieces
-from ..basics.inputs import Array
+from ..basics.inputs import Array, Scalar
 from ..basics.special import SWITCHES
 from ..errors import InvalidInput, NoMinimiser, NotConverged, NotCovered
 from ..kernels.direct import label_moments
@@ -237,9 +238,10 @@ def _numbers(system: System, model: Model, kept: Collection[str] | None) -> dict
     ours = {x: exact(value) for x, value in given.items() if not symbols_in(value)}
     names = {x.name: x for x in (*ours, s.k, s.kappa, s.lam, latent_variance(), *LABEL_MOMENTS)} | {"lam": s.lam}
     if unknown := set(kept) - set(names):
-        raise InvalidInput(
-            f"keep names {unknown.pop()!r}, which is no number of the model; choose from {', '.join(sorted(x.name for x in ours))}"
+        hint = inputs.suggestion(
+            wrong := unknown.pop(), ["kappa", "k", "lam", "rho", "nu", *(x.name for x in template.stands)]
         )
+        raise InvalidInput(f"keep names {wrong!r}, which is no symbol of ours; {hint}")
     return {x: value for x, value in ours.items() if x not in {names[name] for name in kept}}
 
 
@@ -252,11 +254,11 @@ def _of_labels(model: Model, signal: float | None) -> dict[sp.Symbol, float]:
 def _finished(found: Expansion, floats: Mapping[sp.Symbol, sp.Expr]) -> Expansion:
     """With only what the coefficients need, short expectations in place, and names for the rest."""
     known = {**found.limit, **found.definitions}
-    pending, used = [x for terms in found.outputs.values() for x in terms.coefficients.values()], set()
+    pending, used = [x for terms in found.outputs.values() for x in terms.coefficients.values()], set[sp.Symbol]()
     while pending:
         new = (pending.pop().free_symbols & known.keys()) - used
         used, pending = used | new, pending + [known[x] for x in new]
-    names, definitions = dict(floats), {}
+    names, definitions = dict(floats), dict[sp.Symbol, sp.Expr]()
     fresh = {
         True: (Own(f"E_{n}", real=True) for n in itertools.count(1)),
         False: (Own(f"a_{n}", real=True) for n in itertools.count(1)),
@@ -283,7 +285,7 @@ def _finished(found: Expansion, floats: Mapping[sp.Symbol, sp.Expr]) -> Expansio
     return replace(found, outputs=outputs, limit=limit, definitions=definitions, leading=leading)
 
 
-def with_numbers(found: Expansion, values: Mapping[str, float]) -> Expansion:
+def with_numbers(found: Expansion, values: Mapping[str, Scalar]) -> Expansion:
     """Each coefficient as a number, with the unknowns at the root of the limit's equations."""
     if not isinstance(model := found.problem.source, Model):
         raise InvalidInput("numbers need the series of a Model, so that m and p are known")

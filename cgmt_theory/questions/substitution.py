@@ -1,7 +1,7 @@
 """Symbols by name, and a derivation done again with values in their place."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -50,7 +50,7 @@ class Symbols(Mapping[str, sp.Basic]):
             raise NoSuchSymbol(f"the derivation has no symbol {name!r}; {inputs.suggestion(str(name), self)}")
         return self._by_name[name]
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[str]:
         return iter(self._by_name)
 
     def __len__(self) -> int:
@@ -183,7 +183,7 @@ def _with_values(system: Step, shown: Shown) -> System:
     assert isinstance(system, System)
     model = as_model(system.problem.source)
     # The display puts an expression in place of λ or ρ by itself.
-    values = {x: value for x, value in shown.arguments.items() if value.is_number or x in (s.k, s.kappa)}
+    values = {x: value for x, value in shown.arguments.items() if x not in system.shown_as or value.is_number}
     values = {x: value for x, value in values.items() if value is not sp.oo}
     template = template_of(model) if system.moments else None
     for symbol, stand in template.stands.items() if template else ():

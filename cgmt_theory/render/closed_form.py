@@ -29,9 +29,9 @@ class ClosedForm(Formulas):
     >>> model = ct.Model(m=200, p=100, k=3, lam=1, loss="squared", augmentation=ct.Noise(1))
     >>> found = ct.derive(model).subs(k=3, lam=1, kappa=0.5).solution()
     >>> found.polynomial
-    0
-    >>> round(found.evaluate()["overlap"], 6), round(ct.solve(model).overlap, 6)
-    0
+    4*G**3 + 25*G**2 + 8*G - 1
+    >>> round(found.evaluate()["overlap"], 6) == round(ct.solve(model).overlap, 6)
+    True
     """
 
     solved: Solved

@@ -118,7 +118,8 @@ class Derivation:
         Returns
         -------
         A float, or a list. The equations' own expectations are as accurate as in `solve`. Others are refined
-        towards 1e-7 of their integrand's mean size, which many noisy copies or a kink may leave at 1e-3.
+        towards 1e-7 of their integrand's mean size, which many noisy copies may leave at 1e-3.
+        An unevaluated derivative gets its number from differences.
 
         Examples
         --------
@@ -127,7 +128,7 @@ class Derivation:
         >>> derivation = ct.derive(model)
         >>> slope = sp.diff(derivation.equations[4].rhs, derivation.symbols["q"])
         >>> round(derivation.evaluate(slope, ct.solve(model)), 4)
-        0.2
+        0.0287
         """
         symbols = self.symbols
         given = {symbols[key] if isinstance(key, str) else key: x for key, x in (values or {}).items()}

@@ -16,6 +16,7 @@ from ..questions.substitution import exact
 from ..symbolic.lagrangian import lagrangian
 from ..symbolic.nodes import Node
 from ..symbolic.problem import Problem, Stage
+from ..symbolic.system import System
 from .derivation import Derivation
 from .formulas import Formulas, Section
 
@@ -86,9 +87,9 @@ class Series(Formulas):
         >>> import cgmt_theory as ct
         >>> found = ct.series(ct.Model(m=200, p=100, lam=1, augmentation=ct.Noise(1)), "scale", terms=2)
         >>> found.with_numbers().overlap.evalf(3)
-        0.0
+        0.253 - 0.0863*scale**2
         """
-        return Series(with_numbers(self.expansion, Values(values or {})))
+        return Series(with_numbers(self.expansion, dict(Values(values or {}))))
 
     def evaluate(self, value: float, values: Mapping[Any, Any] | None = None) -> dict[str, float]:
         """The number of each series at this value of the parameter."""
@@ -135,8 +136,9 @@ def series(subject: Any, parameter: Any, at: Any = 0, terms: int = 3, *, keep: b
     """
     shown = subject.shown.arguments if isinstance(subject, Derivation) else {}
     problem = subject.steps[0] if isinstance(subject, Derivation) else subject
-    problem = problem if isinstance(problem, Problem) else lagrangian(problem)
-    problem.require(Stage.PRIMARY, "a series starts from a model or its Lagrangian, not from a later step")
+    problem = problem if isinstance(problem, Problem | System) else lagrangian(problem)
+    if not isinstance(problem, Problem) or problem.stage is not Stage.PRIMARY:
+        raise InvalidInput(f"a series starts from a model or its Lagrangian, not from the step '{problem.title}'")
     if not (point := exact(at)).is_number or not (point.is_real or point is sp.oo):
         raise InvalidInput(f"at must be a real number or sympy.oo, not {at}")
     if (count := inputs.whole("terms", terms)) > MAX_TERMS:

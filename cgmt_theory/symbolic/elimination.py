@@ -18,7 +18,7 @@ _LONGEST = 300  # operations in a formula that is still factorised
 class Solved(NamedTuple):
     """The outputs in terms of the symbols of `chain`, and each of those in terms of earlier ones and of `root`.
 
-    That is the one root of `polynomial` at which all of `positive` are so. `formula` gives it, if the degree is at most two.
+    That is the root of `polynomial` at which all of `positive` are so. `formula` gives it, up to the degree two.
     """
 
     root: sp.Symbol

@@ -21,7 +21,7 @@ _MAX_GAP = 6  # vanishing orders in a row, after which a series is taken no furt
 
 
 class Perturbation:
-    """`named` defines subexpressions, and `facts` holds what is known of other symbols in an expectation.
+    """`named` defines subexpressions, and `facts` gives the moments of the labels that are known.
 
     An unknown's leading coefficient that the equations do not give outright stays a symbol, with its equation in
     `limit`. Expectations and long coefficients get symbols too, which `definitions` explains in order.
@@ -154,7 +154,8 @@ class Perturbation:
         if expression.is_Add:
             return sp.Add(*(self.coefficient(term, order) for term in expression.args))
         if expression.is_Mul:
-            return self._of_product(*expression.as_two_terms(), order)
+            left, right = expression.as_two_terms()
+            return self._of_product(left, right, order)
         if isinstance(expression, Expectation):
             return self._of_expectation(expression, (), order)
         if expression.is_Pow and expression.exp.is_Rational:
@@ -220,7 +221,8 @@ class Perturbation:
         return sorted(held, key=lambda x: self.roles.get(x) is not Role.STEP)
 
     def _at_limit(self, average: Expectation, taken: tuple[sp.Symbol, ...]) -> sp.Expr:
-        found, limits = average, {x: self.coefficient(x, 0) for x in self._arguments(average)}
+        found: sp.Expr = average
+        limits = {x: self.coefficient(x, 0) for x in self._arguments(average)}
         for x, limit in limits.items():
             for _ in range(taken.count(x)):
                 self._work += len(sp.Add.make_args(found.args[0])) if found.args else 0
@@ -260,7 +262,7 @@ class Perturbation:
     def _solved(
         self, equations: Mapping[sp.Symbol, sp.Expr], stand_ins: Mapping[sp.Symbol, sp.Symbol]
     ) -> dict[sp.Symbol, sp.Expr]:
-        """Gaussian elimination, sparsest equation first. A row maps each unknown to its factor, and None to the rest."""
+        """Gaussian elimination, sparsest first. A row maps each unknown to its factor, and None to the rest."""
         rows: dict[sp.Symbol, dict[sp.Symbol | None, sp.Expr]] = {}
         for x, equation in equations.items():
             row = {y: equation.diff(own) for y, own in stand_ins.items() if equation.has(own)}
