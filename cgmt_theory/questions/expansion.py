@@ -182,7 +182,7 @@ def _require_root(problem: Problem, symbol: sp.Symbol, at: sp.Expr) -> None:
     if at is sp.oo or (symbol == s.kappa and at == 0) or not isinstance(problem.source, Model):
         return
     there = _at(problem, symbol, float(at))
-    names = {x.name for x in symbols_in(there.expression)}
+    names = {x.name for x in symbols_in(there.expression) if x.is_Symbol}
     if has_numbers(model := as_model(there.source)) and names <= {*model.values, *there.values}:
         try:
             solve(there)
