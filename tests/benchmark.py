@@ -40,6 +40,32 @@ AUGMENTED = [
     (ct.Noise(2), 300, 600, 100, 1, 9),
 ]
 
+CLASSES = MAIN.replace(mixture=ct.Mixture.symmetric(1.5, positive=0.2), intercept=True)
+INFINITE = {"k": math.inf, "average_copies": True}
+SOMETIMES = MAIN.replace(augmentation=ct.OneOf([ct.Noise(1), None]))
+# Each model, with its targets: at most so many main solves, and so many times faster than simulation.
+PRACTICE = {
+    "original kept": (MAIN.replace(keep_original=True), 3, 300),
+    "noise with probability ½": (SOMETIMES, 3, 300),
+    "that, with the hinge": (SOMETIMES.replace(loss="hinge"), 3, 10),
+    "that, at k = inf": (SOMETIMES.replace(**INFINITE), 3, 10),
+    "Each of crop and noise": (MAIN.replace(augmentation=ct.Each(ct.Crop(0.2), ct.Noise(1))), 3, 10),
+    "drawn noise": (MAIN.replace(augmentation=ct.Noise(stats.Uniform("s", 0, 1))), 10, 10),
+    "drawn crop": (MAIN.replace(augmentation=ct.Crop(stats.Uniform("r", 0, 0.5))), 10, 10),
+    "flips, original kept": (MAIN.replace(augmentation=ct.SignFlip(0.2), keep_original=True), None, 10),
+    "flips with probability ½": (MAIN.replace(augmentation=ct.OneOf([ct.SignFlip(0.2), None])), None, 10),
+    "permutations with probability ½": (MAIN.replace(augmentation=ct.OneOf([ct.Permutation(50), None])), None, 10),
+    "rows with their own labels": (MAIN.replace(augmentation=None, row_covariance=(1 + np.eye(30)) / 2), None, 10),
+    "an intercept and an offset": (MAIN.replace(intercept=True, offset=-1), 3, 10),
+    "two classes and an intercept": (CLASSES, 3, 10),
+    "copies by class": (CLASSES.replace(k={1: 30, -1: 8}), 3, 10),
+    "mixup": (MAIN.replace(augmentation=ct.Mixup(0.4), **INFINITE), 10, 10),
+    "coordinatewise mixup": (MAIN.replace(augmentation=ct.Mixup(1, coordinatewise=True), **INFINITE), 10, 10),
+    "test-time cropping": (MAIN.replace(test_augmentation=ct.Crop(0.2), test_copies=8), None, 10),
+    "a mirror with probability ½": (MAIN.replace(augmentation=ct.OneOf([ct.Mirror(), None])), None, 10),
+    "Cutout of four bands": (MAIN.replace(augmentation=ct.Cutout(4)), None, 10),
+}
+
 
 def seconds(*jobs, repeats=7, warm=True):
     """The least time of each job. They take turns, so that all meet the same load on the machine."""
@@ -65,7 +91,7 @@ def cold(model, **changes):
 
 def show(work, value, unit, target=None, at_least=False):
     met = target is None or (value >= target if at_least else value <= target)
-    goal = "" if target is None else f"{'≥' if at_least else '≤'} {target:g}{'' if met else '  MISSED'}"
+    goal = "" if target is None else f"{'≥' if at_least else '≤'} {target:.4g}{'' if met else '  MISSED'}"
     print(f"{work:<52}{value:>9.3g} {unit:<34}{goal}", flush=True)
 
 
@@ -75,8 +101,8 @@ def solves():
     baselines = [lambda x=x: plain_solve(x.kappa, x.lam, x.signal) for x in models]
     baseline, plain, augmented = np.split(seconds(*baselines, *map(cold, models + others)), [6, 12])
     show("plain baseline", 1e3 * np.median(baseline), "ms")
-    show("unaugmented cold solve", np.median(plain / baseline), "× baseline", 1)
-    show("augmented cold solve", np.median(augmented) / np.median(baseline), "× baseline", 6)
+    show("unaugmented cold solve", np.median(plain / baseline), "× baseline", 0.5)
+    show("augmented cold solve", np.median(augmented) / np.median(baseline), "× baseline", 2.5)
     rng = np.random.default_rng(5)
     fresh = [
         ct.Model(
@@ -116,7 +142,11 @@ def solves():
         warm, separate = seconds(
             lambda n=name, v=values: ct.curve(MAIN, {n: v}), lambda x=points: [*map(ct.solve, x)], repeats=2
         )
-        show(f"a point of a curve in {name}", warm / separate, "× cold solve", 0.5)
+        show(f"a point of a curve in {name}", warm / separate, "× cold solve", 1 / 3)
+    grid = {"lam": np.geomspace(1e-3, 10, 30), "fraction": np.linspace(0.02, 0.89, 30)}
+    some = [MAIN.replace(lam=x, augmentation=ct.Crop(y)) for x in grid["lam"][2::5] for y in grid["fraction"][2::5]]
+    whole, separate = seconds(lambda: ct.curve(MAIN, grid, progress=False), lambda: [*map(ct.solve, some)], repeats=1)
+    show("a 30×30 grid", whole / separate * len(some), "cold solves", 300)
 
 
 def simulation():
@@ -128,14 +158,37 @@ def simulation():
             if np.linalg.norm(scikit_fit(rows, labels, 0.01, solver, tolerance) - exact) < 1e-7 * np.linalg.norm(exact):
                 fits[solver] = lambda s=solver, t=tolerance: scikit_fit(rows, labels, 0.01, s, t)
                 break
-    ours = (lambda: ct.simulate(MAIN, 1, workers=1), cold(MAIN))
-    augment, trial, solve, *times = seconds(
-        lambda: numpy_crop_trial(rng, 200, 500, 30, 0.2), *ours, *fits.values(), repeats=4
+    fit = min(fits.values(), key=lambda job: seconds(job, repeats=2)[0])
+    augment, trial, scikit = seconds(
+        lambda: numpy_crop_trial(rng, 200, 500, 30, 0.2), lambda: ct.simulate(MAIN, 1, workers=1), fit, repeats=3
     )
-    show(f"50 scikit-learn fits ({list(fits)[np.argmin(times)]})", 50 * min(times) / solve, "× main solve", 250, True)
-    show("NumPy augmentation and that fit", (augment + min(times)) / trial, "× a simulated trial", 2, True)
+    show("NumPy augmentation and a scikit-learn fit", (augment + scikit) / trial, "× a simulated trial", 2, True)
     (together,) = seconds(lambda: ct.simulate(MAIN, 16, workers=-1), repeats=1)
     show("16 trials one after another", 16 * trial / together, "× on all cores")
+    crop, scikit = seconds(cold(MAIN), fit, repeats=5)
+    show("50 scikit-learn fits", 50 * scikit / crop, "× main solve", 1000, True)
+    for name, (model, most, faster) in PRACTICE.items():
+        (own,) = seconds(cold(model), repeats=2)
+        show(name, own / crop, "× main solve", most)
+        show("    50 scikit-learn fits", 50 * scikit / own, "× that", faster, True)
+
+
+def growth():
+    """Ten times the usual size, against the usual size."""
+    rng = np.random.default_rng(1)
+
+    def dense(p):
+        return MAIN.replace(p=p, m=p // 2, covariance=correlated(p))
+
+    def options(count):
+        return MAIN.replace(augmentation=ct.OneOf([ct.Noise(x) for x in np.linspace(0.2, 2, count)]))
+
+    def clusters(count):
+        return CLASSES.replace(mixture=ct.Mixture(rng.normal(0, 1, count), [1, -1] * (count // 2)))
+
+    for make, usual, needed in ((dense, 300, 1000), (options, 4, 10), (clusters, 2, 10)):
+        small, large = seconds(cold(make(usual)), cold(make(10 * usual)), repeats=1)
+        show(f"{make.__name__}: {10 * usual} against {usual}", large / small, "× the time", needed)
 
 
 def features():
@@ -157,14 +210,19 @@ def features():
         ct.curve(MAIN.replace(augmentation=rounding), spacing=np.linspace(0.2, 4, 50))
 
     block = ct.Model(m=200, p=400, k=3, lam=0.1, signal=4)
+    images = ct.Compose(ct.Shift(2, (16, 16)), ct.OneOf([ct.Mirror(shape=(16, 16)), None]))
     jobs = {
         "a new augmentation: LaTeX and 50 points": (new_augmentation, 5),
         "Sampled crop, p = 500": (cold(MAIN, augmentation=as_sampled(MAIN.augmentation, 500)), 10),
         "rows with their own labels, k = 3": (cold(block, row_covariance=correlated(3)), 2),
-        "original kept, k = 30": (cold(MAIN, keep_original=True), 10),
+        "flips with probability ½, k = 30": (cold(PRACTICE["flips with probability ½"][0]), 1),
+        "shifts and a mirror on 16×16 images, k = 4": (cold(block, p=256, k=4, augmentation=images), 5),
         "Cutout of four bands, k = 8": (cold(block, k=8, augmentation=ct.Cutout(4)), 10),
         "30 digits": (lambda: ct.solve(block.replace(k=1), digits=30), 60),
         "tune lam and fraction": (lambda: ct.tune(MAIN, "lam", "fraction"), 2),
+        "20 digits of the main solve": (lambda: ct.solve(MAIN, digits=20), 300),
+        "a series for large lam": (lambda: ct.series(MAIN, "lam", math.inf), None),
+        "a script for a supplement": (lambda: ct.derive(MAIN).to_python(), None),
         "derivative": (lambda: ct.derivative(MAIN, "fraction"), None),
         "threshold": (lambda: ct.threshold(MAIN), None),
     }
@@ -181,6 +239,10 @@ def commands():
         lines = {
             "cgmt solve": (f"solve {model}", 3),
             "cgmt solve, k = 10^6 and p = 10^9": (f"solve {model} -k 1e6 -m 4e8 -p 1e9", 3),
+            "cgmt solve, original kept": (f"solve {model} --keep-original", 3),
+            "cgmt solve, two classes and an intercept": (f"solve {model} --mixture 1.5:0.2 --intercept", 3),
+            "cgmt solve, mixup": ("solve -m 200 -p 500 -k inf --average-copies --lam 0.01 -a mixup:0.4", 3),
+            "cgmt curve, a 10×10 grid": (f"curve {model} --sweep k=1:10 --sweep lam=0.1:1:10 -o {folder}/a.csv", None),
             "cgmt derive": (f"derive -a crop:r -o {folder}/crop.tex", None),
             "cgmt curve, 46 points and a picture": (f"curve {model} --sweep k=1:46 -o {folder}/curve.png", None),
             "cgmt check, 20 small trials": ("check -m 100 -p 100 -k 3 --lam 0.1 -a crop:0.2 --trials 20", None),
@@ -197,6 +259,6 @@ def commands():
 
 
 if __name__ == "__main__":
-    for part in (solves, simulation, features, commands):
+    for part in (solves, simulation, growth, features, commands):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
