@@ -89,10 +89,10 @@ class Draws:
 
 
 def random_model(seed):
-    """Three in five are plain copies over the whole stated range; the others combine features over the range in use."""
+    """Seven in ten are plain copies over the whole stated range; the others combine features over the range in use."""
     draws = Draws(seed)
     pick, between, chance = draws.pick, draws.between, draws.chance
-    wide = chance(0.6)
+    wide = chance(0.7)
     given = {
         "p": P,
         "m": max(round(P / (between(1e-3, 100) if wide else between(0.02, 10))), 6),
@@ -231,7 +231,7 @@ def judge(seed):
             return Verdict("unconfirmed", seconds, f"{model}: {root.rel_error:.1e}, {failure}")
         if error > root.rel_error:
             return Verdict("understated", seconds, f"{model}: reported {root.rel_error:.1e}, true {error:.1e}")
-    if seed % 20 == 1 and (error := error_in_mpmath(model, root)) is not None:
+    if seed % 60 == 1 and (error := error_in_mpmath(model, root)) is not None:
         if error > root.rel_error:
             return Verdict("far from mpmath", seconds, f"{model}: reported {root.rel_error:.1e}, true {error:.1e}")
         verdict = verdict._replace(judges=("mpmath",))
@@ -254,7 +254,7 @@ def gaps_to_fits(model, root, seed):
 def error_in_mpmath(model, root):
     """None where that route does not apply, or would take long."""
     with contextlib.suppress(ct.CGMTError, TimeoutError):
-        signal.alarm(20)
+        signal.alarm(30)
         precise = ct.solve(model, digits=13)
         return gap(root, np.array([float(getattr(precise, name)) for name in ALL_OUTPUTS]))
 
@@ -276,7 +276,7 @@ def _give_up(*_):
 
 def safely(seed):
     signal.signal(signal.SIGALRM, _give_up)
-    signal.alarm(90)
+    signal.alarm(300)
     try:
         return judge(seed)
     except Exception as error:

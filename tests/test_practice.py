@@ -75,6 +75,14 @@ def test_infinitely_many_copies_of_several_types_are_the_limit_of_many(augmentat
     assert_same(model, model.replace(k=10**6), rel=1e-5)
 
 
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+def test_one_copy_of_either_type_is_a_mixture_of_two_covariances(loss):
+    model = RARE.replace(m=30, k=1, lam=1e-3, loss=loss, mixture=ct.Mixture.symmetric(2), intercept=False)
+    clusters = ct.Mixture([2, 2, -2, -2], [1, 1, -1, -1], covariances=[1, 2, 1, 2])
+    names = ("train_risk", "overlap")
+    assert_same(model.replace(augmentation=sometimes(ct.Noise(1))), model.replace(mixture=clusters), 1e-6, names)
+
+
 def test_rows_that_share_nothing_are_more_rows():
     assert_within_errors(BASE.replace(row_covariance=np.eye(4)), BASE.replace(m=800, k=1))
 

@@ -12,7 +12,7 @@ from scipy import special
 
 from ..errors import InvalidInput, NotCovered, TooLarge
 from .functions import Own
-from .gauss import beta_rule, gamma_rule, normal_rule
+from .gauss import beta_rule, gamma_rule, gauss_rule, normal_rule
 from .inputs import Array, frozen
 
 _MAX_OUTCOMES = 5000
@@ -175,10 +175,12 @@ def _rule(family: str, numbers: tuple[float, ...], nodes: int) -> tuple[Array, A
         case "Uniform":
             points, weights = beta_rule(1, 1, nodes)
             return first + (second - first) * points, weights
-        case "Gamma" | "Exponential":
-            shape, scale = (first, second) if family == "Gamma" else (1, 1 / first)
-            points, weights = gamma_rule(shape, nodes)
-            return scale * points, weights
+        case "Gamma" | "Exponential" | "LogNormal":  # what a large strength does varies as its logarithm
+            z = np.arange(-8.3, 9 + nodes / 4, 0.05)
+            points, weights = FROM_NORMAL[family](z, *numbers), np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
+            unit = weights @ points / 2
+            logs, weights = gauss_rule(np.log1p(points / unit), weights, nodes)
+            return unit * np.expm1(logs), weights
         case "Laplace":  # each side by itself, since the density has a kink
             points, weights = gamma_rule(1, math.ceil(nodes / 2))
             return first + second * np.append(-points[::-1], points), np.append(weights[::-1], weights) / 2

@@ -1,8 +1,8 @@
 """Where the integrals over a block need their nodes."""
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -276,9 +276,20 @@ class Planner:
             jumps = np.sort(self._corners([0], 1e-300))
             across = jumps.searchsorted(t[1:], "right") > jumps.searchsorted(t[:-1])
             decay[across] = jacobian[across] = 0
+        gaussian = reduce(np.maximum, self._lone_pushes(t), gaussian)
         return accumulated(
             gaussian / GAUSSIAN_WIDTH, self.score.variation(centre), np.maximum(loss, decay), jacobian, corners
         )
+
+    def _lone_pushes(self, t: Array) -> Iterator[Array]:
+        """How far w₀ moves by a row without noise that a block may or may not draw, which the mean of S hides."""
+        for index, (placed, group) in enumerate(zip(self.rows, self.groups, strict=True)):
+            row = placed.row
+            if group.is_random and not row.noisy and abs(1 - row.chance) ** group.size > 1e-6:
+                g = self.loss.prox(placed.offset + row.gain * t, placed.step, rough=True).g
+                limit = self._limits()[index]
+                push = np.clip(g, -limit, limit) * (self.case.step * row.gain * row.weight / self.spread)
+                yield np.maximum(np.abs(steps(push)), 2.5 * np.abs(steps(np.arcsinh(group.size * push))))
 
     def _finished(self, t: Array, needed: Array, above: Array, below: Array) -> Plan:
         points = np.concatenate([[_crossing(t, below)], t[1:-1], [-_crossing(-t[::-1], above[::-1])]])
