@@ -77,7 +77,7 @@ def test_infinitely_many_copies_of_several_types_are_the_limit_of_many(augmentat
 
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
 def test_one_copy_of_either_type_is_a_mixture_of_two_covariances(loss):
-    model = RARE.replace(m=30, k=1, lam=1e-3, loss=loss, mixture=ct.Mixture.symmetric(2), intercept=False)
+    model = RARE.replace(m=30, k=1, lam=1e-3, loss=loss, mixture=ct.Mixture([2, -2], [1, -1]), intercept=False)
     clusters = ct.Mixture([2, 2, -2, -2], [1, 1, -1, -1], covariances=[1, 2, 1, 2])
     names = ("train_risk", "overlap")
     assert_same(model.replace(augmentation=sometimes(ct.Noise(1))), model.replace(mixture=clusters), 1e-6, names)
