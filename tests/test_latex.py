@@ -199,6 +199,14 @@ def test_the_printed_test_errors_are_those_solved():
     assert np.average(wrong, weights=weights / (1 + np.exp(1 - s))) == pytest.approx(x.positive_error, 1e-7)
 
 
+def test_substituted_values_are_shown_throughout():
+    derivation = derived("crop").subs(r=0.25, k=3, kappa=1.2, rho=2, lam=0.1)
+    text = derivation.document(solution=ct.solve(CROP.replace(signal=2)))
+    assert r"$\kappa = \frac{6}{5}$ and $k = 3$" in text and not re.search(r"\\rho|\\lambda", text)
+    with pytest.raises(ct.CGMTError):
+        derivation.latex(solution=ct.solve(CROP.replace(signal=2, k=4)))
+
+
 def test_the_solution_must_be_that_of_the_equations():
     solution = ct.solve(CROP.replace(augmentation=ct.Crop(r), values={r: 0.25}))
     assert "$r$ & $0.25$" in derived("crop").latex(solution=solution)

@@ -205,4 +205,5 @@ def with_values(system: System, values: Mapping[sp.Symbol, sp.Expr]) -> System:
         estimator=Estimator(*(x.xreplace(values) for x in system.estimator)),
         moments=tuple(x._replace(value=x.value.xreplace(values)) for x in system.moments),
         scalars=Frozen({name: x.xreplace(values) for name, x in system.scalars.items()}),
+        substituted=Frozen({**system.substituted, **values}),
     )

@@ -71,7 +71,7 @@ def _write_errors(subject: Subject, page: Page, glossary: Glossary) -> None:
     mean, over = s.intercept * int(model.intercept), "the cluster" + " and the draws" * draws
     if model.clusters:
         mean += overlap
-    elif model.signal == 0:
+    elif subject.signal == 0:
         over = "the label" + " and the draws" * draws
     else:
         if setting.test_covariance is not None:
@@ -155,7 +155,8 @@ def _require_own(subject: Subject, solution: Solution) -> None:
     theirs, model = solution.model, subject.model
     if not isinstance(subject.system.problem.source, Model):
         model = model.replace(m=theirs.m, p=theirs.p, k=theirs.k, lam=theirs.bound.lam, signal=solution.signal)
-    ours = solve(subject.steps[0].with_model(model.replace(values={**theirs.values, **model.values})))
+    step = subject.system if subject.system.substituted else subject.steps[0]
+    ours = solve(step.with_model(model.replace(values={**theirs.values, **model.values})))
     tolerance = 10 * (ours.rel_error + float(solution.rel_error)) + 1e-6
     for name in ("overlap", "variance", "train_loss", "train_risk", "test_error"):
         expected, given = getattr(ours, name), float(getattr(solution, name))

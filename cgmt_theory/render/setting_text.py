@@ -9,10 +9,11 @@ from ..basics.standing import Standing
 from ..basics.tex import own
 from ..structure.layout import latent_variance
 from ..structure.setting import Operator
+from ..symbolic import symbols as s
 from ..symbolic.nodes import Word
 from ..symbolic.spelling import Kind
 from ..symbolic.standing import standing_of
-from .page import Page
+from .page import Page, listed
 from .subject import Subject, tidy
 
 PAPER = "Esmaili Mallory, Huang and Austern (COLT 2025, PMLR 291:1799--1918)"
@@ -66,6 +67,8 @@ def write_setting(subject: Subject, page: Page) -> None:
             + " The loss is averaged over them, which multiplies the penalty by $<k>$." * model.average_copies
             + r" We let $<k> \to \infty$." * sizes.infinite
         )
+    fixed = [f"$<{x.name}> = {page.tex(x)}$" for x in (s.kappa, s.k) if x in subject.shown_as]
+    page.say(f"Throughout, {listed(fixed)}." * bool(fixed))
     if setting.augmentation is not None:
         page.say(f"The copies are made independently, as follows. {_definition(subject, setting.augmentation, page)}")
     if setting.test_covariance is not None:
@@ -97,7 +100,7 @@ def _covariance(value: Operator, page: Page) -> str:
 
 def _write_latent(subject: Subject, page: Page) -> None:
     model, setting, tex = subject.model, subject.setting, page.tex
-    signal = tex(0 if model.signal == 0 else latent_variance())
+    signal = tex(subject.signal)
     latent = r"{<*x>}^\top {<*beta>}^*/\sqrt{<p>}"
     if setting.own_labels:
         mixed = ", mixed over the block by $<*B>$" * (setting.label_mix is not None)

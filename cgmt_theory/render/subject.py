@@ -44,9 +44,15 @@ class Subject:
     def _shown_as(self) -> dict[sp.Symbol, sp.Expr]:
         """The user's expressions for our symbols, and the value of each chance, weight and share of a block."""
         given = self.system.shown_as | {x: y.given for x, y in self.stands.items() if isinstance(y.given, sp.Basic)}
+        given |= self.system.substituted
         numbers = self.block.numbers.items() if self.block else ()
         values = {x: self.system.scalars.get(x, value) for x, value in numbers if x not in self.latents}
         return given | {x: tidy(value).xreplace(given) for x, value in values.items() if value != x}
+
+    @property
+    def signal(self) -> sp.Expr:
+        """ρ, or what stands in its place."""
+        return sp.S.Zero if self.model.signal == 0 else latent_variance().xreplace(self.shown_as)
 
     @property
     def weighted(self) -> bool:

@@ -86,6 +86,7 @@ class System:
     moments: tuple[Moment, ...] = ()
     scalars: Mapping[sp.Basic, sp.Expr] = field(default_factory=Frozen, hash=False)
     measured: tuple[sp.Basic, ...] = ()
+    substituted: Mapping[sp.Symbol, sp.Expr] = field(default_factory=Frozen, compare=False)  # for the text to state
 
     @property
     def title(self) -> str:
