@@ -246,7 +246,7 @@ def affordable_to_fit(model):
 def gaps_to_fits(model, root, seed):
     """The outputs that are further from 12 fits than five standard errors and the 3% that p = 600 may leave."""
     fits, theory = ct.simulate(model, 12, seed, workers=1), by_name(root.outputs)
-    gaps = {name: getattr(fits, name) - theory[name] for name in ("overlap", "variance", "train_loss", "intercept")}
+    gaps = {name: getattr(fits, name) - theory[name] for name in ALL_OUTPUTS}
     allowed = {name: 5 * getattr(fits.stderr, name) + 0.03 * abs(theory[name]) + 1e-9 for name in gaps}
     return {name: (theory[name], gap) for name, gap in gaps.items() if abs(gap) > allowed[name]}
 

@@ -105,6 +105,12 @@ def test_negating_the_offset_swaps_the_classes(offset):
     assert first.class_errors[1] == pytest.approx(second.class_errors[-1], rel=1e-7)
 
 
+@given(st.floats(-3, 3), st.floats(0.1, 50), st.sampled_from([0, 0.1]))
+def test_the_truth_errs_on_sign_labels_only_by_their_noise(offset, signal, noise):
+    solution = ct.solve(BASE.replace(k=1, labels="sign", offset=offset, signal=signal, label_noise=noise))
+    assert solution.test_error - solution.excess_error == pytest.approx(noise, abs=1e-13)
+
+
 def test_an_intercept_and_an_offset_move_the_threshold():
     """At no signal and an offset that leaves one positive in ten, Candès and Sur's formula gives this ratio."""
     z, weights = np.polynomial.hermite_e.hermegauss(200)

@@ -182,7 +182,8 @@ class LabelledScore:
         if self.law.link is None or not self.signal:
             return self.mass * ndtr(below[:, 0])
         along = overlaps[:, None] / deviations
-        residuals = np.maximum(self.signal - along**2, 0)
+        residuals = self.signal - along**2
+        residuals[residuals < 1e-15 * self.signal] = 0  # the square root of a rounding error would be large
         boundary = float(below.mean()) * self.signal / (float(along.mean()) or 1)
         sharp = boundary + math.sqrt(residuals.min()) * np.sinh(np.arange(-20.0, 21))
         base, weights, centres, spreads = self._steps(3, self.signal / 16, sharp)
@@ -193,6 +194,7 @@ class LabelledScore:
 
 def _quadrant(first: Array, second: Array, correlation: Array, complement: Array) -> Array:
     """P(X < first, Y < second) for standard normals, where `complement` is √(1 − correlation²)."""
+    correlation = np.where(complement < 1e-8, np.sign(correlation), correlation)  # or the wedges may not match
     if not first.any():
         with np.errstate(divide="ignore"):
             return ndtr(second) / 2 + owens_t(second, correlation / complement)
