@@ -1,6 +1,5 @@
 """Samples blocks whose rows have their own labels, and any covariance."""
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,7 +18,6 @@ from .loss import LossKernel
 from .stratum import MASS, ByParts, Law, Sample, Stratum, Totals, latent_grid, rows_of, smooth_root
 
 MAX_ROWS = 128
-_MAX_ENUMERATED = 4  # labels; each point then carries every labelling
 _HERMITE_TERMS = 300
 _CURVATURES = (0.05, 0.4)  # of the quadratic losses that serve as neighbours
 _FREQUENCIES = (0.6, 1.2, 2.0)  # of the functions of one standardised margin that serve as controls
@@ -35,7 +33,7 @@ class _Sample(Sample):
 
 
 class OwnLabels(Stratum[_Sample]):
-    """Many labels are drawn, which no rule integrates well, so the averages are regressed on control variates.
+    """Several labels are drawn, which no rule integrates well, so the averages are regressed on control variates.
 
     Those have known means. They are quadratic forms in the labels, scores and latents, as the averages themselves
     would be for a quadratic loss, and sums of waves in each row's margin.
@@ -53,15 +51,10 @@ class OwnLabels(Stratum[_Sample]):
         self.latent_root = smooth_root(self.latent, self.latent.max())
         self.inverse = np.linalg.pinv(self.latent, 1e-12, hermitian=True)
         self.class_weights = [float(model.class_weight(label)) for label in (1, -1)]
-        mirrored = self.labels.symmetric and not model.asymmetric
-        self.patterns, self.moments = None, None
-        if len(mix) <= _MAX_ENUMERATED:
-            patterns = np.array(list(itertools.product((1.0, -1.0), repeat=len(mix)))).T
-            self.patterns = patterns[:, patterns[0] > 0] if mirrored else patterns
-            self.blocks = self.patterns.shape[1]
-        else:
-            self.moments = _LabelMoments(self.labels, self.latent)
-        self._widths = [len(mix), len(mix) * (self.patterns is None), self.size, int(len(self.weights) > 1)]
+        # A point carries both values of a single label, or one if the other gives its mirror image.
+        self.moments = _LabelMoments(self.labels, self.latent) if len(mix) > 1 else None
+        self.blocks = 1 if self.moments or (self.labels.symmetric and not model.asymmetric) else 2
+        self._widths = [len(mix), len(mix) * bool(self.moments), self.size, int(len(self.weights) > 1)]
         self.dimension = sum(self._widths)
 
     def draw(self, uniforms: Array) -> _Sample:
@@ -70,14 +63,14 @@ class OwnLabels(Stratum[_Sample]):
         latents, for_labels, noise, weights = np.split(uniforms, np.cumsum(self._widths)[:-1])
         latents = self.latent_root @ ndtri(latents)
         positive = link.value(latents + self.labels.offset)
-        if self.patterns is None:
+        if self.moments:
             labels = np.where(for_labels < positive, 1.0, -1.0)
         else:
-            labels = np.tile(self.patterns, uniforms.shape[1] // self.blocks)
+            labels = np.resize([1.0, -1.0][: self.blocks], positive.shape)
         chances = np.where(labels > 0, positive, 1 - positive)
         score = labels * link.derivatives(latents + self.labels.offset)[0] / np.maximum(chances, 1e-70)
         return _Sample(
-            mass=np.ones(labels.shape[1]) if self.patterns is None else chances.prod(0),
+            mass=np.ones(labels.shape[1]) if self.moments else chances.prod(0),
             weights=rows_of(self.weights, weights) * np.where(labels > 0, *self.class_weights),
             noise=ndtri(noise),
             latents=latents,

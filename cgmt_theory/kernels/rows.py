@@ -9,6 +9,7 @@ import sympy as sp
 
 from ..basics.functions import to_numpy
 from ..basics.inputs import Array
+from ..errors import TooLarge
 from ..structure.layout import Signal, Term
 from ..symbolic import symbols as s
 from ..symbolic.expectations import Average, BlockLoss, BlockMean, Curvature, Gradient
@@ -21,6 +22,7 @@ from .stratum import REPLICATES, Drawn, Law, Stratum, Totals
 SCRAMBLING = 7  # the seed of the replicates
 _FIRST = 7  # the coarsest rule has 2 to this power points in each replicate
 _MAX_WORK = 2e7  # of one pass over all the blocks, in about microseconds
+_REFUSED_WORK = 4e7  # the same, for the coarsest rule that gives an error
 _BATCH = 40_000  # numbers in one array, to stay in cache
 _REMEMBERED = 2e6  # rows of a stratum; later ones are drawn again each time
 
@@ -48,10 +50,16 @@ class Sobol(Integrator):
         ]
         self._options = {term: x.count for term, x in matrices.items() if not isinstance(x, np.ndarray)}
         self._strata = [_Sequence(x, index) for index, x in enumerate(_strata(sampling))]
-        # A jumping curvature takes more points, and so does a family, to meet most pairs of its options.
-        self._first = _FIRST + 2 * (self.loss.kinked or max(self._options.values(), default=0) > 16)
+        rank = max(x.stratum.rank for x in self._strata)
+        # A jumping curvature takes more points, and so do small blocks, to meet most pairs of many options.
+        self._first = _FIRST + 2 * (not self.loss.smooth or max(self._options.values(), default=0) > 6 * rank)
         work = REPLICATES * sum(x.work for x in self._strata) * (1 + self.loss.kinked)
+        if work * self._points(1) > _REFUSED_WORK:
+            raise TooLarge(f"blocks of {rank} coupled rows take too long to sample; take a smaller k, or use simulate")
         self.levels = max(int(math.log2(_MAX_WORK / work)) - self._first - 1, 2)
+
+    def _points(self, level: int) -> int:
+        return 2 ** (self._first + level + 2 * bool(level))
 
     def __call__(self, scalars: Sequence[float], level: int) -> Array:
         variances, steps, overlaps, (intercept,) = self._coefficients(*scalars)
@@ -60,7 +68,7 @@ class Sobol(Integrator):
         point = np.concatenate([np.ravel(x) for x in (*variances, *steps, *overlaps, intercept)])
         means: Totals = {}
         for sequence in self._strata:
-            known = sequence.missing(point, 2 ** (self._first + level + 2 * bool(level)))
+            known = sequence.missing(point, self._points(level))
             for totals in sequence.stratum.totals(known, law, self.loss, 2e-4 if level > 1 else 1e-7):
                 _add(sequence.sums, totals)
             _add(means, sequence.stratum.means(sequence.sums), sequence.stratum.chance)

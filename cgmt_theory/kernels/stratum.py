@@ -69,6 +69,7 @@ class Stratum(Generic[Drawn]):
     size: int
     rank: int
     blocks = 1
+    _chosen_at, _by_parts = 0.0, frozenset[ByParts]()
 
     def draw(self, uniforms: Array) -> Drawn:
         raise NotImplementedError
@@ -79,10 +80,16 @@ class Stratum(Generic[Drawn]):
     def means(self, totals: Totals) -> Totals:
         """The averages that the totals of all samples give."""
         means = {key: (total.T / totals[MASS]).T for key, total in totals.items()}
+        # The better estimate is chosen only as the sample grows, so that differences of the averages stay smooth.
+        if grown := totals[MASS].sum() > 1.5 * self._chosen_at:
+            self._chosen_at = totals[MASS].sum()
         for key in [key for key in means if isinstance(key, ByParts)]:
             found = means.pop(key), means[Curvature, key.term]
             by_parts, direct = (x[:, None] if x.ndim == 1 else np.einsum("rii->ri", x) for x in found)
-            if np.all(by_parts >= direct / 2) and by_parts.sum(1).std() < direct.sum(1).std():
+            if grown:
+                better = by_parts.sum(1).std() < 1.5 * direct.sum(1).std()
+                self._by_parts = self._by_parts | {key} if better else self._by_parts - {key}
+            if key in self._by_parts and np.all(by_parts.mean(0) >= direct.mean(0) / 2):
                 means[Curvature, key.term] = found[0]
         return means
 

@@ -39,6 +39,9 @@ def by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root
             if (repeats := repeats + 1) > _MOST_REPEATS:
                 raise NotConverged("Newton's method did not settle on the Sobol rule")
             continue
+        if not isinstance(state, Secants) and state.drift() > 0.15:
+            coarse = at_level(equations, 0)
+            state.refresh(coarse, coarse(state.x), spacing(equations, 0))
         before = equations.outputs(state.x, values[-1])
         step, outputs, doubt, left_out = _answer(equations, state, values, replicates)
         scales = equations.scales(outputs)
