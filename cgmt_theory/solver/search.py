@@ -15,6 +15,7 @@ from ..symbolic.symbols import Role
 from .coordinates import Packing
 from .fixed_point import FixedPoint
 from .newton import Residual, State, iterate
+from .secants import Secants, has_too_many
 
 
 def at_level(equations: FixedPoint, level: int) -> Residual:
@@ -45,7 +46,7 @@ def first_guess(equations: FixedPoint) -> State:
             variance = sum(np.max(value) for x, value in orders if x.role is Role.VARIANCE)
             shares = {Role.CURVATURE: min(math.sqrt(max(variance, 1e-30) / 0.3), 1)}
             free = [value * shares.get(x.role, 1) for x, value in zip(compiled.free, free, strict=True)]
-        state = starting_state(np.array(encode(free)))
+        state = (Secants.at if has_too_many(equations) else starting_state)(np.array(encode(free)))
         if equations.integrator.loss.smooth and not equations.options and len(compiled.orders) > 3:
             nearby = [state.x, *(state.x + 1e-4 * np.eye(len(state.x)))]
             mapped = np.array([encode(_damped(equations, undamped, equations.free(x))) for x in nearby])

@@ -19,11 +19,15 @@ def has_many(equations: FixedPoint) -> bool:
     return bool(equations.options) and equations.coordinates.packing.starts[-1] > MANY
 
 
+def has_too_many(equations: FixedPoint) -> bool:
+    return has_many(equations) and equations.coordinates.packing.starts[-1] > TOO_MANY
+
+
 def require_jacobian(equations: FixedPoint, question: str) -> None:
-    if equations.options and (count := equations.coordinates.packing.starts[-1]) > TOO_MANY:
+    if has_too_many(equations):
         raise TooLarge(
-            f"{question} needs a Jacobian, which stops at {TOO_MANY} unknowns, and this list of maps has {count}; "
-            "take fewer maps, or use simulate"
+            f"{question} needs a Jacobian, which stops at {TOO_MANY} unknowns, and this list of maps has "
+            f"{equations.coordinates.packing.starts[-1]}; take fewer maps, or use simulate"
         )
 
 
