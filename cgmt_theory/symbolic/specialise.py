@@ -1,6 +1,8 @@
 """Evaluates the traces for isotropic data, which leaves equations in scalars alone."""
 
+import math
 from dataclasses import replace
+from fractions import Fraction
 
 import sympy as sp
 
@@ -95,9 +97,15 @@ class _Sector:
         return value if inline else self._defined(name, value)
 
 
+def _fraction(number: float) -> sp.Rational:
+    """`nsimplify` would change mpmath's global precision."""
+    short = Fraction(number).limit_denominator(10**4)
+    return sp.Rational(short if math.isclose(short, number, rel_tol=1e-15) else Fraction(f"{number:.15g}"))
+
+
 def _tidy(value: Scalar) -> sp.Expr:
     """Factorised, with 1 − r rather than −(r − 1)."""
-    value = sp.nsimplify(value, rational=True) if sp.S(value).has(sp.Float) else sp.S(value)
+    value = sp.S(value).xreplace({x: _fraction(float(x)) for x in sp.S(value).atoms(sp.Float)})
     factors = []
     for factor in sp.Mul.make_args(sp.factor(value)):
         base, exponent = factor.as_base_exp()
