@@ -80,6 +80,15 @@ def test_second_derivatives(size):
     assert derivation.evaluate(gradient.diff(step, 2), solution) == pytest.approx(derivation.evaluate(twice, solution))
 
 
+@pytest.mark.campaign
+def test_many_copies_are_sampled():
+    many = model(p=500, k=30, lam=0.01, augmentation=ct.Crop(0.2))
+    derivation, solution = ct.derive(many), ct.solve(many)
+    gradient, variance = derivation.equations[6].rhs, derivation.symbols["q_C"]
+    by_differences = derivation.evaluate(sp.Derivative(gradient, variance), solution)
+    assert derivation.evaluate(gradient.diff(variance), solution) == pytest.approx(by_differences, rel=2e-3)
+
+
 def test_a_kink_leaves_the_derivative_unevaluated_but_with_its_number():
     hinge = model(loss="hinge", k=1)
     derivation = ct.derive(hinge)

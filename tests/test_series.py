@@ -40,6 +40,18 @@ def slow(*values):
         (CROP, "lam", 3, [4, 5, 3, 3]),
         (TWO_WAYS, "lam", 2, [3, 4, 2, 2]),
         (CLASSES, "lam", 2, [3, 4, 2, 2]),
+        (
+            CROP | {"m": 80, "p": 40, "covariance": 0.5 ** np.abs(np.subtract.outer(range(40), range(40)))},
+            "lam",
+            2,
+            [3, 4, 2, 2],
+        ),
+        slow(
+            NOISE | {"m": 80, "p": 40, "covariance": [0.5, 2] * 20, "beta": np.arange(40) / 30, "penalty": [1, 0] * 20},
+            "lam",
+            3,
+            [4, 5, 3, 3],
+        ),
         ({"k": 1}, "kappa", 3, [3] * 4),
         (CROP | {"k": 30}, "kappa", 2, [2] * 4),
         (NOISE | {"loss": "squared"}, "tau", 3, [6] * 4),
@@ -62,7 +74,7 @@ def test_the_remainder_falls_at_the_next_order(arguments, parameter, terms, orde
     found = ct.series(start, parameter, sp.oo if parameter == "lam" else 0, terms).with_numbers()
     assert all(len(found.coefficients(name)) == terms for name in found.outputs)
     gaps = []
-    for value in {"lam": (250, 500), "tau": (0.1, 0.05)}.get(parameter, (0.004, 0.002)):
+    for value in {"lam": (400, 800), "tau": (0.1, 0.05)}.get(parameter, (0.004, 0.002)):
         solution = ct.solve(moved(start, parameter, value))
         gaps.append([number - getattr(solution, name) for name, number in found.evaluate(value).items()])
     assert np.log2(np.divide(*gaps)) == pytest.approx(orders, abs=0.2)
@@ -92,6 +104,7 @@ def test_a_kink_that_the_scores_do_not_reach_does_not_matter():
         ({"m": 100_000}, "lam", "no power series at"),
         ({"augmentation": ct.Noise(tau ** sp.Rational(1, 4))}, tau, "power 1/2"),
         ({"labels": "sign"}, "kappa", "link"),
+        ({"p": 4, "covariance": [1, 2] * 2}, "kappa", "with arrays"),
         ({}, "k", "not covered"),
     ],
 )

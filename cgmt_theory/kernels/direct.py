@@ -89,6 +89,7 @@ class _Rule:
         if stray := (inside.atoms(Bound) - set(row)) | (outside.atoms(Bound) - set(block)):
             raise InvalidInput(f"{stray.pop()} has no meaning where it stands in this expectation")
         constants = {x: sp.Float(value) for x, value in numbers.items()}
+        constants |= {x: x.xreplace(constants).evalf() for x in whole.atoms(sp.polygamma)}
         self.summands = to_numpy(row, list(inside.xreplace(constants)))
         self.integrands = to_numpy([*names.values(), *block], list(outside.xreplace(constants)))
         self.values, self.cases = list(numbers.values()), Cases(law, tuple(numbers), sampling.labels, sampling.weights)
@@ -152,8 +153,13 @@ class _Rule:
             return side * far
 
         low, high = end(-1), end(1)
-        h = self._prox(rows, noises, np.linspace(low, high, 200))[2]
-        stiffness = 1 + case.step * (few @ (gains**2 * h)).max()
+        for _ in range(2):  # narrowed to where some w₀ counts, which may be a small part of it
+            coarse = np.linspace(low, high, 200)
+            _, g, h = self._prox(rows, noises, coarse)
+            w = (coarse - case.step * few @ (gains * g)) / deviation
+            cells = np.flatnonzero(((w[:, 1:] > -_TAIL) & (w[:, :-1] < _TAIL)).any(0))
+            low, high = coarse[cells[0]], coarse[cells[-1] + 1]
+        stiffness = 1 + case.step * (few @ (gains**2 * h))[np.abs(w) < _TAIL / 2].max(initial=0)
         narrowest = min(case.score.sharpest / stiffness, 1 / np.abs(gains).max())
         points = (high - low) / (_RESOLUTION[level] * narrowest)
         if points * (len(counts) + len(rows) * len(self.sums)) > most:

@@ -1,14 +1,16 @@
 """Numbers for expressions in the symbols of a derivation."""
 
 import contextlib
+import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from ..basics import inputs
+from ..basics import operators as op
 from ..basics.frozen import symbols_in
 from ..basics.functions import ARGUMENT, Own
 from ..errors import InvalidInput, NotCovered
@@ -88,6 +90,7 @@ class Evaluator:
         for symbol in sorted(_scalars(whole), key=sp.default_sort_key):
             self._number(symbol, numbers)
         found: dict[sp.Basic, Value] = {x: self._differences(x, numbers) for x in _outermost(whole, sp.Derivative)}
+        found |= {x: self._of_arrays(x) for x in _outermost(whole, (Inner, Trace)) if not x.has(s.G)}
         by_law: dict[tuple[sp.Basic, ...], list[Average]] = {}
         for average in _outermost(whole.xreplace(dict.fromkeys(found, sp.Dummy())), Average):
             by_law.setdefault(average.args[1:], []).append(average)
@@ -130,6 +133,16 @@ class Evaluator:
         }
         return {x: float(value) for x, value in (known | {x: y.value(model) for x, y in stands.items()}).items()}
 
+    def _of_arrays(self, node: Inner | Trace) -> float:
+        """A product of the model's own arrays, which no unknown enters."""
+        features = self.equations.features
+        if not all(x in features.arrays for x in node.args):
+            raise NotCovered(f"{node} has no number: it holds no G, and more than the model's arrays")
+        first, *rest = (features.arrays[x] for x in node.args)
+        if isinstance(node, Trace):
+            return float(features.shares @ op.diagonal(op.product(first, *rest)))
+        return float(features.shares @ (first * reduce(lambda vector, x: op.apply(x, vector), rest[::-1])))
+
     def _combined(self, whole: sp.Tuple, numbers: Numbers, found: Numbers) -> list[Value]:
         """With the traces and inner products, which the model's arrays give."""
         equations, names = self.equations, {x: sp.Dummy() for x in found}
@@ -139,7 +152,7 @@ class Evaluator:
                 return [float(x) for x in plain.xreplace({x: sp.Float(known[x]) for x in _scalars(plain)})]
         if plain.has(*SUMS):
             raise InvalidInput("a sum over the rows is random, so it has a value only inside an expectation")
-        first = {x.symbol: known[x.symbol] for x in equations.compiled.free if x.symbol in known}
+        first = {x.symbol: known.get(x.symbol, math.nan) for x in equations.compiled.free}
         first |= {x: known.get(x, value) for x, value in equations.parameters.items()}
         known, layout = first | known, equations.layout
         stacked = {s.feature_matrix(term) for term in layout.terms if term.is_family}

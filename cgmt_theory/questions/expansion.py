@@ -29,10 +29,10 @@ from ..symbolic import symbols as s
 from ..symbolic.degenerate import standardised
 from ..symbolic.expectations import CopiesLaw, Expectation
 from ..symbolic.lagrangian import lagrangian
-from ..symbolic.perturbation import Perturbation
+from ..symbolic.perturbation import Perturbation, opaquely
 from ..symbolic.problem import Problem, as_model, primary
 from ..symbolic.symbols import Role
-from ..symbolic.system import System
+from ..symbolic.system import Estimator, System
 from ..symbolic.variation import LABEL_MOMENTS
 from .evaluation import Evaluator
 from .substitution import exact, parameter_of
@@ -78,12 +78,12 @@ def expansion(
 ) -> Expansion:
     """Our symbols give way to the model's numbers unless they are `kept`, as all are if that is None."""
     problem, symbol = _in_symbol(problem, key)
+    _require_root(problem, symbol, at)
     model = as_model(problem.source)
     near = _at(problem, symbol, _near(at, 1e-2)) if isinstance(symbol, Own) and model is problem.source else problem
     system = steps_from(_without_value(near, symbol))[-1]
     assert isinstance(system, System)
     _require_covered(system, model, symbol)
-    _require_root(problem, symbol, at)
     ours = {x: value for x, value in _numbers(system, model, kept).items() if x != symbol and x not in shown}
     plain = {x: value for x, value in ours.items() if value.is_Rational and value.q < _PLAIN}
     small = sp.Dummy(positive=True)
@@ -91,19 +91,21 @@ def expansion(
     moved = {symbol: 1 / small if at is sp.oo else at + small}
 
     def prepared(expression: sp.Expr) -> sp.Expr:
-        return exact(expression.xreplace(weights).xreplace(given)).xreplace(moved)
+        arrays = {x: x for x in expression.atoms(sp.MatrixSymbol)}  # whose shapes hold p
+        return exact(expression.xreplace(weights).xreplace(given | arrays)).xreplace(moved)
 
     weights = {x: sp.S(model.class_weight(y)) for y, x in s.class_weights.items() if symbols_in(model.class_weights)}
     named = {x: prepared(value) for x, value in system.scalars.items() if x not in system.measured}
     constants = {x: value for x, value in named.items() if value.is_number}
     laws = {x.law: standardised(x.law) for x in system.averages}
     system = system.mapped(lambda x: prepared(x.xreplace(laws)).xreplace(constants), system.stage, system.reason)
+    estimator = Estimator(*map(prepared, system.estimator))
     facts = dict.fromkeys(LABEL_MOMENTS[::2], sp.S.Zero) if _is_symmetric(model) else {}
-    perturbation = Perturbation(system.unknowns, named, small, facts)
+    perturbation = Perturbation(system.unknowns, estimator, named, small, facts)
     if kinked := [x for x in system.averages if x.law.loss.has(*SWITCHES)]:
         smooth = {kinked[0].law.loss: _piece_at_zero(kinked[0].law.loss, perturbation.scores_vanish)}
         system = system.mapped(lambda x: x.xreplace(smooth), system.stage, system.reason)
-        perturbation = Perturbation(system.unknowns, named, small, facts)
+        perturbation = Perturbation(system.unknowns, estimator, named, small, facts)
     plentiful = min(perturbation.degrees.values()) < 0
     if plentiful and system.averages and not model.clusters and model.link.has(*SWITCHES):
         raise NotCovered("as p/m → 0 a jump or kink of the link shows in full, so this series is not covered")
@@ -115,7 +117,13 @@ def expansion(
         if x.role.is_multiplier or x.role is Role.INTERCEPT
     }
     found = Expansion(problem, symbol, at, outputs, perturbation.limit, perturbation.definitions, leading)
-    return _finished(found, {x: sp.Float(value) for x, value in ours.items() if x not in plain})
+    found = _finished(found, {x: sp.Float(value) for x, value in ours.items() if x not in plain})
+    if at is sp.oo and found.limit and _has_numbers(_at(problem, symbol, 1)):  # no model stands at infinity
+        try:
+            with_numbers(found, {})
+        except NotConverged as error:
+            raise NotCovered(f"no power series was found at {symbol} = oo: {error}") from None
+    return found
 
 
 def _in_symbol(problem: Problem, key: str | sp.Symbol) -> tuple[Problem, sp.Symbol]:
@@ -167,8 +175,11 @@ def _require_covered(system: System, model: Model, symbol: sp.Symbol) -> None:
         raise NotCovered("the lasso's threshold is a kink in every coordinate, so there is no power series")
     if not all(isinstance(x, Expectation) and isinstance(x.law, CopiesLaw) for x in system.averages):
         raise NotCovered("a series needs rows that interact through one score; for this block, use curve or derivative")
-    if not system.moments:
-        raise NotCovered("a series needs explicit traces, so isotropic data and no arrays; use curve or derivative")
+    in_arrays = symbols_in((model.augmentation, model.test_augmentation, model.covariance, model.test_covariance))
+    if not system.moments and symbol in in_arrays | symbols_in((model.penalty, model.mixture, model.terms)):
+        raise NotCovered(
+            f"with arrays the traces are not explicit in {symbol}, so its series is not covered; use derivative"
+        )
     if symbol in symbols_in((model.link, model.offset, model.signal)):
         raise NotCovered(f"a series in {symbol}, which changes the law of the labels, is not covered; use derivative")
     if system.measured and symbol in symbols_in((model.augmentation, model.test_augmentation, model.covariance)):
@@ -181,13 +192,16 @@ def _require_root(problem: Problem, symbol: sp.Symbol, at: sp.Expr) -> None:
     """Where the point of expansion is itself a model with numbers."""
     if at is sp.oo or (symbol == s.kappa and at == 0) or not isinstance(problem.source, Model):
         return
-    there = _at(problem, symbol, float(at))
-    names = {x.name for x in symbols_in(there.expression) if x.is_Symbol}
-    if has_numbers(model := as_model(there.source)) and names <= {*model.values, *there.values}:
+    if _has_numbers(there := _at(problem, symbol, float(at))):
         try:
             solve(there)
         except NoMinimiser as error:
             raise NotCovered(f"there is no power series at {symbol} = {at}, where {error}") from None
+
+
+def _has_numbers(problem: Problem) -> bool:
+    model, names = as_model(problem.source), {x.name for x in symbols_in(problem.expression) if x.is_Symbol}
+    return has_numbers(model) and names <= {*model.values, *problem.values}
 
 
 def _piece_at_zero(loss: sp.Expr, scores_vanish: bool) -> sp.Expr:
@@ -221,9 +235,9 @@ def _numbers(system: System, model: Model, kept: Collection[str] | None) -> dict
     if kept is None:
         return {}
     template = template_of(model)
-    assert template is not None
+    stands = template.stands if template and system.moments else {}
     given = {s.lam: model.lam, s.kappa: exact(model.p) / exact(model.m), s.p: model.p}
-    for symbol, stand in template.stands.items():
+    for symbol, stand in stands.items():
         if not symbols_in(stand.given):
             value = stand.value(model)
             given[symbol] = sp.Rational(round(value * stand.total), stand.total) if stand.total else value
@@ -238,9 +252,7 @@ def _numbers(system: System, model: Model, kept: Collection[str] | None) -> dict
     ours = {x: exact(value) for x, value in given.items() if not symbols_in(value)}
     names = {x.name: x for x in (*ours, s.k, s.kappa, s.lam, latent_variance(), *LABEL_MOMENTS)} | {"lam": s.lam}
     if unknown := set(kept) - set(names):
-        hint = inputs.suggestion(
-            wrong := unknown.pop(), ["kappa", "k", "lam", "rho", "nu", *(x.name for x in template.stands)]
-        )
+        hint = inputs.suggestion(wrong := unknown.pop(), ["kappa", "k", "lam", "rho", "nu", *(x.name for x in stands)])
         raise InvalidInput(f"keep names {wrong!r}, which is no symbol of ours; {hint}")
     return {x: value for x, value in ours.items() if x not in {names[name] for name in kept}}
 
@@ -260,7 +272,7 @@ def _finished(found: Expansion, floats: Mapping[sp.Symbol, sp.Expr]) -> Expansio
         used, pending = used | new, pending + [known[x] for x in new]
     names, definitions = dict(floats), dict[sp.Symbol, sp.Expr]()
     fresh = {
-        True: (Own(f"E_{n}", real=True) for n in itertools.count(1)),
+        True: (Own(f"e_{n}", real=True) for n in itertools.count(1)),
         False: (Own(f"a_{n}", real=True) for n in itertools.count(1)),
     }
     for dummy, value in found.definitions.items():
@@ -273,7 +285,7 @@ def _finished(found: Expansion, floats: Mapping[sp.Symbol, sp.Expr]) -> Expansio
     def shown(value: sp.Expr) -> sp.Expr:
         if value.free_symbols & known.keys():
             return value.xreplace(names)
-        value = sp.factor(value)
+        value = opaquely(sp.factor, value)
         return sp.factor_terms(sp.expand(value.xreplace(floats)).evalf()) if value.has(*floats) else value
 
     outputs = {

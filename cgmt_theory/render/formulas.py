@@ -8,10 +8,12 @@ import sympy as sp
 from ..basics.lines import PAGE, display
 from ..basics.tex import escape
 from ..symbolic import variation as v
+from ..symbolic.expectations import Expectation
 from ..symbolic.notation import Notation
 
 # Each is said once, if a formula holds one of its symbols.
 _LEGEND = (
+    ((Expectation,), "each expectation is over the derivation's block, at the limit of the unknowns"),
     (v.LABEL_MOMENTS[1:2], r"$\nu = 2\,\mathbb{E} f'(s)$, where $f(s)$ is the chance of $y = 1$ given the latent $s$"),
     (v.LABEL_MOMENTS[:1], r"$\nu_0 = \mathbb{E}\,y$"),
     (v.LABEL_MOMENTS[2:], r"$\nu_n = 2\,\mathbb{E} f^{(n)}(s)$"),
@@ -51,9 +53,10 @@ class Formulas:
     def latex(self) -> str:
         """The formulas, to paste into a paper that loads amsmath and amssymb. Other symbols are the derivation's."""
         sections = [x for x in self._sections() if x.equations]
-        notation = Notation()
+        whole, notation = sp.Tuple(*(term for x in sections for _, terms in x.equations for term in terms)), Notation()
+        clusters = {x.law for x in whole.atoms(Expectation) if x.law.label}
+        notation.laws = sorted(clusters, key=lambda law: sp.default_sort_key(law.rows[0].mean))
         parts = [part for x in sections for part in (escape(x.words), _aligned(x, notation)) if part]
-        whole = sp.Tuple(*(term for x in sections for _, terms in x.equations for term in terms))
         legend = "; ".join(text for symbols, text in _LEGEND if whole.has(*symbols))
         return (
             "\\begingroup\\allowdisplaybreaks\n"

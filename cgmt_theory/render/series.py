@@ -16,6 +16,7 @@ from ..questions.substitution import exact
 from ..symbolic.lagrangian import lagrangian
 from ..symbolic.nodes import Node
 from ..symbolic.problem import Problem, Stage
+from ..symbolic.symbols import intercept
 from ..symbolic.system import System
 from .derivation import Derivation
 from .formulas import Formulas, Section
@@ -37,7 +38,7 @@ class Series(Formulas):
     """`overlap`, `variance`, `train_loss` and `train_risk`, each as the first terms of its series in `parameter`.
 
     A coefficient may hold the limits of unknowns, which solve the equations in `limit`, and the symbols of
-    `definitions`. A superscript (n) on an unknown marks its coefficient of the n-th power.
+    `definitions`. A prime marks the leading coefficient of an unknown that has no finite limit, as V̂′ = lim κV̂.
 
     Examples
     --------
@@ -68,7 +69,8 @@ class Series(Formulas):
     @property
     def limit(self) -> tuple[sp.Eq, ...]:
         """The equations of the unknowns that the coefficients hold."""
-        return tuple(sp.Eq(x, value, evaluate=False) for x, value in self.expansion.limit.items())
+        sides = ((0, value - x) if x == intercept else (x, value) for x, value in self.expansion.limit.items())
+        return tuple(sp.Eq(left, right, evaluate=False) for left, right in sides)
 
     @property
     def definitions(self) -> dict[sp.Symbol, sp.Expr]:
@@ -104,9 +106,11 @@ class Series(Formulas):
         for name, remainder in self.remainders.items():
             terms = [x * small**n for n, x in self.coefficients(name).items()]
             lines.append((name, [*terms, _Order(small**remainder)]))
+        scaled = any(power for _, power in self.expansion.leading.values())
+        primed = ", with a prime for a leading coefficient," * scaled
         return [
             Section("", lines),
-            Section("where the unknowns solve", [(x, [value]) for x, value in self.expansion.limit.items()]),
+            Section(f"where the unknowns{primed} solve", [(x.lhs, [x.rhs]) for x in self.limit]),
             Section("with", [(x, [value]) for x, value in self.definitions.items()]),
         ]
 
@@ -116,7 +120,8 @@ def series(subject: Any, parameter: Any, at: Any = 0, terms: int = 3, *, keep: b
 
     Parameters
     ----------
-    subject : a `Model` with isotropic data, its Lagrangian or its derivation; or an augmentation alone.
+    subject : a `Model`, its Lagrangian or its derivation; or an augmentation alone. With arrays, such as a
+        covariance, only a large penalty is covered.
     parameter : "lam", "kappa", the name of a strength such as "scale" or "fraction", or a symbol of yours.
     at : the point of expansion, or `sympy.oo`.
     terms : how many terms that are not zero, at most 6. A series that ends sooner has fewer.

@@ -1,7 +1,7 @@
 """Perturbation of a system of equations: each unknown as a series in one small quantity, solved order by order."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import sympy as sp
 
@@ -10,11 +10,13 @@ from ..basics.special import SWITCHES
 from ..errors import NotCovered, TooLarge
 from .degenerate import at_zero, simplified
 from .expectations import Expectation
+from .nodes import Inner, Trace
+from .resolvents import Words
 from .symbols import Role
-from .system import Unknown
+from .system import Estimator, Unknown
 from .variation import ZERO
 
-_LONGEST = 60  # operations in a coefficient that is not given a name
+_LONGEST = 30  # operations in a coefficient that is not given a name
 _MAX_TERMS = 12_000  # of all the integrands that are differentiated, together
 _MAX_SIZE = 20_000  # operations in one coefficient
 _MAX_GAP = 6  # vanishing orders in a row, after which a series is taken no further
@@ -30,6 +32,7 @@ class Perturbation:
     def __init__(
         self,
         unknowns: tuple[Unknown, ...],
+        estimator: Estimator,
         named: Mapping[sp.Basic, sp.Expr],
         small: sp.Symbol,
         facts: Mapping[sp.Basic, sp.Expr],
@@ -37,7 +40,8 @@ class Perturbation:
         self.small, self.named, self.facts = small, named, facts
         self.roles = {x.symbol: x.role for x in unknowns}
         self.values = {x.symbol: x.value + x.symbol * int(x.role is Role.INTERCEPT) for x in unknowns}
-        self.moving = {small, *self.values}
+        self.words = Words(estimator, self.bound, self.coefficient)
+        self.moving = {small, *self.values, *self.words.weights}
         for name, value in named.items():  # each is defined in terms of earlier ones
             self.moving |= {name} if value.free_symbols & self.moving else set()
         self.degrees = dict.fromkeys(self.values, 0)
@@ -49,7 +53,7 @@ class Perturbation:
         self.limit: dict[sp.Symbol, sp.Expr] = {}
         self.definitions: dict[sp.Symbol, sp.Expr] = {}
         self.degrees |= {x: self.bound(self.values[x]) for x, role in self.roles.items() if role.is_multiplier}
-        self.leading = {x: x if not degree else _coefficient_of(x, degree) for x, degree in self.degrees.items()}
+        self.leading = {x: x if not degree else Own(f"{x.name}'", real=True) for x, degree in self.degrees.items()}
         self._bounds.clear()
         if any(
             self.bound(value) < self.degrees[x]
@@ -104,6 +108,8 @@ class Perturbation:
             return 0
         if expression.is_Symbol:
             return self.bound(self.named[expression]) if expression in self.named else self.degrees.get(expression, 1)
+        if isinstance(expression, Inner | Trace):
+            return self.words.bound(expression.args)
         if expression.is_Add or expression.is_Mul:
             bounds = list(map(self.bound, expression.args))
             return min(bounds) if expression.is_Add else sum(bounds)
@@ -156,6 +162,8 @@ class Perturbation:
         if expression.is_Mul:
             left, right = expression.as_two_terms()
             return self._of_product(left, right, order)
+        if isinstance(expression, Inner | Trace):
+            return self.words.coefficient(expression, order)
         if isinstance(expression, Expectation):
             return self._of_expectation(expression, (), order)
         if expression.is_Pow and expression.exp.is_Rational:
@@ -293,10 +301,10 @@ class Perturbation:
         if self._is_implicit(value):
             if size > _LONGEST:
                 return self._defined(value)
-            return min(sp.factor_terms(value), sp.factor(value), key=sp.count_ops) if size < _LONGEST / 3 else value
+            return min(sp.factor_terms(value), sp.factor(value), key=sp.count_ops) if size < _LONGEST * 2 / 3 else value
         if size > _MAX_SIZE:
             raise TooLarge("the coefficients of this series grow too long; ask for fewer terms, or keep fewer symbols")
-        return sp.cancel(value)
+        return opaquely(sp.cancel, value)
 
     def _defined(self, value: sp.Expr) -> sp.Symbol:
         name = next((x for x, known in self.definitions.items() if known == value), None) or sp.Dummy(real=True)
@@ -304,8 +312,10 @@ class Perturbation:
         return name
 
 
-def _coefficient_of(unknown: sp.Symbol, order: int) -> sp.Symbol:
-    return Own(f"{unknown.name}^({order})", real=True)
+def opaquely(rewrite: Callable[[sp.Expr], sp.Expr], value: sp.Expr) -> sp.Expr:
+    """Rewritten with a plain symbol for each trace and inner product."""
+    names = {x: sp.Dummy() for x in sorted(value.atoms(Inner, Trace), key=sp.default_sort_key)}
+    return rewrite(value.xreplace(names)).xreplace({name: x for x, name in names.items()})
 
 
 def _root(value: sp.Expr, intercept: sp.Symbol) -> sp.Expr:
