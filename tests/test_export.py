@@ -31,7 +31,8 @@ KINDS = EXACT | {
     "weak ridge": {"lam": 1e-5, "m": 10, "k": 4},
     "no ridge": {"lam": 0, "m": 400, "covariance": np.repeat([0, 1.0, 2], P // 3)},
     "a million copies": {"k": 10**6, "average_copies": True},
-    "no signal": {"signal": 0},
+    "no signal": {"signal": 0, "labels": "sign"},
+    "unlike steep rows": {"loss": "squared_hinge", "augmentation": ct.OneOf([ct.Crop(0.5), None]), "m": 6, "lam": 0.03},
     "own functions": {"loss": sp.Max(0, t - u) ** 2, "labels": sp.Min(1, sp.Max(0, u + 0.5)), "values": {t: 0.7}},
     "dense clusters": CLUSTERS | {"test_covariance": correlated(P), "intercept": True},
     "lasso on clusters": SYMMETRIC | {"l1": 0.1, "augmentation": ct.SignFlip(0.25)},
@@ -40,7 +41,7 @@ QUICK = (
     "plain", "symbols", "non-linear", "lasso on arrays", "dense", "infinite, squared", "block weights", "each",
     "drawn noise", "permutations at times", "infinite, tied", "class weights", "mixture", "test copies",
     "mixup by coordinate", "hinge, one row", "hinge, infinite", "weak ridge", "no ridge", "a million copies",
-    "own functions", "dense clusters", "lasso on clusters",
+    "no signal", "unlike steep rows", "own functions", "dense clusters", "lasso on clusters",
 )  # fmt: skip
 
 
@@ -102,6 +103,14 @@ def test_a_derivation_in_symbols_gets_examples_that_can_be_edited():
     assert "EXAMPLE PARAMETERS" in text and "EXAMPLE" not in ct.derive(model_of()).to_python()
     printed = run(edited(text, r=0.2, k=30, lam=0.01, kappa=2.5, rho=4))
     assert_gives(printed, ct.Model(m=200, p=500, k=30, lam=0.01, signal=4, augmentation=ct.Crop(0.2)))
+
+
+@pytest.mark.parametrize("augmentation", [ct.Permutation(7), ct.OneOf([ct.Noise(u), None], [r, 1 - r])])
+def test_examples_are_found_for_any_size_and_for_the_symbols_of_a_changed_lagrangian(augmentation):
+    problem = ct.lagrangian(augmentation)
+    text = ct.derive(problem + t * problem.beta.T * problem.beta / 2).to_python()
+    first, second = (run(edited(text, t=x, lam=0.7 - x)) for x in (0.5, 0.2))
+    assert first["variance"] == pytest.approx(second["variance"], rel=1e-6) and first["variance"] > 0.01
 
 
 def test_every_parameter_of_a_closed_form_follows_an_edit():

@@ -10,6 +10,7 @@ import sympy as sp
 
 from ..augmentations.combine import cycle
 from ..augmentations.mixup import Mixup
+from ..augmentations.standard import CONTRAST_SHARE
 from ..basics import operators as op
 from ..basics.functions import ARGUMENT, Own, Pieces, pieces
 from ..basics.inputs import Array
@@ -35,7 +36,7 @@ from . import script_laws
 from .source import Printer, array, assignment, bracketed, call, comment, filled, fixed_part, indented, listed, number
 
 ACCURACY = 1e-6
-_EXAMPLE_VALUES, _EXAMPLE_SIZES = (0.4, 0.1, 2.0), (3600, 720720)
+_EXAMPLE_VALUES, _EXAMPLE_SIZES = (0.4, 0.1, 2.0), (3600, 5040, 720720)
 _OFFSET, _TEST_SIGNAL, _REFERENCE = Own("offset", real=True), latent_variance("new"), Own("reference_error")
 _RESERVED = (
     "u", "s", "p", "row", "fineness", "equations", "outputs", "right", "statistics", "unknowns", "errors", "clusters",
@@ -47,6 +48,7 @@ _MEANINGS = {
     s.l1: "the lasso penalty",
     s.k: "copies of each original",
     latent_variance(): "the variance of the latent behind a label",
+    CONTRAST_SHARE: "the share of the directions that a permutation changes",
     _OFFSET: "added to the latent",
     _TEST_SIGNAL: "the variance of a test point's latent",
     _REFERENCE: "what excess_error is measured from, for the clusters as they were exported",
@@ -97,7 +99,8 @@ def script(system: System) -> str:
 def _solved(system: System) -> tuple[System, list[str], Solution]:
     """The system with all its numbers, the names of those that are only examples, and its solution."""
     problem, model = system.problem, as_model(system.problem.source)
-    symbols = model.free_symbols | {x for x in problem.expression.free_symbols if type(x) in (sp.Symbol, sp.Dummy)}
+    whole = sp.Tuple(*system.estimator, *system.statistics, *(x.value for x in system.unknowns))
+    symbols = model.free_symbols | {x for x in whole.free_symbols if type(x) in (sp.Symbol, sp.Dummy)}
     missing = sorted({x.name for x in symbols} - {*model.values, *problem.values})
     if not missing and model.p != ANY_SIZE:
         return system, [], solution_of(root_of(system, tested=False))
@@ -325,6 +328,25 @@ class _Script:
         lines = comment("A rough start, and the size below which each unknown is small.")
         return lines + filled("START = {", start, "}") + filled("UNITS = {", units, "}")
 
+    def _meanings(self) -> tuple[dict[sp.Basic, str], str]:
+        """What each of our parameters is, and a sentence that shows those of the augmentations in their places."""
+        if not (self.sectors and self.binding.template):
+            return _MEANINGS, ""
+        setting = self.binding.template.setting
+        given = [
+            (setting.test_covariance, "the variance of a test feature"),
+            (setting.test_copies, "copies of a test point"),
+            (setting.penalty, "the further quadratic penalty"),
+        ]
+        given += [(x, "a moment of the augmentation, by quadrature") for x in self.system.measured]
+        for index, x in enumerate(setting.origins, 1):
+            given += [(x.chance, f"the probability of cluster {index}"), (x.covariance, "the variance of a feature")]
+            given += [(x.mean, f"the signed length of the mean of cluster {index}")]
+        maps = {"A copy": setting.augmentation, "A test copy": setting.test_augmentation}
+        printed = {name: x for name, x in maps.items() if x and set() < x.free_symbols <= self.print.names.keys()}
+        sentences = "".join(f" {name} is made by {x}." for name, x in printed.items())
+        return _MEANINGS | {x: text for x, text in given if isinstance(x, sp.Symbol)}, sentences
+
     def _parameters(self) -> list[str]:
         """Every symbol that has been printed, but is not defined."""
         defined = {*self.definitions, *(x.symbol for x in self.unknowns), s.label_slope}
@@ -337,9 +359,10 @@ class _Script:
         if latent_variance() in self.print.names:
             numbers.setdefault(latent_variance(), self.geometry.signal)
         lines: dict[bool, list[str]] = {True: [], False: []}
+        meanings, maps = self._meanings()
         for x, value in (numbers | user).items():
             if x in self.print.names:
-                meaning = "as realised in whole coordinates" if x in self.rounded else _MEANINGS.get(x)
+                meaning = "as realised in whole coordinates" if x in self.rounded else meanings.get(x)
                 lines[self._editable(x)].append(
                     f"{self.print(x)} = {number(float(f'{value:.15g}'))}" + f"  # {meaning}" * bool(meaning)
                 )
@@ -348,7 +371,7 @@ class _Script:
             heading = f"EXAMPLE PARAMETERS, to edit: the derivation gave no value for {', '.join(self.examples)}."
         note = "These were computed from the model, or enter what was. To change what they depend on, export it again."
         fixed = ["", *comment(note), *lines[False]] if lines[False] else []
-        return [*comment(repr(self.given).replace("×", "x")), "", *comment(heading), *lines[True], *fixed]
+        return [*comment(repr(self.given).replace("×", "x")), "", *comment(heading + maps), *lines[True], *fixed]
 
     def _arrays(self) -> list[str]:
         lines, shares = [], self.geometry.frame.shares

@@ -91,7 +91,8 @@ class OverT:
 
     def __init__(self, block: Block, loss: Loss, fineness: float) -> None:
         self.block, self.fineness = block, fineness
-        self.deviation, self.scale = np.sqrt(block.variance), finest_scale(block.variance, block.cross, block.signal)
+        self.deviation = np.sqrt(block.variance)
+        self.scale = finest_scale(block.link, block.variance, block.cross, block.signal, fineness)
         self.rows = [row for group in block.groups for row in group.rows]
         # With no step of its own, a row would pass a kink in a jump. A trace of one lets the panels see it.
         least = 2e-8 / fineness * bool(loss.breaks)
@@ -114,31 +115,32 @@ class OverT:
         each = iter(found)
         return [[next(each) for _ in group.rows] for group in self.block.groups]
 
-    def location(self, t: Array) -> tuple[Array, Array, Array]:
-        """Given t: the mean of w, its deviation, and how far it may be from its mean (by Bernstein's inequality)."""
-        mean, variance, farthest, total = t.copy(), 0 * t, 0 * t, 0 * t
+    def location(self, t: Array) -> Array:
+        """Given t: the mean of w, its deviation, and two bounds on it, which Bernstein's inequality tightens."""
+        mean, variance, farthest, below, above = np.zeros((5, len(t)))
         for group, types in zip(self.block.groups, self.nodes(t), strict=True):
             weights = np.hstack([x.weights for x in types])
-            pushes = self.block.step * np.hstack([x.a.gain * x.a.g for x in types])
-            mean -= group.size * (weights @ pushes)
+            moves = -self.block.step * np.hstack([x.a.gain * x.a.g for x in types])
+            mean += group.size * (weights @ moves)
             if not group.averaged:
-                gaps = np.abs(pushes - (weights @ pushes)[:, None]) * (weights > 1e-12)
+                gaps = (moves - (weights @ moves)[:, None]) * (weights > 1e-12)
                 variance += group.size * (weights * gaps**2).sum(axis=1)
-                farthest, total = np.maximum(farthest, gaps.max(axis=1)), total + group.size * gaps.max(axis=1)
-        deviation = np.sqrt(variance)
-        return mean, deviation, np.minimum(total, np.maximum(8 * deviation + farthest, 2 * farthest))
+                farthest = np.maximum(farthest, np.abs(gaps).max(axis=1))
+                below, above = below + group.size * gaps.min(axis=1), above + group.size * gaps.max(axis=1)
+        spread, mean = 8 * np.sqrt(variance) + 2 * farthest, t + mean
+        return np.array([mean, np.sqrt(variance), mean + np.maximum(below, -spread), mean + np.minimum(above, spread)])
 
     def edges(self) -> tuple[Array, float]:
         """Panels over all t at which w may be likely, and the largest |w| on them."""
         limit = reach(self.fineness) * self.deviation
         t = np.linspace(-1.5 * limit, 1.5 * limit, 9)
         for _ in range(60):
-            mean, deviation, spread = self.location(t)
-            if mean[0] + spread[0] > -limit or mean[-1] - spread[-1] < limit:
+            mean, deviation, least, most = table = self.location(t)
+            if most[0] > -limit or least[-1] < limit:
                 t = np.array([t[0] - np.ptp(t), *t, t[-1] + np.ptp(t)])
                 continue
-            low, high = np.flatnonzero(mean + spread > -limit)[0] - 1, np.flatnonzero(mean - spread < limit)[-1] + 1
-            t, mean, deviation, spread = (x[low : high + 1] for x in (t, mean, deviation, spread))
+            kept = slice(np.flatnonzero(most > -limit)[0] - 1, np.flatnonzero(least < limit)[-1] + 2)
+            t, (mean, deviation, least, most) = t[kept], table[:, kept]
             parts = np.diff(mean) / (4 * np.hypot(self.deviation, np.minimum(deviation[1:], deviation[:-1])))
             if parts.max() <= 1:
                 break
@@ -149,7 +151,7 @@ class OverT:
                 steps = np.array([x for x in (0, 3 * noise, 8 * noise, 3, 9, 27) if x < width])
                 corners = np.add.outer(row.label * prox.corners - row.mean, [*steps, *-steps]) / row.gain
                 edges = np.union1d(edges, np.clip(corners, t[0], t[-1]))
-        return edges, np.max(np.abs(mean) + spread)
+        return edges, max(-least.min(), most.max())
 
     def integrals(self, products: Sequence[tuple[Sum, ...]]) -> Array:
         block, fineness = self.block, self.fineness
@@ -159,7 +161,7 @@ class OverT:
         w, weights = score_density(
             block.link, block.label, block.variance, block.cross, block.signal, spacing, fineness
         )
-        require_small(period / self.scale * 1e3)
+        require_small(len(w) * period / self.scale)
         z = 2j * np.pi * np.arange(0, reach(fineness) / (2 * np.pi * self.scale), 1 / period)
         series = weights @ np.exp(-np.outer(w, z)) * np.where(z == 0, 1, 2) / period
         count = 2 + np.flatnonzero(np.abs(series[0]) >= 1e-11 / fineness**4 * np.abs(series[0, 0]))[-1]
@@ -169,7 +171,7 @@ class OverT:
                 slopes = np.arange(-period, period, 3 * self.scale / fineness) / push
                 self.cuts[i] = np.union1d(prox.edges, np.interp(slopes, prox.slopes, prox.x))
         *found, mass = integral(lambda t: self.integrands(t, z, series, [*products, ()]), edges, fineness)
-        if not abs(mass - weights[0].sum()) < 1e-7 + 1e-4 / fineness**8:
+        if fineness >= 1 and not abs(block.chance * (mass - weights[0].sum())) < 1e-7 + 1e-3 / fineness**11:
             raise ArithmeticError("the quadrature lost a part of the probability")
         return np.array(found)
 

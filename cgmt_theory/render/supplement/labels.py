@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .quadrature import Array, Function, gaussian_rule, integral, line_edges
+from .quadrature import Array, Function, gaussian_rule, integral, line_edges, require_small
 
 
 class Link(NamedTuple):
@@ -19,10 +19,13 @@ class Link(NamedTuple):
 
 def label_chance(link: Link, y: int, means: Array, variance: float, fineness: float) -> Array:
     """E P(y | s) and E dP(y | s)/ds, for s ~ N(mean, variance). The second is by Stein's lemma."""
-    means = means + link.offset
-    s, weights = gaussian_rule(means, variance, line_edges(link.breaks, fineness), fineness)
-    chances = link.function(s) if y > 0 else 1 - link.function(s)
-    return np.array([weights @ chances, (weights * (s - means[:, None])) @ chances / (variance or 1)])
+    means, variance = means + link.offset, max(variance, 1e-200)  # so that a jump of the link counts by half
+    edges, found = line_edges(link.breaks, fineness), []
+    for part in np.array_split(means, 1 + len(means) // 200):
+        s, weights = gaussian_rule(part, variance, edges, fineness)
+        chances = link.function(s) if y > 0 else 1 - link.function(s)
+        found.append([weights @ chances, (weights * (s - part[:, None])) @ chances / variance])
+    return np.hstack(found)
 
 
 def label_slope(link: Link, signal: float, fineness: float) -> float:
@@ -38,6 +41,7 @@ def score_density(
     Returns w, and its weights times P(y | w) and times E[dP(y | s)/ds | w]. With no link the label is certain.
     """
     count = np.ceil((7 + fineness) * np.sqrt(variance) / spacing)
+    require_small(300 * count)
     w = spacing * np.arange(-count, count + 1)
     weights = spacing * np.exp(-(w**2) / (2 * variance)) / np.sqrt(2 * np.pi * variance)
     if link is None:
@@ -45,9 +49,10 @@ def score_density(
     return w, weights * label_chance(link, y, w * cross / variance, signal - cross**2 / variance, fineness)
 
 
-def finest_scale(variance: float, cross: float, signal: float) -> float:
-    """The deviation of w given s. No link makes that density vary on a shorter scale."""
-    return np.sqrt(max(variance - cross**2 / (signal or 1), 1e-5 * variance))
+def finest_scale(link: Link | None, variance: float, cross: float, signal: float, fineness: float) -> float:
+    """On which that density varies: the deviation of w given s, where a smooth link blurs s a little."""
+    blur = 0.5 / fineness**2 if link and not link.breaks else 0
+    return np.sqrt(max(variance - cross**2 / (signal + blur or 1), 1e-8 * variance))
 
 
 def error_rates(wrong: Sequence[float], shares: Sequence[float], best: float) -> dict[str, float]:
@@ -66,7 +71,7 @@ def latent_errors(
         boundary, along = np.clip(-mean / deviation, -12, 12), cross / deviation
 
         def density(z: Array) -> Array:
-            chance = label_chance(link, y, along * z, max(signal - along**2, 0), 2 * fineness)[0]
+            chance = label_chance(link, y, along * z, signal - along**2, 2 * fineness)[0]
             return chance * (y * (z - boundary) < 0) * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
         turns = np.clip([boundary, *((np.array([0, *link.breaks]) - link.offset) / (along or 1))], -12, 12)

@@ -44,7 +44,7 @@ def pair_expectation(
     """
     columns, growth = [], max(1, *(x.variance / 4 for x in originals)) ** 0.25
     for x in originals:
-        spacing = 0.8 * min(finest_scale(x.variance, x.cross, x.signal), growth) / fineness
+        spacing = 0.8 * min(finest_scale(x.link, x.variance, x.cross, x.signal, 1), growth) / fineness
         w, (chances, slopes) = score_density(x.link, x.label, x.variance, x.cross, x.signal, spacing, fineness)
         table = (x.chance * chances, x.chance * slopes, x.mean + w, x.label, x.weight, x.step, x.noise)
         columns.append(np.array(np.broadcast_arrays(*table, *x.values.values()))[:, chances > 1e-11 / fineness**4])

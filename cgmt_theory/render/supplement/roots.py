@@ -15,7 +15,7 @@ Equations = Callable[..., tuple[Numbers, Callable[[], tuple[Numbers, Numbers]]]]
 
 def newton(residual: Callable[..., Array], x: Array, fineness: float, jacobian: Array | None) -> tuple[Array, Array]:
     """A root, which is where `residual` was last called, and the Jacobian, kept up to date by Broyden's rule."""
-    value, rough = residual(x, fineness), fineness / 2
+    value, rough = residual(x, fineness), 0.7 * fineness
     for _ in range(60):
         if fresh := jacobian is None:
             base = residual(x, rough)
@@ -56,7 +56,7 @@ def solve(equations: Equations, start: Mapping[str, float], units: Mapping[str, 
         fine = np.array(list(outputs.values()))
         floors = {"overlap": outputs["variance"] ** 0.5, "variance": 0, "train_loss": outputs["train_risk"]}
         sizes = np.abs(fine) + [1e-3 * floors.get(name, name != "train_risk") for name in outputs]  # some may vanish
-        change = np.inf if coarse is None else np.nanmax(np.abs(fine - coarse) / (sizes + 1e-300))
+        change = np.inf if coarse is None else np.max(np.abs(fine - coarse) / (sizes + 1e-300))
         if change < 4e-7 and last[1] < 1e-5:
             return {**outputs, "parameters": unknowns, "residual": last[1], "change_on_halving": change}
         coarse = fine
@@ -74,6 +74,6 @@ def guarded(residual: Callable[[Array, float], Array], x: Array, fineness: float
 def main(equations: Equations, start: Mapping[str, float], units: Mapping[str, float]) -> None:
     try:
         with np.errstate(all="ignore"):
-            print(json.dumps(solve(equations, start, units), indent=2).replace("NaN", "null"))
+            print(json.dumps(solve(equations, start, units), indent=2))
     except (ArithmeticError, np.linalg.LinAlgError) as error:
         sys.exit(f"no result: {error}")
