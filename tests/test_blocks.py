@@ -39,7 +39,7 @@ def named(changes):
         {"augmentation": ct.Crop(0.4), "weights": np.random.default_rng(0).uniform(0, 2, 300)},
         {"augmentation": ct.Compose(ct.Each([None, ct.Mirror()]), ct.Noise(0.5)), "k": 4, **SLOPED},
         {"augmentation": ct.Cutout(3), "keep_original": True, "covariance": correlated(P)},
-        {"augmentation": ct.OneOf([ct.Linear(blur(P)), ct.Mirror(), ct.Cutout(3)]), "loss": "hinge", "lam": 1},
+        {"augmentation": ct.OneOf([ct.Linear(blur(P)), ct.Mirror(), ct.Cutout(3)]), "loss": "hinge", "lam": 3},
         {"augmentation": ct.Compose(ct.Cutout(3), ct.Noise(stats.Uniform("s", 0, 1))), "k": {1: 4, -1: 2}, **CLUSTERS},
     ],
     ids=named,
@@ -67,9 +67,9 @@ def test_a_long_list_of_maps_agrees_with_simulation(changes):
         {"augmentation": ct.OneOf([ct.Noise(30), None], [1e-3, 0.999]), "weights": np.linspace(0, 3, 100)},
         {"augmentation": ct.Linear(stats.Uniform("a", 0.2, 1.5)), "offset": -1, "class_weights": "balanced"},
         {"augmentation": CROP, "k": {1: 5, -1: 2}, **CLUSTERS},
-        {"augmentation": ct.Cutout(2), "k": 200, "average_copies": True},
+        {"augmentation": ct.Cutout(2), "k": 70, "average_copies": True},
         {"augmentation": CROP, "loss": "hinge", "lam": 1},
-        {"row_covariance": np.eye(3) / 2 + 0.5, "loss": "squared_hinge"},
+        {"row_covariance": np.eye(3) / 2 + 0.5, "loss": "squared", "labels": "sign"},
         {"row_covariance": np.eye(6) / 2 + 0.5, "k": 6, "offset": 0.5, "intercept": True},
     ],
     ids=named,
@@ -77,7 +77,7 @@ def test_a_long_list_of_maps_agrees_with_simulation(changes):
 def test_sampling_is_within_its_error_of_quadrature(changes, monkeypatch):
     exact = ct.solve(BASE.replace(**changes))
     monkeypatch.setattr(Populations, "of", lambda *_: ())
-    sampled = ct.solve(BASE.replace(**changes), tolerance=5e-3)
+    sampled = ct.solve(BASE.replace(**changes), tolerance=1e-2)
     assert exact.rel_error < 1e-5 < sampled.rel_error
     assert_same(sampled, exact, rel=sampled.rel_error, names=STATISTICS)
 

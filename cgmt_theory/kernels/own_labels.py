@@ -15,7 +15,7 @@ from .block_prox import Blocks
 from .integrator import Sampling
 from .labels import LabelLaw
 from .loss import LossKernel
-from .stratum import MASS, ByParts, Law, Sample, Stratum, Totals, latent_grid, rows_of, smooth_root
+from .stratum import MASS, REPLICATES, ByParts, Law, Sample, Stratum, Totals, latent_grid, rows_of, smooth_root
 
 MAX_ROWS = 128
 _HERMITE_TERMS = 300
@@ -112,7 +112,9 @@ class OwnLabels(Stratum[_Sample]):
             if controls:
                 drawn = self._label_controls(sample, w, controls.forms, loss, float(step.trace()) / self.size)
                 found = np.concatenate([controls(sample.labels, centred, sample.latents), gaps, drawn])
-                products = found @ np.concatenate([list(values.values()), found]).T
+                columns = np.concatenate([list(values.values()), found])
+                columns = columns.reshape(len(columns), REPLICATES, -1).swapaxes(0, 1)
+                products = columns[:, len(values) :] @ columns.mT
                 totals |= {_CONTROLS: sample.total(found), _PRODUCTS: products}
             elif not loss.smooth:
                 totals |= {ByParts(term): sample.total(x) for term, x in by_parts.items()}
@@ -149,14 +151,16 @@ class OwnLabels(Stratum[_Sample]):
             return means
         controls, keys = means.pop(_CONTROLS), [key for key in means if key is not MASS]
         values = np.array([means[key] for key in keys]).T
-        products = totals[_PRODUCTS] / totals[MASS].sum() - np.outer(
-            controls.mean(0), np.hstack([values, controls]).mean(0)
+        # Each replicate gets its slopes from the others, which leaves no bias.
+        products, firsts = (
+            (x.sum(0) - x) / (REPLICATES - 1)
+            for x in (totals[_PRODUCTS] / totals[MASS][0], np.hstack([values, controls]))
         )
-        cross, gram = np.split(products, [len(keys)], axis=1)
-        scales = np.sqrt(np.abs(gram.diagonal()))[:, None] + 1e-100
-        slopes = np.linalg.solve(gram / scales / scales.T + 1e-6 * np.eye(len(gram)), cross / scales) / scales
+        cross, gram = np.split(products - firsts[:, len(keys) :, None] * firsts[:, None], [len(keys)], axis=2)
+        scales = np.sqrt(np.abs(gram.mean(0).diagonal()))[:, None] + 1e-100
+        slopes = np.linalg.solve(gram / scales / scales.T + 1e-6 * np.eye(len(scales)), cross / scales) / scales
         # While the sample is small, a correction may overshoot an average that is positive.
-        corrected = values - controls @ slopes
+        corrected = values - (controls[:, None] @ slopes)[:, 0]
         positive = [isinstance(key, tuple) and key[0] in (BlockLoss, Gradient, Curvature) for key in keys]
         return dict(zip(keys, np.where(positive, np.maximum(corrected, values / 10), corrected).T, strict=True))
 

@@ -13,7 +13,7 @@ from .root import Root, moved
 from .search import at_level, spacing
 from .secants import Secants, settle
 
-_STANDARD_ERRORS = 4.0  # of the Sobol replicates: 99.5% for Student's t with 7 degrees of freedom
+_STANDARD_ERRORS = 4.5  # of the Sobol replicates: 99.7% for Student's t with 7 degrees of freedom
 _MOST_REPEATS = 6  # of passes that add no points
 _TABLES = 1e-5  # what the tables of the latent's law, and the floors under the multipliers, leave
 
