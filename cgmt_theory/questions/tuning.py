@@ -237,7 +237,7 @@ def _minimise(problem: Problem, roles: list[Role], ranges: list[Range], output: 
     """A coarse grid, then a trust region on quadratic models, both on the unit cube."""
     from scipy.optimize import minimize
 
-    solver, failures = Sweep(), list[CGMTError]()
+    solver, failures = Sweep(comparing=True), list[CGMTError]()
     smooth_shares = [share for role in roles if not role.stepped for share in role.shares]
 
     def values_at(point: Array) -> list[float]:

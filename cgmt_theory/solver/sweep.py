@@ -21,8 +21,9 @@ from .solve import checked_root, equations_of
 
 
 class Sweep:
-    def __init__(self, tolerance: float | None = None) -> None:
-        self.tolerance = tolerance
+    def __init__(self, tolerance: float | None = None, comparing: bool = False) -> None:
+        """If it is only `comparing` points, a coarse Sobol rule serves, since they all share its error."""
+        self.tolerance, self.comparing = tolerance, comparing
         self._recent: list[tuple[Any, Root]] = []
         self._geometry: Geometry | None = None
 
@@ -32,7 +33,7 @@ class Sweep:
         self._geometry = equations.geometry
         self._recent = [(x, root) for x, root in self._recent if _alike(root.equations, equations)]
         start = self._predicted(equations, value) if self._recent else None
-        root = checked_root(equations, self.tolerance, start)
+        root = checked_root(equations, 0.1 if self.comparing and not equations.exact else self.tolerance, start)
         self._recent = [*(pair for pair in self._recent[-5:] if pair[0] != value or value is None), (value, root)]
         return root
 
