@@ -67,7 +67,7 @@ def solved(system: System) -> Solved:
     chain |= by_role[Role.CURVATURE] | by_role[Role.PULL] | by_role[Role.OVERLAP]
     chain |= _variances(by_role[Role.VARIANCE], by_role[Role.GRADIENT]) | by_role[Role.GRADIENT]
     positive, outputs = tuple(known.values()), {name: plain(x) for name, x in system.statistics._asdict().items()}
-    return Solved(root, polynomial, positive, _formula(polynomial, root), _ordered(chain), outputs)
+    return Solved(root, polynomial, positive, _formula(polynomial, root, positive), _ordered(chain), outputs)
 
 
 def _ordered(chain: Mapping[sp.Symbol, sp.Expr]) -> dict[sp.Symbol, sp.Expr]:
@@ -120,14 +120,18 @@ def _variances(
     return dict(zip([*names, *variances], [*entries, *values], strict=True))
 
 
-def _formula(polynomial: sp.Expr, root: sp.Symbol) -> sp.Expr | None:
-    """The equation is negative at 0, so the root at which it rises is the first positive one."""
+def _formula(polynomial: sp.Expr, root: sp.Symbol, positive: tuple[sp.Expr, ...]) -> sp.Expr | None:
+    """Up to the degree two. The solution is continuous in the parameters, so one point of them shows its branch."""
     found = sp.Poly(polynomial, root)
     if found.degree() > 2:
         return None
     c, b, a = (sp.factor(found.nth(n)) for n in range(3))
     if a == 0:
         return sp.factor(-c / b)
-    # This form holds at a = 0 too, which is λ = 0.
-    value = -2 * c / (b + sp.sqrt(b**2 - 4 * a * c))
-    return sp.radsimp(value).expand() if value.is_number else value
+    symbols = sorted(sp.Tuple(polynomial, *positive).free_symbols - {root}, key=sp.default_sort_key)
+    point = {x: sp.S(3) if x.is_integer else sp.Rational(1, 7 + 2 * n) for n, x in enumerate(symbols)}
+    for sign in (1, -1):
+        value = -2 * c / (b + sign * sp.sqrt(b**2 - 4 * a * c))  # this form holds at a = 0 too, which is λ = 0
+        if all(x.xreplace({root: value}).xreplace(point).evalf().is_positive for x in positive):
+            return sp.radsimp(value).expand() if value.is_number else value
+    return None
