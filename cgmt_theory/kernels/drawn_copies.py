@@ -186,7 +186,7 @@ class DrawnCopies(Stratum[_Sample]):
             w = law.intercept + sample.gains * shared + deviation * sample.fresh_noise
             labels, columns = np.full((1, 1), float(self.label)), slots if by_slots else None
             blocks = Blocks(loss, tolerance, own, w, labels, sample.weights, step, sample.gains, columns)
-            totals, g = self._totals(sample, blocks, along)
+            totals, g, curvature = self._totals(sample, blocks)
             if not loss.smooth:
                 if by_slots:
                     whitened = np.linalg.solve(covariance + regular, noise)
@@ -194,26 +194,29 @@ class DrawnCopies(Stratum[_Sample]):
                     matrices = (covariance.take(pairs) + regular[..., None]) * np.ones(len(sample.mass))
                     whitened = solve_each(matrices, noise[:, None])[:, 0]
                 matrix = self._by_slot(sample, -blocks.by_slot(g)[:, None] * whitened)
-                found = self._by_term(sample, (matrix + matrix.mT) / 2, -g * sample.fresh_noise / deviation)
+                curvature = (matrix + matrix.mT) / 2
+                found = self._by_term(sample, curvature, -g * sample.fresh_noise / deviation)
                 totals |= {ByParts(term): total for term, total in found.items()}
+            pull = self._by_slot(sample, blocks.by_slot(g) * (sample.latent if sample.score is None else sample.score))
+            if self.signal and sample.score is None:  # the derivative moves from the link onto the Gaussian density
+                pull = pull + curvature @ along / self.signal
+            for x in rows.signals:
+                totals[Score if self.signal else Pull, x] = pull if x.term.is_family else pull @ self.axes[x.term]
             yield totals
 
-    def _totals(self, sample: _Sample, blocks: Blocks, along: Array) -> tuple[Totals, Array]:
+    def _totals(self, sample: _Sample, blocks: Blocks) -> tuple[Totals, Array, Array]:
+        """Those that need no latent, with g, and the total of J over the slots."""
         margins, g, damped = blocks.solve(sample.start)
         sample.start, pulled, (projected, diagonal) = g, blocks.by_slot(g), blocks.curvature(damped)
         squares, curvature = self._by_slot(sample, pulled[:, None] * pulled), self._by_slot(sample, projected)
-        pull = self._by_slot(sample, pulled * (sample.latent if sample.score is None else sample.score))
-        if self.signal and sample.score is None:  # the derivative moves from the link onto the Gaussian density
-            pull = pull + curvature @ along / self.signal
         totals: Totals = {
             MASS: sample.total(np.ones(len(sample.mass))),
             (BlockLoss, None): sample.total((sample.weights * blocks.loss.function.value(margins)).sum(0)),
             (Pull, None): sample.total(g.sum(0)),
         }
-        for x in self.rows.signals:
-            totals[Score if self.signal else Pull, x] = pull if x.term.is_family else pull @ self.axes[x.term]
         totals |= {(Gradient, term): x for term, x in self._by_term(sample, squares, g * g).items()}
-        return totals | {(Curvature, term): x for term, x in self._by_term(sample, curvature, diagonal).items()}, g
+        totals |= {(Curvature, term): x for term, x in self._by_term(sample, curvature, diagonal).items()}
+        return totals, g, curvature
 
     def _by_slot(self, sample: _Sample, values: Array) -> Array:
         """The total of each block's vector or matrix, as one over the slots."""

@@ -90,5 +90,5 @@ def _answer(equations: FixedPoint, state: State, values: Array, replicates: Arra
 
 
 def settled(equations: FixedPoint, state: Secants, tolerance: float) -> Root:
-    settle(at_level(equations, 0), state, 2e-3)
+    settle(at_level(equations, 0), state, 2e-3 if equations.integrator.loss.smooth else 2e-2)
     return by_replicates(equations, state, tolerance)
