@@ -96,7 +96,7 @@ def random_model(seed):
     given = {
         "p": P,
         "m": max(round(P / (between(1e-3, 100) if wide else between(0.02, 10))), 6),
-        "lam": 0.0 if chance(0.1) else between(1e-8, 1e4) if wide else between(1e-4, 1e2),
+        "lam": 0.0 if chance(0.1) else between(1e-8, 1e4) if wide else between(1e-4, 1e4),
         "signal": pick(0.0, 400.0, *(between(1e-2, 400) for _ in range(10))) if wide else between(0.1, 40),
         "k": pick(1, 2, 3, 10**6, math.inf, *(round(between(2, top)) for top in (30, 100, 1e3, 1e6))),
         "loss": pick(*LOSSES),
@@ -111,7 +111,7 @@ def random_model(seed):
         given |= _block(draws, given)
         given = _classes(draws, given)
     if chance(0.06) and not any(isinstance(x, ct.Permutation) for x in _parts(given["augmentation"])):
-        given["l1"] = between(1e-3, 1)
+        given["l1"] = between(1e-3, 30)
     return ct.Model(**given, average_copies=given["k"] == math.inf or chance(0.25))
 
 

@@ -111,6 +111,15 @@ def test_the_truth_errs_on_sign_labels_only_by_their_noise(offset, signal, noise
     assert solution.test_error - solution.excess_error == pytest.approx(noise, abs=1e-13)
 
 
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+@pytest.mark.parametrize("k", [1, 4])
+@pytest.mark.parametrize("nothing", [{"lam": 1e12}, {"l1": 1e3}, {"augmentation": ct.Crop(1.0)}])
+def test_with_no_coefficient_left_the_intercept_fits_the_share_of_positives(nothing, k, loss):
+    solution = ct.solve(RARE.replace(k=k, loss=loss, augmentation=ct.Crop(0.3) if k > 1 else None).replace(**nothing))
+    assert solution.intercept == pytest.approx(math.log(1 / 3) if loss == "logistic" else -0.5, rel=1e-7)
+    assert solution.test_error == pytest.approx(0.25)
+
+
 def test_an_intercept_and_an_offset_move_the_threshold():
     """At no signal and an offset that leaves one positive in ten, Candès and Sur's formula gives this ratio."""
     z, weights = np.polynomial.hermite_e.hermegauss(200)

@@ -23,7 +23,7 @@ from .smoothing import Rule, Smoothing
 KINK_NOISE = 1e-8
 _TINY = 1e-100
 _NESTED_NODES = (5, 10, 12, 16, 22, 30, 40)  # inside an outer rule, whose own error is larger
-_REUSE = ((0.5, 1e-3), (0.25, 1e-9), (0.25, 1e-11))  # by level: how far a plan stretches, and what it may lose
+_REUSE = ((0.5, 1e-3), (0.25, 1e-10), (0.03, 1e-12))  # by level: how far a plan stretches, and what it may lose
 
 
 class Factorised(Integrator):
@@ -81,6 +81,13 @@ class Fineness(NamedTuple):
     nodes: int
 
 
+class _Panels(NamedTuple):
+    """The plan for one row's margin. It moves with the row's `mean`."""
+
+    edges: Array
+    mean: float
+
+
 class _Nodes(NamedTuple):
     """One rule over a row's noise, with −V·αg and the weighted functions of the row at its nodes."""
 
@@ -94,7 +101,7 @@ class Quadrature:
 
     def __init__(self, polynomials: Polynomials, loss: LossKernel, budget: Budget) -> None:
         self.polynomials, self.loss, self.budget = polynomials, loss, budget
-        self._plans: dict[Hashable, tuple[list[float], Plan | Array]] = {}
+        self._plans: dict[Hashable, tuple[list[float], Plan | _Panels]] = {}
 
     def __call__(self, case: Case, scalars: Sequence[float], fine: Fineness, key: Hashable = None) -> Array:
         """A recent plan serves nearby cases, for as long as it still holds all the probability."""
@@ -117,7 +124,10 @@ class Quadrature:
         """A kink can pin β̂ to 0 where the copies differ. A trace of noise keeps that multiplier finite."""
         trace = (KINK_NOISE**2 if self.loss.kinked else 1e-24 * case.score.variance) + _TINY
         groups = [
-            x._replace(rows=[r._replace(variance=r.variance + trace * r.noisy) for r in x.rows]) for x in case.groups
+            x._replace(
+                rows=[r._replace(variance=r.variance + (trace + (1e-10 * r.mean) ** 2) * r.noisy) for r in x.rows]
+            )
+            for x in case.groups
         ]
         score, rows = case.score, [row for group in groups for row in group.rows]
         if not any(row.gain for row in rows):
@@ -128,29 +138,31 @@ class Quadrature:
             score = LabelledScore(score.law, score.label, least, score.overlap, score.signal, score.shift)
         return case._replace(step=max(case.step, _TINY), score=score, groups=groups)
 
-    def _plan(self, case: Case) -> Plan | Array:
-        """For one row, just the edges of the panels."""
+    def _plan(self, case: Case) -> Plan | _Panels:
         if case.step or not case.score.variance:
             self.budget.spend(6e4 * sum(len(group.rows) for group in case.groups))
             return Planner(self.loss, case).plan()
         loss, placed = self._one_row(case)
-        return score_edges(loss, case.score, placed.row.mean, placed.step)
+        return _Panels(score_edges(loss, case.score, placed.row.mean, placed.step), placed.row.mean)
 
     def _one_row(self, case: Case) -> tuple[LossKernel, Placed]:
         (row,) = case.groups[0].rows
-        loss = self.loss.for_variance(case.score.variance + row.mean**2)
+        loss = self.loss.for_scores([(row.mean, case.score.variance)])
         return loss, Placed.of(row, loss, loss.origin - row.mean)
 
-    def _integrals(self, case: Case, plan: Plan | Array, scalars: Sequence[float], fine: Fineness) -> Array:
+    def _integrals(self, case: Case, plan: Plan | _Panels, scalars: Sequence[float], fine: Fineness) -> Array:
         self.budget.spend(3e4 * sum(len(group.rows) for group in case.groups))
         if isinstance(plan, Plan):
             moments = reduce(np.add, (self._moments(case, plan, window, fine) for window in plan.windows))
         else:
-            (loss, placed), (x, lengths) = self._one_row(case), on_panels(plan, fine.nodes)
+            (loss, placed), (x, lengths) = self._one_row(case), on_panels(plan.edges, fine.nodes)
+            # From the edges, or a narrow score would lose its digits beside a large mean.
+            w = on_panels(plan.edges - middle, fine.nodes)[0] if (middle := plan.mean - loss.origin) else x
+            x = x + (placed.row.mean - plan.mean)
             sums = case.groups[0].size * np.array(
                 self.polynomials.summands(*_variables(placed, loss, x, fine.level)[1])
             )
-            densities = case.score.density(x + (loss.origin - placed.row.mean), fine.level) * lengths
+            densities = case.score.density(w, fine.level) * lengths
             moments = self.polynomials.of_sums(sums) @ densities.T
         return self.polynomials.combined(moments * [1, case.label], case.step, scalars)
 
@@ -265,7 +277,7 @@ def _as_one_row(case: Case) -> Case | None:
     row: Row = group.rows[0]
     if others or len(group.rows) > 1 or row.noisy and (group.averaged or group.size > 1):
         return None
-    variance = max(row.gain**2 * score.variance + row.variance, _TINY)
+    variance = max(row.gain**2 * score.variance + row.variance, (1e-9 * row.mean) ** 2, _TINY)
     score = LabelledScore(score.law, score.label, variance, row.gain * score.overlap, score.signal, score.shift)
     row = row._replace(gain=1.0, variance=0.0, noisy=False, step=row.step + group.size * row.gain**2 * case.step)
     return Case(case.chance, case.label, 0.0, score, [Group(group.size, group.averaged, [row])])

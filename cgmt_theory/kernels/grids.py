@@ -100,7 +100,7 @@ class Planner:
         self.case, self.score, self.spread = case, case.score, math.sqrt(case.score.variance)
         rows = [row for group in case.groups for row in group.rows]
         self.groups = [group for group in case.groups for _ in group.rows]
-        self.loss = loss = loss.for_variance(max(x.gain**2 * self.spread**2 + x.variance + x.mean**2 for x in rows))
+        self.loss = loss = loss.for_scores((x.mean, x.gain**2 * self.spread**2 + x.variance) for x in rows)
         sharpest = min(rows, key=lambda row: (not row.gain, row.variance, -row.chance))
         self.origin = (loss.origin - sharpest.mean) / sharpest.gain if loss.origin and sharpest.gain else 0.0
         self.rows = [Placed.of(row, loss, self.origin) for row in rows]

@@ -1,5 +1,6 @@
 """The proximal map of a convex loss, in float64."""
 
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -43,9 +44,11 @@ class LossKernel:
         self.steep = bool(self.g[self.u > -30][0] > 1e4 * typical)
         self.kinked = bool(self._across_kink.any())
 
-    def for_variance(self, variance: float) -> "LossKernel":
-        """If scores reach the last kink, margins are measured from it, so that floats resolve any scale there."""
-        return self if self.smooth or variance < 1e-4 * self.function.breaks[-1] ** 2 else self._recentred
+    def for_scores(self, laws: Iterable[tuple[float, float]]) -> "LossKernel":
+        """Measured from the last kink, if a score of such a mean and variance reaches it, so that floats resolve it."""
+        if self.smooth or all(variance < 1e-4 * (self.function.breaks[-1] - mean) ** 2 for mean, variance in laws):
+            return self
+        return self._recentred
 
     @cached_property
     def _recentred(self) -> "LossKernel":

@@ -1,5 +1,6 @@
 """Refines a root until finer rules confirm it, and measures what error is left."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -61,7 +62,9 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
             largest((outputs - before) / equations.scales(outputs)), largest(step), equations.integrator.defect
         )
         change *= 1 if level == 1 else 3  # by now it may be noise, of which this is a single sample
-        rounding = _rounding(state)
+        # The error rates see an intercept against the spread of the scores, however small that is.
+        spread = math.sqrt(abs(by_name(outputs)["variance"])) if equations.compiled.intercept else math.inf
+        rounding = _rounding(state) * (1 + 0.3 / max(spread, 0.1 * abs(by_name(outputs)["intercept"]), 1e-6))
         root = Root(equations, replace(state), outputs, _SAFETY * change + rounding + floor, level + 1)
         if best is not None and best.rel_error / 3 < root.rel_error < 1e-5:
             # Rounding noise, which finer rules do not lessen. Either sample of it may be small by luck.

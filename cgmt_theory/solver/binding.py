@@ -111,8 +111,9 @@ def _holds(binding: Binding) -> bool:
     found, moments, names = binding.geometry, binding.system.moments, binding.compiled.assumed_numbers
     if not found.frame.split or max(x.sector for x in moments) >= len(found.frame.split.shares):
         return False
+    parameters = binding.parameters(found.arrays)
     try:
-        assumed = binding.compiled.assumed_of(*binding.parameters(found.arrays).values())
+        assumed = binding.compiled.assumed_of(*parameters.values())
     except (ArithmeticError, ValueError):
         return False
     arrays = by_symbol(found.arrays)
