@@ -81,6 +81,7 @@ def test_one_copy_of_either_type_is_a_mixture_of_two_covariances(loss):
     clusters = ct.Mixture([2, 2, -2, -2], [1, 1, -1, -1], covariances=[1, 2, 1, 2])
     names = ("train_risk", "overlap")
     assert_same(model.replace(augmentation=sometimes(ct.Noise(1))), model.replace(mixture=clusters), 1e-6, names)
+    assert ct.solve(model.replace(k=2, augmentation=sometimes(ct.Noise(0.3)))).rel_error < 1e-6
 
 
 def test_rows_that_share_nothing_are_more_rows():

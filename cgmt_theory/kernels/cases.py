@@ -167,7 +167,12 @@ class Cases:
         if tied is None:
             score = LabelledScore(self.labels, label, numbers.variance, numbers.cross, numbers.signal)
             plain = [Group(count, averaged, [x.row for x in types]) for count, averaged, types in groups]
-            yield Case(chance, label or 1, numbers.step, score, plain)
+            if len(plain) == 1 and plain[0].size == 1 and not plain[0].averaged:  # one row is quicker type by type
+                for row in plain[0].rows:
+                    alone = Group(1, False, [row._replace(chance=1.0)])
+                    yield Case(chance * row.chance, label or 1, numbers.step, score, [alone])
+            else:
+                yield Case(chance, label or 1, numbers.step, score, plain)
             return
         # The tied row's noise and the latent are independent given a variable halfway between them.
         row, link = tied.row, self.labels.link

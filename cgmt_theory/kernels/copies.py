@@ -57,6 +57,7 @@ class Factorised(Integrator):
             1e-6 if nested else 1e-7 if self.loss.kinked else 1e-8 if any(x.variance != 0 for x in rows) else 1e-9
         )
         self.floor = 10 * KINK_NOISE * self.loss.kinked * bool(averages) / (1 + (len(rows) > 1))
+        self.floor += 1e-10 * self.loss.steep  # it magnifies the tails that every level cuts
         if not sampling.block.layout.sizes.infinite:  # a power of k magnifies the rounding of its base
             self.floor += 1e-15 * sampling.model.rows
 

@@ -96,7 +96,7 @@ def rough_root(equations: FixedPoint, relaxations: int = 0) -> State:
 
 
 def by_continuation(equations: FixedPoint, level: int) -> State:
-    """From a ridge so strong that the problem is easy, down to the model's own."""
+    """From a ridge at which the problem is easy, to the model's own."""
     target, guess = (
         equations.parameters[s.lam],
         zip(equations.compiled.free, equations.free(first_guess(equations).x), strict=True),
@@ -105,12 +105,14 @@ def by_continuation(equations: FixedPoint, level: int) -> State:
         np.abs(value).max() * equations.sizes[x.term] for x, value in guess if x.term and x.role is Role.CURVATURE
     )
     easy = 10 * (curvature + 1 / equations.model.kappa + equations.parameters.get(s.l1, 0) ** 2)
-    start, end, width = math.log(easy), math.log(min(1e-2 * target or 1e-14 * easy, easy)), spacing(equations, level)
+    base, start, end = target, math.log(easy), math.log(min(1e-2 * target or 1e-14 * easy, easy))
+    if equations.compiled.intercept and target > easy / 100:  # a strong one presses the scores onto a kink
+        base, start, end = 0.0, math.log(easy / 300), math.log(target)
 
     def at(log_excess: float) -> Residual:
-        return at_level(equations.with_parameter(s.lam, target + math.exp(log_excess)), level)
+        return at_level(equations.with_parameter(s.lam, base + math.exp(log_excess)), level)
 
-    state = first_guess(equations.with_parameter(s.lam, target + easy))
+    state, width = first_guess(equations.with_parameter(s.lam, base + math.exp(start))), spacing(equations, level)
     iterate(at(start), state, 1e-2, width)
     for _ in follow(at, state, start, end, 1e-2, width):
         pass
