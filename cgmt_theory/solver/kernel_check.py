@@ -12,6 +12,7 @@ from ..augmentations.mixup import Mixup
 from ..basics.functions import to_numpy
 from ..basics.inputs import Array
 from ..kernels.features import Value
+from ..model.losses import convex_loss
 from ..montecarlo.prox import block_prox
 from ..structure.layout import Signal, Term, latent_variance
 from ..structure.rows import Rows
@@ -136,7 +137,9 @@ class _Sample:
         weights = model.row_weights[rng.integers(len(model.row_weights), size=count)] * np.where(labels > 0, *by_class)
         w, step = values.get((Role.INTERCEPT, None), 0.0) + mean + noise, total(Role.STEP, size)
         finest = 1e-3 * min(max(math.sqrt(np.mean(noise**2)), 1e-3), 1)
-        _, self.g, self.curvature = block_prox(equations.integrator.loss.function, w, labels, step, weights, finest)
+        # A closed form has no expectation left that names its loss.
+        loss = equations.integrator.loss.function if equations.compiled.averages else convex_loss(model.loss)
+        _, self.g, self.curvature = block_prox(loss, w, labels, step, weights, finest)
 
     def pattern(self, owner: Term | Signal, value: Value) -> Array:
         """`value` times R or T, for each block; for a family, the sum of those over its members."""
