@@ -19,7 +19,7 @@ from ..symbolic import symbols as s
 from ..symbolic import variation as v
 from ..symbolic.laws import CopiesLaw, RowMean, RowSum
 from .cases import Case, Cases, Group, Row
-from .integrator import Sampling
+from .integrator import Budget, Sampling
 from .labels import LabelLaw, LabelledScore
 from .loss import LossKernel
 from .quadrature import gauss_hermite
@@ -47,11 +47,11 @@ def explicit(law: CopiesLaw) -> CopiesLaw:
     return law.changed(groups=groups)
 
 
-def means(integrands: Sequence[sp.Expr], law: CopiesLaw, loss: LossKernel, sampling: Sampling) -> Array:
+def means(integrands: Sequence[sp.Expr], law: CopiesLaw, loss: LossKernel, sampling: Sampling, budget: Budget) -> Array:
     """Under an `explicit` law, by ever finer rules until two agree."""
     if not loss.smooth:
         raise NotCovered("for a loss with a kink, only the expectations of the equations themselves have numbers")
-    rule = _Rule(integrands, law, loss, sampling)
+    rule = _Rule(integrands, law, loss, sampling, budget)
     values, gap = rule(0)[0], math.inf
     for level in range(1, len(_DRAWS)):
         rough, (values, sizes) = values, rule(level)
@@ -74,7 +74,9 @@ class _Atoms(NamedTuple):
 class _Rule:
     """The means of some integrands, and of their sizes, at numbers for the symbols of an `explicit` law."""
 
-    def __init__(self, integrands: Sequence[sp.Expr], law: CopiesLaw, loss: LossKernel, sampling: Sampling) -> None:
+    def __init__(
+        self, integrands: Sequence[sp.Expr], law: CopiesLaw, loss: LossKernel, sampling: Sampling, budget: Budget
+    ) -> None:
         numbers = sampling.parameters
         whole = sp.Tuple(*integrands)
         self.sums = sorted(whole.atoms(RowSum, RowMean), key=sp.default_sort_key)
@@ -93,7 +95,7 @@ class _Rule:
         self.summands = to_numpy(row, list(inside.xreplace(constants)))
         self.integrands = to_numpy([*names.values(), *block], list(outside.xreplace(constants)))
         self.values, self.cases = list(numbers.values()), Cases(law, tuple(numbers), sampling.labels, sampling.weights)
-        self.count, self.loss = len(integrands), loss
+        self.count, self.loss, self.budget = len(integrands), loss, budget
 
     def __call__(self, level: int) -> Array:
         cases = list(self.cases(self.values, 1 + level))
@@ -106,6 +108,7 @@ class _Rule:
         averaged = np.array([x.group.averaged for x in groups for _ in x.rows])
         gains = np.array([row.gain for row in rows])[:, None]
         t, length = self._grid(case, rows, noises, counts, level, most)
+        self.budget.spend(len(t) * (len(counts) + 20 * len(rows)))
         g, h, summands = self._of_rows(rows, noises, t)
         summands = summands * (averaged == np.array([isinstance(x, RowMean) for x in self.sums])[:, None])[..., None]
         score, total = case.score, np.zeros((2, self.count))

@@ -203,7 +203,9 @@ class Evaluator:
             found |= zip(quick, integrator(list(numbers.values()), 2).tolist(), strict=True)
         if rest := [x for x in integrands if x not in found]:
             loss = loss_kernel(law.loss.xreplace(exact))
-            found |= zip(rest, direct.means(rest, law, loss, sampling).tolist(), strict=True)
+            found |= zip(
+                rest, direct.means(rest, law, loss, sampling, self.equations.integrator.budget).tolist(), strict=True
+            )
         return [found[x] for x in integrands]
 
     def _factorises(self, integrand: sp.Expr, law: CopiesLaw, numbers: Mapping[sp.Basic, sp.Expr]) -> bool:

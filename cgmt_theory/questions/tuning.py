@@ -93,6 +93,7 @@ def tune(
     *parameters: Key | Sequence[Key],
     output: str = "test_error",
     bounds: Mapping[Key, Range] | Range | None = None,
+    tolerance: float | None = None,
 ) -> Optimum:
     """Minimise an output over up to three parameters, by a coarse grid and then a local search.
 
@@ -104,6 +105,7 @@ def tune(
     bounds : (low, high) for each parameter by name, or one pair for a single parameter. By default a
         parameter goes as far as the model allows, while lam stays within 1e-4 to 1e4, l1 within 1e-3 to 10
         (k times those tops if copies are summed), and an augmentation's strength below 5.
+    tolerance : the relative error of the best solution, as in `solve`.
 
     Returns
     -------
@@ -136,7 +138,7 @@ def tune(
             problem = varied(problem, key)(sum(given.get(name, (0, 1))) / 2)
     roles = [Role(problem, key) for key in keys]
     ranges = {role.key: _accepted(role, given[role.name]) if role.name in given else _usual(role) for role in roles}
-    return replace(_optimum(problem, ranges, output), baseline=_baseline(problem, roles, ranges, output))
+    return replace(_optimum(problem, ranges, output, tolerance), baseline=_baseline(problem, roles, ranges, output))
 
 
 def unaugmented(model: Model) -> Model:
@@ -217,14 +219,14 @@ def _or_whole(role: Role, value: float) -> float:
     return value if role.accepts(value) else round(value)
 
 
-def _optimum(problem: Problem, ranges: Mapping[Key, Range], output: str) -> Optimum:
+def _optimum(problem: Problem, ranges: Mapping[Key, Range], output: str, tolerance: float | None = None) -> Optimum:
     roles = [Role(problem, key) for key in ranges]
     values = _minimise(problem, roles, list(ranges.values()), output) if roles else []
     # What must be whole, such as a number of coordinates, is tried on both sides.
     found, solutions = _with_values(problem, roles, [*map(_or_whole, roles, values)]), {}
     for candidate in itertools.product(*map(Role.neighbours, (Role(found, key) for key in ranges), values)):
         with contextlib.suppress(NoMinimiser):
-            solutions[candidate] = solution_of(root_of(_with_values(problem, roles, candidate)))
+            solutions[candidate] = solution_of(root_of(_with_values(problem, roles, candidate), tolerance))
     if not solutions:
         raise NoMinimiser("no minimiser exists at the best whole number of coordinates; take lam > 0")
     best = min(solutions, key=lambda candidate: getattr(solutions[candidate], output))

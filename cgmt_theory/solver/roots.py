@@ -23,7 +23,7 @@ def find_root(equations: FixedPoint, tolerance: float | None = None, start: Stat
     aim, worst = (equations.integrator.aim, WORST) if tolerance is None else (tolerance, tolerance)
     root = _without_jacobian(equations, aim, start) if has_many(equations) else _any_root(equations, aim, worst, start)
     if root.rel_error > worst:
-        remedy = f"pass tolerance={min(root.rel_error * 2, 0.1):.0e} to accept that"
+        remedy = f"pass tolerance={min(root.rel_error * 2, 0.1):.0e} to solve, curve or tune to accept that"
         raise NotConverged(
             f"the solve reached a relative error of {root.rel_error:.1e}, not {worst:.1e}; "
             + (remedy if root.rel_error <= 0.1 else "take a larger lam, or use simulate")
