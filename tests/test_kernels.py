@@ -98,3 +98,9 @@ def test_a_rule_that_loses_probability_shows_in_the_reported_error(monkeypatch):
     monkeypatch.setattr(ct.kernels.grids, "TAIL", 4.5)
     solution = ct.solve(ct.Model(m=100, p=100, k=5, lam=1, augmentation=ct.Noise(0.01)))
     assert solution.rel_error > 1e-7
+
+
+@pytest.mark.parametrize("span", [(-1e300, 1e300), (1e200, 1e300), (-1e300, -1e200)])
+def test_a_loss_with_a_bend_has_panels_beyond_its_table(span):
+    x, needed, g = loss_kernel(LOSSES["squared_hinge"]).variation(*span, 1.0, 1.0)
+    assert len(x) == len(g) == len(needed) + 1 >= 2

@@ -120,12 +120,12 @@ class LossKernel:
         """
         table = self.u - step * self.g
         start, stop = table.searchsorted((low, high))
-        kept = slice(max(start - 1, 0), max(min(stop + 1, len(table)), 2))
+        kept = slice(min(max(start - 1, 0), len(table) - 2), max(min(stop + 1, len(table)), 2))
         h = self.h[kept]
         largest = h.max() + 1e-290
         needed = np.hypot(steps(np.log1p(step * h)) / LOG_WIDTH, decay_steps(h, largest, reach))
         if not self.smooth:
-            needed[self._across_break[kept][:-1]] = 0
+            needed[self._across_break[kept.start : kept.stop - 1]] = 0
         return table[kept], needed, self.g[kept]
 
 

@@ -58,10 +58,12 @@ def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | No
             return refined(equations, by_continuation(equations, 0), aim)
         return refined(equations, by_continuation(equations, 1), aim)
     except NotConverged as error:
-        raise NotConverged(
-            f"no solution was found, even by continuation from a strong ridge: {error}. "
-            f"If some directions have no penalty, the data may be separable along them. Take lam above {lam:g}"
-        ) from None
+        remedy = (
+            "Most scores may rest on the loss's kink, as when β̂ vanishes. Take a smooth loss, or use simulate"
+            if equations.integrator.loss.kinked
+            else f"If some directions have no penalty, the data may be separable along them. Take lam above {lam:g}"
+        )
+        raise NotConverged(f"no solution was found, even by continuation in the ridge: {error}. {remedy}") from None
 
 
 def _only_noisy(root: Root) -> bool:
