@@ -10,6 +10,8 @@ from scipy.special import expit
 
 import cgmt_theory as ct
 from cgmt_theory import kernels
+from cgmt_theory.kernels.loss import loss_kernel
+from cgmt_theory.model.losses import LOSSES
 
 XS = [0.0, *(sign * size for sign in (1, -1) for size in (1e-8, 0.3, 5, 40, 800, 1e4))]
 
