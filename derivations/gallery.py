@@ -20,6 +20,7 @@ def publish(name, model, copies=range(1, 17), simulated=(1, 2, 4, 8, 16), trials
         theory.plot(ax, output, label="theory")
         plain.plot(ax, output, label="theory, copies not augmented", color="grey", ls="--")
         plots.draw_trials(ax, simulated, fits, output, label="simulation", color=plots.COLOURS[0])
+    axes[0].get_legend().remove()  # the last panel has more room
     axes[-1].legend(frameon=False, fontsize="small")
     figure.suptitle(f"{title}: $m$ = {model.m}, $p$ = {model.p}, $\\lambda$ = {model.lam:g}", fontsize="medium")
     rows = plots.table_of({"theory": theory}, {"simulation": dict(zip(simulated, fits, strict=True))}, OUTPUTS)
