@@ -33,6 +33,10 @@ class Dataset(NamedTuple):
     held_out : the numbers of the rows of the user's data that were not drawn.
     mixing : for mixup, a sparse matrix: the loss has a term for each row of `mixing @ rows`. Every mixed row
         comes twice, once with each of its labels.
+
+    >>> import cgmt_theory as ct
+    >>> ct.montecarlo.draw(ct.Model(m=20, p=5, k=3)).labels.shape
+    (60,)
     """
 
     rows: Array

@@ -35,6 +35,10 @@ class Trials(Tabular, Outputs[float]):
     stderr, samples : the same outputs, as standard errors and as arrays with an entry for each trial.
     estimates : each trial's β̂, as a row.
     model : the model that was simulated.
+
+    >>> import cgmt_theory as ct
+    >>> ct.simulate(ct.Model(m=20, p=5, lam=1), trials=3).samples.test_error.shape
+    (3,)
     """
 
     stderr: Outputs[float]

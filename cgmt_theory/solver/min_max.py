@@ -32,7 +32,16 @@ class MinMaxSamples:
 
 
 def sample_min_max(problem: Problem, trials: int = 500, seed: int = 0) -> MinMaxSamples:
-    """For a problem from `min_max` whose f is smooth, and strongly convex-concave so that no constraint is needed."""
+    """For a problem from `min_max` whose f is smooth, and strongly convex-concave so that no constraint is needed.
+
+    Returns the optimal values and minimisers of it and of its auxiliary problem, over `trials` draws from `seed`.
+
+    >>> import sympy as sp, cgmt_theory as ct
+    >>> w, u, H = sp.MatrixSymbol("w", 2, 1), sp.MatrixSymbol("u", 3, 1), sp.MatrixSymbol("H", 2, 3)
+    >>> problem = ct.min_max(w.T * H * u + w.T * w - u.T * u, w, u, H)
+    >>> ct.sample_min_max(problem, trials=2).primary_minimisers.shape
+    (2, 2)
+    """
     if not isinstance(problem, Problem) or problem.layout or problem.gaussian is None:
         raise InvalidInput("sample_min_max takes a problem from min_max")
     rng, trials = np.random.default_rng(inputs.whole("seed", seed, 0)), inputs.whole("trials", trials)
