@@ -22,6 +22,7 @@ from sympy import stats
 
 import cgmt_theory as ct
 from cgmt_theory.kernels import fourier, grids, integrator, labels, loss, smoothing
+from cgmt_theory.model.losses import LOSSES as LOSS_FUNCTIONS
 from cgmt_theory.model.outputs import ALL_OUTPUTS, by_name
 from cgmt_theory.solver import newton, search
 from cgmt_theory.solver.solve import as_step, equations_of, root_of
@@ -209,8 +210,10 @@ def judge(seed):
             equations_of(as_step(model))  # derives and compiles, which is not part of the time
             start = time.process_time()
             root = root_of(as_step(model))
-        except ct.NoMinimiser:
+        except ct.NoMinimiser as error:
             seconds = time.process_time() - start
+            if "flat in the intercept" in str(error) and model.loss == LOSS_FUNCTIONS["hinge"]:
+                return Verdict("refused", seconds, f"{model}: {error}")
             return Verdict("no minimiser" if grows_without_bound(model) else "wrongly refused", seconds, f"{model}")
         except ct.CGMTError as error:
             outcome = "not converged" if isinstance(error, ct.NotConverged) else "refused"

@@ -121,6 +121,13 @@ def test_with_no_coefficient_left_the_intercept_fits_the_share_of_positives(noth
     assert solution.test_error == pytest.approx(0.25)
 
 
+@pytest.mark.parametrize("changes", [{"class_weights": "balanced"}, {"mixture": ct.Mixture.symmetric(2)}])
+def test_balanced_classes_between_the_kinks_of_the_hinge_leave_the_intercept_open(changes):
+    with pytest.raises((ct.NoMinimiser, ct.NotConverged), match="kink"):
+        ct.solve(RARE.replace(loss="hinge", lam=1e4, **changes))
+    assert ct.solve(RARE.replace(loss="hinge", **changes)).rel_error < 1e-6
+
+
 def test_an_intercept_and_an_offset_move_the_threshold():
     """At no signal and an offset that leaves one positive in ten, Candès and Sur's formula gives this ratio."""
     z, weights = np.polynomial.hermite_e.hermegauss(200)

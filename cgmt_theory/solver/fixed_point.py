@@ -142,7 +142,16 @@ class FixedPoint:
         return free, loss
 
     def stiffness(self, free: Sequence[Value]) -> float:
-        """About E[1ᵀJ1], which turns the intercept's equation into Newton's step for it."""
+        """What turns the intercept's equation into Newton's step for it."""
+        return sum(self._curvature_in_intercept(free)) or 1.0
+
+    def flat_in_intercept(self, x: Array) -> bool:
+        """Whether no score meets any curvature, as between the kinks of the hinge."""
+        curvature, negligible = self._curvature_in_intercept(self.free(x))
+        return self.compiled.intercept and curvature < negligible
+
+    def _curvature_in_intercept(self, free: Sequence[Value]) -> tuple[float, float]:
+        """About E[1ᵀJ1], and a value of it that is negligible beside the gradients."""
         shared, fresh = 0.0, 0.0
         for unknown, value in zip(self.compiled.free, free, strict=True):
             if unknown.role is Role.CURVATURE and unknown.term:
@@ -154,7 +163,7 @@ class FixedPoint:
             np.sum(x) for unknown, x in zip(self.compiled.free, free, strict=True) if unknown.role is Role.GRADIENT
         )
         kappa = self.parameters[s.kappa]
-        return kappa * (shared or fresh) + 1e-6 * math.sqrt(kappa * abs(sum(gradients))) or 1.0
+        return kappa * (shared or fresh), 1e-6 * math.sqrt(kappa * abs(sum(gradients)))
 
     @cached_property
     def _shapes(self) -> list[tuple[int, ...]]:

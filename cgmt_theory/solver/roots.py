@@ -22,6 +22,11 @@ WORST = 1e-3  # the error above which a solve raises, unless it was given a tole
 def find_root(equations: FixedPoint, tolerance: float | None = None, start: State | None = None) -> Root:
     aim, worst = (equations.integrator.aim, WORST) if tolerance is None else (tolerance, tolerance)
     root = _without_jacobian(equations, aim, start) if has_many(equations) else _any_root(equations, aim, worst, start)
+    if not equations.integrator.loss.smooth and equations.flat_in_intercept(root.state.x):
+        raise NoMinimiser(
+            "no minimiser exists that is unique: no score reaches a kink or a bend of the loss, so the objective "
+            "is flat in the intercept; take a smaller lam, a smooth loss, or intercept=False"
+        )
     if root.rel_error > worst:
         remedy = f"pass tolerance={min(root.rel_error * 2, 0.1):.0e} to solve, curve or tune to accept that"
         raise NotConverged(
