@@ -58,6 +58,10 @@ def test_the_links_resolve(page):
         assert not anchor or anchor in anchors(target), anchor
 
 
+def test_the_readme_leads_to_every_page():
+    assert not [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(README)]
+
+
 def test_the_readme_displays_the_equations_that_its_example_derives(capsys):
     exec(blocks(README, "python")[0], {})
     derived = capsys.readouterr().out.replace(r" \\", "").splitlines()
