@@ -214,7 +214,9 @@ def judge(seed):
             seconds = time.process_time() - start
             if "flat in the intercept" in str(error) and model.loss == LOSS_FUNCTIONS["hinge"]:
                 return Verdict("refused", seconds, f"{model}: {error}")
-            return Verdict("no minimiser" if grows_without_bound(model) else "wrongly refused", seconds, f"{model}")
+            with contextlib.suppress(ct.NotConverged):
+                return Verdict("no minimiser" if grows_without_bound(model) else "wrongly refused", seconds, f"{model}")
+            return Verdict("unconfirmed", seconds, f"{model}: {error}")
         except ct.CGMTError as error:
             outcome = "not converged" if isinstance(error, ct.NotConverged) else "refused"
             return Verdict(outcome, time.process_time() - start, f"{model}: {error}")

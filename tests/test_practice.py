@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from helpers import assert_same, assert_within_errors, correlated
+import sympy as sp
+from helpers import assert_same, assert_within_errors, correlated, outputs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binom
@@ -12,6 +13,8 @@ from sympy import stats
 
 import cgmt_theory as ct
 from cgmt_theory.kernels.cases import _binomial_rule
+from cgmt_theory.model.outputs import ALL_OUTPUTS
+from cgmt_theory.solver import scores
 
 BASE = ct.Model(m=200, p=160, k=4, lam=0.3, signal=4)
 RARE = ct.Model(m=250, p=160, k=3, lam=0.3, mixture=ct.Mixture.symmetric(2, positive=0.25), intercept=True)
@@ -149,3 +152,56 @@ def test_the_rule_for_a_count_sums_a_smooth_function(trials, share, offset):
     counts = np.arange(trials + 1)
     found = sum(weight * math.log(count + offset + 1) for count, weight in _binomial_rule(trials, share, 13))
     assert found == pytest.approx(binom.pmf(counts, trials, share) @ np.log(counts + offset + 1), rel=1e-7)
+
+
+def test_tuning_stays_where_the_fitted_intercept_is_steady():
+    model = RARE.replace(m=600, p=60, k=1, class_weights="balanced", mixture=ct.Mixture.symmetric(1.5, positive=0.1))
+    best = ct.tune(model, output="balanced_error")
+    assert ct.simulate(best.solution.model, 20, workers=1).balanced_error == pytest.approx(best.best, abs=0.015)
+
+
+@pytest.mark.parametrize("combined", [sometimes, lambda x: ct.Compose(x, ct.Crop(0.2)), lambda x: ct.Each(x, None)])
+@pytest.mark.parametrize("role", ["augmentation", "test_augmentation"])
+def test_a_curve_follows_a_symbol_inside_a_member(combined, role):
+    jitter = ct.Coordinatewise(lambda x: x * (1 + sp.Symbol("a") * stats.Uniform("e", -1, 1)))
+    model = BASE.replace(**{role: combined(jitter)}, test_copies=2 if role == "test_augmentation" else 1)
+    assert_same(ct.curve(model, a=[0.5, 1]).solutions[1], model.replace(values={"a": 1}))
+
+
+@pytest.mark.parametrize("each", [False, True])
+def test_sampled_test_copies_are_within_their_error_of_all_their_draws(monkeypatch, each):
+    choice = ct.OneOf([ct.Crop(0.6), ct.Noise(2), ct.Linear(-0.5), None])
+    model = BASE.replace(test_augmentation=ct.Each(choice, sometimes(ct.Crop(0.3))) if each else choice, test_copies=6)
+    exact = ct.solve(model)
+    monkeypatch.setattr(scores, "_MOST_ENUMERATED", 0)
+    sampled = ct.solve(model)
+    assert 1e-7 < sampled.rel_error < 1e-3
+    assert_same(sampled, exact, sampled.rel_error)
+    with pytest.raises(ct.NotConverged, match="tolerance"):
+        ct.solve(model, tolerance=1e-7)
+
+
+A = sp.Symbol("a")
+SWEPT = {
+    "probability": BASE.replace(augmentation=sometimes(ct.Crop(0.4), A), keep_original=True),
+    "law": BASE.replace(augmentation=ct.Noise(stats.Uniform("s", 0, A)), k=1),
+    "outcome": BASE.replace(augmentation=ct.Noise(stats.Bernoulli("s", 0.3, A, 0.1))),
+    "mixup": BASE.replace(augmentation=ct.Mixup(A), **INFINITE),
+    "offset": BASE.replace(offset=A, class_weights="balanced", intercept=True),
+    "class weight": RARE.replace(class_weights={1: 1 / A, -1: 1}),
+    "share of a class": RARE.replace(mixture=ct.Mixture.symmetric(2, positive=A), class_weights="balanced"),
+    "mean": RARE.replace(mixture=ct.Mixture([A, -1], [1, -1])),
+    "cluster covariance": RARE.replace(mixture=ct.Mixture([1, -1], [1, -1], covariances=[A, 1])),
+    "test noise": BASE.replace(test_augmentation=sometimes(ct.Noise(A)), test_copies=2),
+    "test probability": BASE.replace(test_augmentation=sometimes(ct.Noise(2), A), test_copies=2),
+    "surrogate": BASE.replace(augmentation=ct.Coordinatewise(lambda x: x + A * sp.tanh(x))).surrogate(),
+}
+
+
+@pytest.mark.parametrize("name", SWEPT)
+def test_a_curve_and_a_derivative_follow_a_symbol_wherever_it_stands(name):
+    step, model = 1e-3, SWEPT[name].replace(values={A: 0.4})
+    below, above = ct.curve(SWEPT[name], a=[0.2, 0.4 - step, 0.4 + step]).solutions[1:]
+    assert_same(above, model.replace(values={A: 0.4 + step}), names=ALL_OUTPUTS)
+    slopes = (outputs(above, ALL_OUTPUTS) - outputs(below, ALL_OUTPUTS)) / (2 * step)
+    assert slopes.any() and outputs(ct.derivative(model, A), ALL_OUTPUTS) == pytest.approx(slopes, rel=1e-3, abs=1e-6)

@@ -84,7 +84,7 @@ class Record:
 
     @cached_property
     def _key(self) -> tuple[object, ...] | None:
-        return _key_of((*self.arguments.values(),))
+        return _key_of(tuple(getattr(self, field.name) for field in fields(self)))
 
     def __eq__(self, other: object) -> bool:
         if self is other:

@@ -26,6 +26,7 @@ from .role import Role, differences, end_of, model_of, unrounded
 
 _GOALS = ("test_error", "balanced_error", "test_log_loss")
 _STRONGEST = 5.0  # of an augmentation, for features of unit variance
+_INTERCEPT_NOISE = 0.25  # in deviations of the scores; it then moves an error rate by under 0.01
 _FAILED = 10.0  # worse than any output
 Range = tuple[float, float]
 
@@ -104,7 +105,8 @@ def tune(
     output : "test_error", "balanced_error" or "test_log_loss".
     bounds : (low, high) for each parameter by name, or one pair for a single parameter. By default a
         parameter goes as far as the model allows, while lam stays within 1e-4 to 1e4, l1 within 1e-3 to 10
-        (k times those tops if copies are summed), and an augmentation's strength below 5.
+        (k times those tops if copies are summed), and an augmentation's strength below 5. With an
+        intercept, values are passed over at which its noise at this m exceeds a quarter of the scores' spread.
     tolerance : the relative error of the best solution, as in `solve`.
 
     Returns
@@ -254,7 +256,11 @@ def _minimise(problem: Problem, roles: list[Role], ranges: list[Range], output: 
             changed = _with_values(problem, roles, values)
             model = model_of(changed)
             model = unrounded(model, {share: share.of(model.bound) for share in smooth_shares})
-            return float(getattr(solution_of(solver.solve(changed.with_model(model))), output))
+            solution = solution_of(root := solver.solve(changed.with_model(model)))
+            spread = max(solution.variance**0.5, abs(solution.intercept))
+            if model.intercept and root.equations.intercept_noise(root.state.x) > _INTERCEPT_NOISE * spread:
+                raise NotConverged(f"at m = {model.m} the noise in the intercept swamps the scores; take a larger m")
+            return float(getattr(solution, output))
         role, value = roles[settled], values[settled]
         tried = role.neighbours(value) if role.stepped else [Unrounded(value)]
         found = [interpolated([*values[:settled], x, *values[settled + 1 :]], settled + 1) for x in tried]

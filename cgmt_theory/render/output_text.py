@@ -90,6 +90,8 @@ def _write_errors(subject: Subject, page: Page, glossary: Glossary) -> None:
     for name, label in (("positive_error", "+1"), ("negative_error", "-1")) if model.asymmetric else ():
         lines.append((own(name), rf"\mathbb{{E}}[<Phi_cdf>(-<y> <z_test>) \mid <y> = {label}]", name))
     page.show([*lines, (own("z_test"), mean / sp.sqrt(variance), "z_test")])
+    if model.asymmetric:
+        page.say("The balanced error is the mean of the errors on the two classes.")
 
 
 def _draws_types(subject: Subject) -> bool:

@@ -64,7 +64,7 @@ def write_setting(subject: Subject, page: Page) -> None:
                 else f"Each original gives a block of {count} with its label."
             )
             + " It is itself a further row of the block." * sizes.kept
-            + " The loss is averaged over them, which multiplies the penalty by $<k>$." * model.average_copies
+            + " The loss is divided by $<k>$, which is to multiply the penalty by $<k>$." * model.average_copies
             + r" We let $<k> \to \infty$." * sizes.infinite
         )
     fixed = [f"$<{x.name}> = {page.tex(x)}$" for x in (s.kappa, s.k) if x in subject.shown_as]

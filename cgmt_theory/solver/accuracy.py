@@ -81,8 +81,8 @@ def _rounding(state: State) -> float:
     return 2e-12 * (10 + state.inverse_norm())
 
 
-def with_other_errors(root: Root) -> Root:
-    """Adds the errors that no level shows: of moments that are not known exactly, and of the test copies' draws."""
+def with_moment_error(root: Root) -> Root:
+    """Adds the error of moments that are not known exactly, which no solve can lessen."""
     equations, state, shifts = root.equations, root.state, [np.zeros(len(root.outputs))]
     if variants := equations.geometry.variants:
         base = equations(state.x, level := int(equations.exact)).values - state.values
@@ -93,14 +93,21 @@ def with_other_errors(root: Root) -> Root:
             shifts.append(
                 variant.amplification * (moved(varied, state, varied(state.x, level).values - base) - root.outputs)
             )
-    error = largest(np.array(shifts) / equations.scales(root.outputs)) if variants else 0.0
-    if equations.model.test_augmentation is not None:
-        outputs, scales = (Outputs(**by_name(x)) for x in (root.outputs, equations.scales(root.outputs)))
-        fitted = equations.fitted(state.x)
+        return replace(root, rel_error=root.rel_error + largest(np.array(shifts) / equations.scales(root.outputs)))
+    return root
 
-        def scores(nodes: int) -> list[Scores]:
-            return equations.test_errors.scores(outputs.overlap, outputs.variance, lambda: fitted, nodes)
 
-        sizes = [scales.test_error, scales.excess_error, scales.positive_error, scales.negative_error]
-        error += largest(equations.test_errors.uncertainty(scores, outputs.intercept) / sizes)
-    return replace(root, rel_error=root.rel_error + error) if error else root
+def with_test_error(root: Root) -> Root:
+    """Adds the error of the average over what the test copies draw."""
+    equations = root.equations
+    if equations.model.test_augmentation is None:
+        return root
+    outputs, scales = (Outputs(**by_name(x)) for x in (root.outputs, equations.scales(root.outputs)))
+    fitted = equations.fitted(root.state.x)
+
+    def scores(nodes: int) -> list[Scores]:
+        return equations.test_errors.scores(outputs.overlap, outputs.variance, lambda: fitted, nodes)
+
+    sizes = [scales.test_error, scales.excess_error, scales.positive_error, scales.negative_error]
+    error = largest(equations.test_errors.uncertainty(scores, outputs.intercept) / sizes)
+    return replace(root, rel_error=root.rel_error + error)

@@ -28,6 +28,7 @@ from .coordinates import Coordinates
 from .scores import TestErrors
 
 INTEGRATORS: tuple[type[Integrator], ...] = (Factorised, Paired, Sobol)  # the first that accepts a system serves it
+_NEGLIGIBLE = 1e-6  # a curvature, beside the gradients
 
 
 class Evaluation(NamedTuple):
@@ -143,15 +144,21 @@ class FixedPoint:
 
     def stiffness(self, free: Sequence[Value]) -> float:
         """What turns the intercept's equation into Newton's step for it."""
-        return sum(self._curvature_in_intercept(free)) or 1.0
+        curvature, gradient = self._along_intercept(free)
+        return curvature + _NEGLIGIBLE * gradient or 1.0
 
     def flat_in_intercept(self, x: Array) -> bool:
         """Whether no score meets any curvature, as between the kinks of the hinge."""
-        curvature, negligible = self._curvature_in_intercept(self.free(x))
-        return self.compiled.intercept and curvature < negligible
+        curvature, gradient = self._along_intercept(self.free(x))
+        return self.compiled.intercept and curvature < _NEGLIGIBLE * gradient
 
-    def _curvature_in_intercept(self, free: Sequence[Value]) -> tuple[float, float]:
-        """About E[1ᵀJ1], and a value of it that is negligible beside the gradients."""
+    def intercept_noise(self, x: Array) -> float:
+        """About the standard deviation of the fitted intercept at the model's own m, which the limit leaves out."""
+        free = self.free(x)
+        return self.compiled.intercept * self._along_intercept(free)[1] / self.stiffness(free) / math.sqrt(self.model.m)
+
+    def _along_intercept(self, free: Sequence[Value]) -> tuple[float, float]:
+        """About E[1ᵀJ1], and the root of E[(1ᵀg)²]."""
         shared, fresh = 0.0, 0.0
         for unknown, value in zip(self.compiled.free, free, strict=True):
             if unknown.role is Role.CURVATURE and unknown.term:
@@ -163,7 +170,7 @@ class FixedPoint:
             np.sum(x) for unknown, x in zip(self.compiled.free, free, strict=True) if unknown.role is Role.GRADIENT
         )
         kappa = self.parameters[s.kappa]
-        return kappa * (shared or fresh), 1e-6 * math.sqrt(kappa * abs(sum(gradients)))
+        return kappa * (shared or fresh), math.sqrt(kappa * abs(sum(gradients)))
 
     @cached_property
     def _shapes(self) -> list[tuple[int, ...]]:

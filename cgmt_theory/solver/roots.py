@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import NoMinimiser, NotConverged
 from ..symbolic import symbols as s
-from .accuracy import refined, with_other_errors
+from .accuracy import refined, with_moment_error, with_test_error
 from .existence import always_separable, follow_branch
 from .fixed_point import FixedPoint
 from .newton import State
@@ -27,13 +27,13 @@ def find_root(equations: FixedPoint, tolerance: float | None = None, start: Stat
             "no minimiser exists that is unique: no score reaches a kink or a bend of the loss, so the objective "
             "is flat in the intercept; take a smaller lam, a smooth loss, or intercept=False"
         )
-    if root.rel_error > worst:
+    if (root := with_test_error(root)).rel_error > worst:
         remedy = f"pass tolerance={min(root.rel_error * 2, 0.1):.0e} to solve, curve or tune to accept that"
         raise NotConverged(
             f"the solve reached a relative error of {root.rel_error:.1e}, not {worst:.1e}; "
             + (remedy if root.rel_error <= 0.1 else "take a larger lam, or use simulate")
         )
-    return with_other_errors(root)
+    return with_moment_error(root)
 
 
 def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | None) -> Root:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy.special import gammaln, ndtr
 from ..augmentations.strength import Expansion
 from ..basics import operators as op
 from ..basics.functions import to_numpy
-from ..basics.inputs import Array
+from ..basics.inputs import Array, frozen
 from ..kernels.features import Fitted, trace_of
 from ..kernels.labels import LabelledScore
 from ..structure.family import family_of
@@ -21,7 +21,7 @@ from ..structure.testing import TestPoints
 from .binding import Binding
 
 _MOST_ENUMERATED = 4_000_000  # ways in which the copies of a test point can draw their types, times the types
-_SAMPLED_POINTS, _REPLICATES = 2**10, 8
+_REPLICATES = 8
 
 
 class Scores(NamedTuple):
@@ -147,7 +147,21 @@ def _given_types(points: TestPoints, estimator: _Estimator, copies: int, nodes: 
     counts, chances, replicates = _counts(points.draws[:, option] * chance, copies // len(points.draws))
     shares = (counts * gain / copies) @ (option[:, None] == np.arange(len(tables)))
     variances = ((shares @ squares) * shares).sum(1) + counts @ noise / copies**2
-    return Scores(points.label, points.chance * chances, shares @ overlaps, variances, replicates)
+    found = Scores(points.label, points.chance * chances, shares @ overlaps, variances, replicates)
+    if replicates == 1:
+        return found
+    # Giving each replicate the exact means removes the first order of its error.
+    lines = points.draws[:, option] * chance / len(points.draws)
+    means = (lines * gain) @ (option[:, None] == np.arange(len(tables)))
+    own = lines.sum(0) @ (gain**2 * squares.diagonal()[option] + noise) - len(means) * np.vdot(means @ squares, means)
+    overlap, variance = means.sum(0) @ overlaps, means.sum(0) @ squares @ means.sum(0) + own / copies
+    overlaps, variances = (x.reshape(replicates, -1) for x in (found.overlaps, found.variances))
+    deviations = np.sqrt(np.maximum(variances, 1e-290))
+    shifts = (overlap - overlaps.mean(1, keepdims=True)) * deviations / deviations.mean(1, keepdims=True)
+    return found._replace(
+        overlaps=(overlaps + shifts).ravel(),
+        variances=(variances * variance / (variances.mean(1, keepdims=True) + 1e-290)).ravel(),
+    )
 
 
 def _strengths(expansion: Expansion, estimator: _Estimator, nodes: int) -> Array:
@@ -165,11 +179,8 @@ def _counts(draws: Array, copies: int) -> tuple[Array, Array, int]:
     types = draws.shape[1]
     ways = math.prod(math.comb(copies + np.count_nonzero(line) - 1, copies) for line in draws)
     if ways * (types + copies) > _MOST_ENUMERATED or ways > 20_000:
-        return (
-            _sampled_counts(draws, copies),
-            np.full(_REPLICATES * _SAMPLED_POINTS, 1 / (_REPLICATES * _SAMPLED_POINTS)),
-            _REPLICATES,
-        )
+        counts = _sampled_counts(tuple(map(tuple, draws.tolist())), copies)
+        return counts, np.full(len(counts), 1 / len(counts)), _REPLICATES
     counts, chances = np.zeros((1, types)), np.ones(1)
     for line in draws:
         choices = itertools.combinations_with_replacement(np.flatnonzero(line), copies)
@@ -179,21 +190,22 @@ def _counts(draws: Array, copies: int) -> tuple[Array, Array, int]:
     return counts, chances, 1
 
 
-def _sampled_counts(draws: Array, copies: int) -> Array:
+@lru_cache(maxsize=4)
+def _sampled_counts(lines: tuple[tuple[float, ...], ...], copies: int) -> Array:
     """A multinomial by one binomial at a time, on scrambled Sobol points."""
     from scipy.stats import binom, qmc  # slow to import
 
+    draws = np.array(lines)
+    points = 2 ** int(np.clip(16 - math.log2(draws.size), 10, 13))  # as many as are quick
     engines = (qmc.Sobol(draws.size, rng=np.random.default_rng([3, index])) for index in range(_REPLICATES))
-    uniforms: Iterator[Array] = iter(
-        np.concatenate([engine.random(_SAMPLED_POINTS) for engine in engines]).T + 2.0**-31
-    )
-    counts = np.zeros((_REPLICATES * _SAMPLED_POINTS, draws.shape[1]))
+    uniforms: Iterator[Array] = iter(np.concatenate([engine.random(points) for engine in engines]).T + 2.0**-31)
+    counts = np.zeros((_REPLICATES * points, draws.shape[1]))
     for line in draws:
         left = np.full(len(counts), copies)
         for index in np.flatnonzero(line):
             taken = binom.ppf(next(uniforms), left, min(line[index] / line[index:].sum(), 1))
             counts[:, index], left = counts[:, index] + taken, left - taken
-    return counts
+    return frozen(counts)
 
 
 def _replicate(scores: Scores, index: int) -> Scores:
