@@ -1,5 +1,6 @@
 """Copies of several types, classes, mixup and test-time augmentation: against identities, and against fits."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -8,7 +9,8 @@ import sympy as sp
 from helpers import assert_same, assert_within_errors, correlated, outputs
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import binom
+from scipy.optimize import minimize
+from scipy.stats import binom, norm
 from sympy import stats
 
 import cgmt_theory as ct
@@ -140,6 +142,19 @@ def test_an_intercept_and_an_offset_move_the_threshold():
     assert ct.threshold(model) == pytest.approx((squares @ weights).min() / weights.sum(), rel=1e-3)
 
 
+@pytest.mark.parametrize(("separation", "positive"), [(1.5, 0.2), (4, 0.1), (0.3, 0.4)])
+def test_the_threshold_of_two_classes_with_an_intercept(separation, positive):
+    """The least E(Z − t·(θ + Z′) − b·y)₊², over the weight t of the mean's direction and the intercept b."""
+
+    def squares(point):
+        means, deviation = -point[0] * math.sqrt(separation) - np.array([1, -1]) * point[1], math.hypot(1, point[0])
+        z = means / deviation
+        return deviation**2 * ((1 + z * z) * norm.cdf(z) + z * norm.pdf(z)) @ [positive, 1 - positive]
+
+    model = RARE.replace(k=1, mixture=ct.Mixture.symmetric(separation, positive=positive))
+    assert ct.threshold(model) == pytest.approx(minimize(squares, [1, 0], tol=1e-10).fun, rel=1e-6)
+
+
 def test_unpenalised_mixup_has_one_minimiser_while_the_rows_span_the_features():
     model = BASE.replace(augmentation=ct.Mixup(1), lam=0, **INFINITE)
     assert ct.threshold(model) == pytest.approx(1) and ct.solve(model).rel_error < 1e-7
@@ -205,3 +220,13 @@ def test_a_curve_and_a_derivative_follow_a_symbol_wherever_it_stands(name):
     assert_same(above, model.replace(values={A: 0.4 + step}), names=ALL_OUTPUTS)
     slopes = (outputs(above, ALL_OUTPUTS) - outputs(below, ALL_OUTPUTS)) / (2 * step)
     assert slopes.any() and outputs(ct.derivative(model, A), ALL_OUTPUTS) == pytest.approx(slopes, rel=1e-3, abs=1e-6)
+
+
+def test_scores_gathered_on_a_kink_are_right_or_refused():
+    """Past a certain ridge the solution only shrinks with it."""
+    model = BASE.replace(k=1, intercept=True, offset=2, loss="hinge", lam=1e3)
+    shrunk = 1e3 * ct.solve(model).overlap
+    for lam in (1e4, 1e5, 1e6):
+        with contextlib.suppress(ct.NotConverged):
+            solution = ct.solve(model.replace(lam=lam))
+            assert lam * solution.overlap == pytest.approx(shrunk, rel=solution.rel_error + 2e-7)

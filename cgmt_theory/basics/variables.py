@@ -163,6 +163,12 @@ def _symbol(name: str) -> sp.Symbol:
     return Own(f"drawn_{name}", real=True) if name else sp.Dummy(real=True)
 
 
+def _graded(points: Array, weights: Array, unit: float, nodes: int) -> tuple[Array, Array]:
+    """The Gauss rule in log(unit + x), since what a strength does varies as its logarithm."""
+    logs, weights = gauss_rule(np.log1p(points / unit), weights, nodes)
+    return unit * np.expm1(logs), weights
+
+
 @lru_cache(maxsize=256)
 def _rule(family: str, numbers: tuple[float, ...], nodes: int) -> tuple[Array, Array]:
     first, second = (*numbers, 1.0)[:2]
@@ -173,14 +179,13 @@ def _rule(family: str, numbers: tuple[float, ...], nodes: int) -> tuple[Array, A
         case "Beta":
             return beta_rule(first, second, nodes)
         case "Uniform":
-            points, weights = beta_rule(1, 1, nodes)
-            return first + (second - first) * points, weights
-        case "Gamma" | "Exponential" | "LogNormal":  # what a large strength does varies as its logarithm
+            points, weights = beta_rule(1, 1, nodes if first else 4 * nodes)
+            points = first + (second - first) * points
+            return (points, weights) if first else _graded(points, weights, 0.15 * second, nodes)
+        case "Gamma" | "Exponential" | "LogNormal":
             z = np.arange(-8.3, 9 + nodes / 4, 0.05)
             points, weights = FROM_NORMAL[family](z, *numbers), np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
-            unit = weights @ points / 2
-            logs, weights = gauss_rule(np.log1p(points / unit), weights, nodes)
-            return unit * np.expm1(logs), weights
+            return _graded(points, weights, weights @ points / 2, nodes)
         case "Laplace":  # each side by itself, since the density has a kink
             points, weights = gamma_rule(1, math.ceil(nodes / 2))
             return first + second * np.append(-points[::-1], points), np.append(weights[::-1], weights) / 2

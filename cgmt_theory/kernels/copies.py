@@ -114,6 +114,8 @@ class Quadrature:
         if self.loss.smooth and old and plan is not None and len(old) == len(point):
             slack, defect = _REUSE[min(fine.level, 2)]
             moved = max(abs(a - b) / (abs(b) or _TINY) for a, b in zip(point, old, strict=True))
+            if isinstance(plan, _Panels):  # its probability does not show whether it still follows the loss
+                slack, moved = 1e-3 if fine.level else slack, max(moved, abs(rows[0].mean - plan.mean) / 30)
             if moved <= slack:
                 values = self._integrals(case, plan, scalars, fine)
                 if moved <= 1e-3 or abs(values[-1] - case.score.mass) < defect:

@@ -61,10 +61,15 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
         change = max(
             largest((outputs - before) / equations.scales(outputs)), largest(step), equations.integrator.defect
         )
+        found = Outputs(**by_name(np.abs(outputs)))
+        if equations.compiled.intercept and equations.integrator.loss.kinked:
+            # Scores can gather on a kink more narrowly than the Jacobian's differences resolve.
+            unresolved = 1 + 1e3 * state.spacing / (math.sqrt(found.variance) + 1e-290)
+            change = max(change, largest(values[:-1]) * unresolved)
         change *= 1 if level == 1 else 3  # by now it may be noise, of which this is a single sample
         # The error rates see an intercept against the spread of the scores, however small that is.
-        spread = math.sqrt(abs(by_name(outputs)["variance"])) if equations.compiled.intercept else math.inf
-        rounding = _rounding(state) * (1 + 0.3 / max(spread, 0.1 * abs(by_name(outputs)["intercept"]), 1e-6))
+        spread = max(math.sqrt(found.variance), 0.1 * found.intercept) if found.intercept else math.inf
+        rounding = _rounding(state) * (1 + 0.3 / spread)
         root = Root(equations, replace(state), outputs, _SAFETY * change + rounding + floor, level + 1)
         if best is not None and best.rel_error / 3 < root.rel_error < 1e-5:
             # Rounding noise, which finer rules do not lessen. Either sample of it may be small by luck.

@@ -214,6 +214,8 @@ class FixedPoint:
             free, loss = self.free(x), math.sinh(log_loss + math.log(2e100)) * 1e-100
             overlap, variance, penalty = self.compiled.statistics_of(self.features, (*free, *self.parameters.values()))
         intercept = free[-1] if self.compiled.intercept else 0.0
+        if variance < 1e-60 and abs(intercept) < 1e-12:  # every score is 0, and rounding must not break the tie
+            intercept = 0.0
         errors = self.test_errors(self.test_errors.scores(overlap, variance, lambda: self.fitted(x)), intercept)
         found = (errors.overall, errors.excess, intercept, errors.positive, errors.negative, errors.balanced)
         return np.array([overlap, variance, loss, loss + penalty, *found], dtype=float)
