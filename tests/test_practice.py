@@ -230,3 +230,9 @@ def test_scores_gathered_on_a_kink_are_right_or_refused():
         with contextlib.suppress(ct.NotConverged):
             solution = ct.solve(model.replace(lam=lam))
             assert lam * solution.overlap == pytest.approx(shrunk, rel=solution.rel_error + 2e-7)
+
+
+def test_a_lasso_that_leaves_nothing_guesses_in_fits_as_in_theory():
+    model = BASE.replace(k=1, signal=100, l1=30)
+    fits = ct.simulate(model, 3, workers=1)
+    assert not fits.estimates.any() and fits.test_error == pytest.approx(ct.solve(model).test_error)

@@ -327,7 +327,7 @@ class Planner:
             local = Window(edges[i : i + 2], period, (low + high) / 2, damping, taper)
             windows.append(local if saving > -100 else whole._replace(edges=local.edges))
             saved += max(saving, 0) - 100  # each window has a cost of its own
-        return windows if saved > 0 or self.loss.steep else [whole]
+        return windows if windows and (saved > 0 or self.loss.steep) else [whole]
 
 
 def _chernoff(cumulants: Array, tilts: Array) -> Array:

@@ -114,6 +114,8 @@ def minimiser(model: Model, data: Dataset) -> Classifier:
     found = np.zeros(rows.shape[1])
     for width in widths(objective.kinked) if rows.size else ():
         found = objective.minimise(found, width)
+    # What the rounded lasso leaves of a zero still has a direction, which a test error would see.
+    found[(l1 > 0) & (np.abs(found) < 30 * min(widths(objective.kinked)))] = 0
     return Classifier(found[:slopes] if basis is None else basis @ found[:slopes], float(found[slopes:].sum()))
 
 
