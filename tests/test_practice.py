@@ -35,6 +35,7 @@ FITTED = {
     "flips, kept": BASE.replace(augmentation=ct.SignFlip(0.4), keep_original=True),
     "permutations, sometimes": BASE.replace(augmentation=sometimes(ct.Permutation(8), 0.7), label_noise=0.1),
     "own labels": BASE.replace(m=100, row_covariance=0.4 + 0.6 * np.eye(4), intercept=True, offset=1),
+    "own labels, exponential": BASE.replace(m=40, k=8, lam=0.1, row_covariance=(1 + np.eye(8)) / 2, loss="exponential"),
     "copies by class": RARE.replace(k={1: 6, -1: 2}, augmentation=ct.Noise(1)),
     "class weights": RARE.replace(class_weights="balanced", augmentation=ct.Crop(0.3), l1=0.05),
     "three clusters": RARE.replace(

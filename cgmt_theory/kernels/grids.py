@@ -104,6 +104,8 @@ class Planner:
         sharpest = min(rows, key=lambda row: (not row.gain, row.variance, -row.chance))
         self.origin = (loss.origin - sharpest.mean) / sharpest.gain if loss.origin and sharpest.gain else 0.0
         self.rows = [Placed.of(row, loss, self.origin) for row in rows]
+        # Damping keeps the digits of one far tail, which a steep loss magnifies, at the cost of the other.
+        self.damps = loss.steep and all(row.gain >= 0 for row in rows)
         self.count = sum(group.size for group in case.groups)
         self.total_step, self.random = case.step * self.count, any(group.is_random for group in case.groups)
         reaches = [
@@ -302,7 +304,7 @@ class Planner:
             for placed, smoothing, limit in zip(self.rows, self.smoothings, limits, strict=True):
                 if limit < math.inf:
                     smoothing.resolve(sharpest / abs(self.case.step * placed.row.gain * placed.row.weight), limit)
-            if period > (60 if self.loss.steep else 250) * sharpest:
+            if period > (60 if self.damps else 250) * sharpest:
                 windows = self._local_windows(windows[0], sharpest)
         return Plan(windows, self.smoothings, limits, self.loss, self.origin)
 
@@ -322,12 +324,12 @@ class Planner:
             start, end, beyond = np.log(self.score.density(ends)[0] + 1e-200)
             if max(start, end) < -2 * DEPTH - 40:  # behind the step, nothing is left
                 continue
-            damping = min(max(beyond - end, 0) / taper, 100 / period) * self.loss.steep
+            damping = min(max(beyond - end, 0) / taper, 100 / period) * self.damps
             saving = whole.period / sharpest - period / taper  # in terms of the series
             local = Window(edges[i : i + 2], period, (low + high) / 2, damping, taper)
             windows.append(local if saving > -100 else whole._replace(edges=local.edges))
             saved += max(saving, 0) - 100  # each window has a cost of its own
-        return windows if windows and (saved > 0 or self.loss.steep) else [whole]
+        return windows if windows and (saved > 0 or self.damps) else [whole]
 
 
 def _chernoff(cumulants: Array, tilts: Array) -> Array:
