@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
-from scipy.interpolate import CubicSpline
 from scipy.special import eval_hermitenorm, gammaln, ndtr
 
 from ..basics.functions import ARGUMENT, to_numpy
@@ -102,6 +101,8 @@ class _Rule:
         return sum((x.chance * self._of_case(x, level, _MAX_POINTS / len(cases)) for x in cases), np.zeros(1))
 
     def _of_case(self, case: Case, level: int, most: float) -> Array:
+        from scipy.interpolate import CubicSpline  # slow to import
+
         groups = [_atoms(group, _NOISE_NODES[level]) for group in case.groups]
         counts, chances = _counts(groups, _DRAWS[level])
         rows, noises = [row for x in groups for row in x.rows], np.concatenate([x.noises for x in groups])

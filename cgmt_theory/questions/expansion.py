@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy.optimize
 import sympy as sp
 
 from ..basics import inputs
@@ -299,6 +298,8 @@ def _finished(found: Expansion, floats: Mapping[sp.Symbol, sp.Expr]) -> Expansio
 
 def with_numbers(found: Expansion, values: Mapping[str, Scalar]) -> Expansion:
     """Each coefficient as a number, with the unknowns at the root of the limit's equations."""
+    import scipy.optimize  # slow to import
+
     if not isinstance(model := found.problem.source, Model):
         raise InvalidInput("numbers need the series of a Model, so that m and p are known")
     problem = replace(

@@ -47,7 +47,8 @@ def first_guess(equations: FixedPoint) -> State:
             shares = {Role.CURVATURE: min(math.sqrt(max(variance, 1e-30) / 0.3), 1)}
             free = [value * shares.get(x.role, 1) for x, value in zip(compiled.free, free, strict=True)]
         state = (Secants.at if has_too_many(equations) else starting_state)(np.array(encode(free)))
-        if equations.integrator.loss.smooth and not equations.options and len(compiled.orders) > 3:
+        cheap = all(isinstance(x, np.ndarray) and x.ndim == 1 for x in equations.geometry.block.matrices.values())
+        if equations.integrator.loss.smooth and cheap and len(compiled.orders) > 3:  # beside an integral
             nearby = [state.x, *(state.x + 1e-4 * np.eye(len(state.x)))]
             mapped = np.array([encode(_damped(equations, undamped, equations.free(x))) for x in nearby])
             state.jacobian[:-1] += 0.7 * (mapped[1:] - mapped[0]).T / 1e-4  # other losses saturate, and respond less
