@@ -11,6 +11,7 @@ from scipy.special import expit
 import cgmt_theory as ct
 from cgmt_theory import kernels
 from cgmt_theory.kernels.loss import loss_kernel
+from cgmt_theory.kernels.quadrature import panel_edges
 from cgmt_theory.model.losses import LOSSES
 
 XS = [0.0, *(sign * size for sign in (1, -1) for size in (1e-8, 0.3, 5, 40, 800, 1e4))]
@@ -106,3 +107,8 @@ def test_a_rule_that_loses_probability_shows_in_the_reported_error(monkeypatch):
 def test_a_loss_with_a_bend_has_panels_beyond_its_table(span):
     x, needed, g = loss_kernel(LOSSES["squared_hinge"]).variation(*span, 1.0, 1.0)
     assert len(x) == len(g) == len(needed) + 1 >= 2
+
+
+def test_too_many_panels_are_refused_before_they_are_placed():
+    with pytest.raises(ct.NotConverged, match="too sharply"):
+        panel_edges(np.array([0.0, 1.0]), np.array([0.0, 1e10]))

@@ -10,6 +10,7 @@ import scipy.special
 
 from ..basics import inputs
 from ..basics.inputs import Array, frozen
+from ..errors import NotConverged
 
 # Nodes a panel at each level of accuracy. Panels are sized so that 6 give about 1e-4, and 13 about 1e-10.
 NODES = (6, 13, 17, 24, 34, 48, 64)
@@ -17,6 +18,7 @@ DEPTH = 30.0  # tails are cut where a density has fallen by e^−DEPTH
 TAIL = math.sqrt(2 * DEPTH)
 GAUSSIAN_WIDTH = 6.5  # standard deviations of a Gaussian that one panel resolves
 _GROWTH = 8.0
+_MOST_PANELS = 20_000
 LOG_WIDTH = 1.7  # e-folds of distance from a singularity that one panel resolves
 
 
@@ -72,6 +74,8 @@ def panel_edges(points: Array, needed: Array, forced: Sequence[float] = ()) -> A
     """Edges that span `points`, include `forced`, and put at most one unit of `needed` in each panel."""
     ends = [points[0], *sorted(x for x in forced if points[0] < x < points[-1]), points[-1]]
     marks = np.interp(ends, points, needed).tolist()
+    if not marks[-1] - marks[0] < _MOST_PANELS:
+        raise NotConverged("an integrand varies too sharply to integrate at these parameters")
     edges = [ends[0]]
     for end, low, high in zip(ends[1:], marks, marks[1:], strict=False):
         count = max(math.ceil(high - low), 1)
