@@ -100,8 +100,8 @@ def _by_class(name: str, value: Mapping[Any, Any], model: Given, check: Callable
     raise InvalidInput(f"{name} must have the two labels {positive!r} and {negative!r} as its keys, not {list(value)}")
 
 
-def _count(name: str, value: Any) -> int:
-    if (count := inputs.whole(name, value)) > MAX_COPIES:
+def _count(name: str, value: Any, low: int = 1) -> int:
+    if (count := inputs.whole(name, value, low)) > MAX_COPIES:
         raise TooLarge(
             f"{name} stops at {MAX_COPIES:.0e}; for no end of copies use k=math.inf with average_copies=True"
         )
@@ -110,7 +110,7 @@ def _count(name: str, value: Any) -> int:
 
 def _copies(name: str, value: Any, model: Given) -> float | Frozen:
     if isinstance(value, Mapping):
-        counts = _by_class(name, value, model, _count)
+        counts = _by_class(name, value, model, lambda name, count: _count(name, count, 0))
         return counts[1] if counts[1] == counts[-1] else counts
     return math.inf if isinstance(value, float | np.floating | sp.Number) and value == math.inf else _count(name, value)
 
@@ -227,6 +227,13 @@ def _whole_cycles(name: str, count: Any, augmentation: Augmentation | None) -> A
 def _fit_copies(model: Given) -> None:
     if model.k == math.inf and not model.average_copies:
         raise InvalidInput("k = inf needs average_copies=True, or the summed loss swamps any penalty")
+    if model.k == 0:
+        raise InvalidInput("k must give copies to at least one class; for none, leave out k and augmentation")
+    if isinstance(model.k, Mapping) and 0 in model.k.values():
+        if not model.keep_original:
+            raise InvalidInput("a class with k = 0 would have no rows; keep_original=True trains on its originals")
+        if model.average_copies:
+            raise InvalidInput("a class with k = 0 has no copies to average over; weight it with class_weights instead")
     if isinstance(model.k, Mapping) and model.weights is not None:
         raise InvalidInput("weights needs blocks of one size, which k by class does not give; use class_weights")
     if model.test_augmentation is None and model.test_copies != 1:

@@ -143,7 +143,7 @@ class Source:
         counts = np.where(labels[:, 0] > 0, model.copies(1), model.copies(-1))
         sizes = counts + model.keep_original
         rows, starts = np.empty((sizes.sum(), model.p)), sizes.cumsum() - sizes
-        for index, k in sorted(set(zip(origin.tolist(), counts.tolist(), strict=True))):
+        for index, k in sorted(set(zip(origin[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True))):
             here = (origin == index) & (counts == k)
             block = originals[here]
             copies = block if model.own_labels else self.samplers[index](np.repeat(block, k, axis=1), rng)

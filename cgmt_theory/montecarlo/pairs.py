@@ -147,7 +147,7 @@ class Pairs:
     def _weights(self, given: Array, places: Array, label: int) -> Array:
         model = self.model
         used = min(k := model.copies(label), self.copies)
-        scale = (np.arange(self.copies) < used) * (1 if k == math.inf else k) / used
+        scale = (np.arange(self.copies) < used) * (1 if k == math.inf else k) / max(used, 1)
         weights = scale * np.take_along_axis(given, (places + model.keep_original) % given.shape[1], 1)
         return model.class_weight(label) * (np.hstack([given[:, :1], weights]) if self.kept else weights)
 

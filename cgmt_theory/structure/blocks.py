@@ -120,12 +120,14 @@ class Builder:
         self, options: Options, sources: Sequence[Channel], moments: dict[Channel, list[Expansion]]
     ) -> tuple[Rows, ...]:
         """Rows that keep their original's label. Clusters with one covariance share their terms."""
-        by_source = {
-            source: self._terms(options, source, expansions, str(index + 1) * (len(moments) > 1))
-            for index, (source, expansions) in enumerate(moments.items())
-        }
-        found = []
-        for index, (origin, source) in enumerate(zip(self.setting.origins, sources, strict=True)):
+        origins = list(zip(self.setting.origins, sources, strict=True))
+        copied = {source for origin, source in origins if origin.label != self.setting.sizes.uncopied}
+        original = Options(options.maps[:1], np.ones((len(options.draws), 1)))  # a term that no row holds has no root
+        by_source, found = {}, []
+        for index, (source, expansions) in enumerate(moments.items()):
+            used, suffix = options if source in copied else original, str(index + 1) * (len(moments) > 1)
+            by_source[source] = self._terms(used, source, expansions[: len(used.maps)], suffix)
+        for index, (origin, source) in enumerate(origins):
             rows, carriers = by_source[source]
             signals = [self._signal(index, carrier, source.covariance, len(carriers) > 1) for carrier in carriers]
             found.append(replace(rows, chance=origin.chance, label=origin.label, signals=tuple(filter(None, signals))))

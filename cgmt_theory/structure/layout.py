@@ -117,6 +117,7 @@ class Sizes:
     by_class: bool = False  # each class has its own k
     class_weighted: bool = False
     block_weighted: bool = False
+    uncopied: int | None = None  # the label of a class whose blocks are the kept original alone
 
 
 @dataclass(frozen=True)

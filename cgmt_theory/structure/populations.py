@@ -51,7 +51,7 @@ class Populations:
             pairs = zip(types, chances, strict=True)
             return tuple(replace(row, chance=self._symbol("pi", chance)) for row, chance in pairs if chance != 0)
 
-        slots = [drawn(chances) for chances in rows.draws]
+        slots = [drawn(chances) for chances in rows.draws if rows.label != self.setting.sizes.uncopied]
         groups = self._groups(slots, [(types[0],)] * self.setting.sizes.kept)
         return Population(
             self._symbol("pi", rows.chance), rows.label, rows.signals, groups, next(iter(axes), None), tied

@@ -70,6 +70,7 @@ class Setting:
                 by_class=by_class,
                 class_weighted=model.class_weights is not None or (by_class and model.average_copies),
                 block_weighted=model.weights is not None and not uneven,
+                uncopied=next((label for label in (1, -1) if not model.copies(label)), None),
             ),
             row_weights=_table(model.row_weights) if uneven else None,
             own_labels=tuple(RowCovariance(_table(rows), features) for rows, features in model.own_labels),
