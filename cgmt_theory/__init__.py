@@ -1,33 +1,19 @@
 """Derive, render and solve the high-dimensional risk equations of classifiers on augmented or dependent data."""
 
-from . import kernels, montecarlo, paper, symbolic
-from .augmentations.combine import Compose, Cutout, Each, OneOf
-from .augmentations.coordinatewise import Coordinatewise
-from .augmentations.images import Erase, Shift
-from .augmentations.linear import Linear, Mirror, Moments
-from .augmentations.mixup import Mixup
-from .augmentations.sampled import Sampled
-from .augmentations.standard import Crop, Noise, Permutation, SignFlip
-from .basics.laws import Autoregressive, MovingAverage, Sparse, Uncorrelated
-from .errors import CGMTError, DerivationError, InvalidInput, NoMinimiser, NotConverged, NotCovered, TooLarge
-from .model.mixture import Mixture
-from .model.model import Model
-from .montecarlo import simulate
-from .questions import coordinate_law, derivative, enough_copies, equivalent_samples, threshold, tune
-from .render.curve import curve
-from .render.derivation import derive
-from .render.report import check
-from .render.series import series
-from .solver.min_max import sample_min_max
-from .solver.solve import solve
-from .symbolic import auxiliary, lagrangian, min_max
-from .symbolic.nodes import inner
+import importlib
+import typing
 
-__all__ = [
-    "Autoregressive", "CGMTError", "Compose", "Coordinatewise", "Crop", "Cutout", "DerivationError", "Each", "Erase",
-    "InvalidInput", "Linear", "Mirror", "Mixture", "Mixup", "Model", "Moments", "MovingAverage", "NoMinimiser", "Noise",
-    "NotConverged", "NotCovered", "OneOf", "Permutation", "Sampled", "Shift", "SignFlip", "Sparse", "TooLarge",
-    "Uncorrelated", "auxiliary", "check", "coordinate_law", "curve", "derivative", "derive", "enough_copies",
-    "equivalent_samples", "inner", "kernels", "lagrangian", "min_max", "montecarlo", "paper", "sample_min_max",
-    "series", "simulate", "solve", "symbolic", "threshold", "tune",
-]  # fmt: skip
+if typing.TYPE_CHECKING:
+    from .public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        """The names load at their first use, so that a command or a worker process loads only the layers it needs."""
+        public = vars(importlib.import_module(".public", __name__))
+        globals().update({x: value for x, value in public.items() if x == "__all__" or not x.startswith("_")})
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return list(__getattr__("__all__"))

@@ -1,5 +1,4 @@
 import csv
-import io
 import json
 import shutil
 import subprocess
@@ -8,10 +7,11 @@ import sys
 import numpy as np
 import pytest
 import sympy as sp
+from helpers import ROOT
 from sympy import stats
 
 import cgmt_theory as ct
-from cgmt_theory.command import cli
+from cgmt_theory.command import solve as solve_command
 from cgmt_theory.command.cli import main
 
 FLAGS = "-m 100 -p 60 -k 3 --lam 0.1"
@@ -142,6 +142,7 @@ def test_a_solve_imports_nothing_slow():
     code = f"import sys; from cgmt_theory.command.cli import main; {solve}; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "overlap" in modules and not {"scipy.stats", "matplotlib", "sympy.stats", "joblib"} & set(modules)
+    assert not {"cgmt_theory.questions", "cgmt_theory.render.document", "cgmt_theory.paper"} & set(modules)
 
 
 def test_several_sweeps_make_a_grid(run, tmp_path):
@@ -162,10 +163,9 @@ def test_the_standing_is_in_every_form(run, tmp_path):
 
 @pytest.mark.parametrize(("line", "status"), [("derive -a noise:τ", 0), ("solve -m 9 -p 3 -a noise:τ", 2)])
 def test_a_terminal_without_greek_letters(monkeypatch, line, status):
-    stream = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
-    monkeypatch.setattr(sys, "stdout", stream)
-    monkeypatch.setattr(sys, "stderr", stream)
-    assert main(line.split()) == status and rb"\u03c4" in stream.buffer.getvalue()
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    done = subprocess.run([sys.executable, "-m", "cgmt_theory", *line.split()], capture_output=True, cwd=ROOT)
+    assert done.returncode == status and rb"\u03c4" in done.stdout + done.stderr and b"Traceback" not in done.stderr
 
 
 @pytest.fixture
@@ -174,7 +174,7 @@ def built(run, monkeypatch):
 
     def model(flags):
         seen = []
-        monkeypatch.setattr(cli, "solve", lambda subject, **options: seen.append(subject) or ct.solve(MODEL))
+        monkeypatch.setattr(solve_command, "solve", lambda subject, **options: seen.append(subject) or ct.solve(MODEL))
         run(f"solve {flags}")
         return seen[0]
 

@@ -2,6 +2,8 @@
 
 import ast
 import graphlib
+import subprocess
+import sys
 
 import pytest
 from helpers import ROOT
@@ -36,6 +38,8 @@ def test_no_modules_import_each_other():
 
 def test_every_import_of_our_own_stands_at_the_top_of_its_module():
     for module, path in MODULES.items():
+        if module == ("__init__",):  # it loads the public names at their first use
+            continue
         inner = [node for node in ast.parse(path.read_text("utf-8")).body if not isinstance(node, ast.ImportFrom)]
         assert not [target for node in inner for target in imported(module, node)], path
         names = (getattr(x, "module", None) or getattr(x, "name", "") for node in inner for x in ast.walk(node))
@@ -45,3 +49,9 @@ def test_every_import_of_our_own_stands_at_the_top_of_its_module():
 def test_the_theory_and_the_simulation_that_judges_it_share_only_the_model():
     theory = ("structure", "symbolic", "kernels")
     assert "montecarlo" not in {target[0] for module in MODULES if module[0] in theory for target in imported(module)}
+
+
+def test_the_public_names_show_before_they_are_loaded():
+    code = "import pydoc, cgmt_theory as ct; print(*dir(ct), pydoc.plain(pydoc.render_doc(ct)), hasattr(ct, 'absent'))"
+    shown = subprocess.run([sys.executable, "-X", "utf8", "-c", code], capture_output=True, cwd=ROOT, check=True).stdout
+    assert shown.startswith(b"Autoregressive ") and b"class Model" in shown and shown.split()[-1] == b"False"

@@ -7,7 +7,6 @@ import sys
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from ..augmentations.augmentation import Augmentation
 from ..basics import inputs
@@ -15,7 +14,7 @@ from ..basics.laws import DISTRIBUTIONS
 from ..errors import CGMTError, InvalidInput
 from ..model.losses import LINKS, LOSSES
 from ..model.mixture import Mixture
-from ..model.model import Model
+from ..model.model import Arguments, Model
 from ..structure.sectors import ANY_SIZE
 from ..structure.shape import layout_of
 from ..symbolic.problem import Problem
@@ -70,8 +69,8 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
 
 def subject_from(
     options: argparse.Namespace, sizes_needed: bool = True, swept: Mapping[str, float] | None = None
-) -> Any:
-    """What the flags describe: a model or a Lagrangian, or without `sizes_needed` perhaps an augmentation alone.
+) -> Model | Problem:
+    """The model or the Lagrangian that the flags describe. Without `sizes_needed` it may be one for any m and p.
 
     `swept` holds a value of each swept parameter, which stands in for a missing size.
     """
@@ -89,10 +88,10 @@ def subject_from(
     return subject
 
 
-def _arguments(options: argparse.Namespace) -> dict[str, Any]:
+def _arguments(options: argparse.Namespace) -> Arguments:
     """The arguments of `Model` that the flags give."""
     given = {name: x for name, x in vars(options).items() if x is not None}
-    found: dict[str, Any] = {name: given[name] for name in (*_NAMES, *_SWITCHES) if name in given}
+    found: Arguments = {name: given[name] for name in (*_NAMES, *_SWITCHES) if name in given}
     found |= {name: values.scalar(_flag(name), given[name]) for name in _NUMBERS if name in given}
     found |= {name: values.array(_flag(name), given[name]) for name in _ARRAYS if name in given}
     found |= {name: values.augmentation(given[name]) for name in _AUGMENTATIONS if name in given}
@@ -111,7 +110,7 @@ def _arguments(options: argparse.Namespace) -> dict[str, Any]:
     return found
 
 
-def _from_data(options: argparse.Namespace, given: dict[str, Any]) -> Model:
+def _from_data(options: argparse.Namespace, given: Arguments) -> Model:
     if options.data is None or options.source:
         raise InvalidInput("--data-labels needs --data, and --data takes the place of file.py:name")
     if options.data_labels is not None:
@@ -123,7 +122,8 @@ def _from_data(options: argparse.Namespace, given: dict[str, Any]) -> Model:
 
 def _subject(
     options: argparse.Namespace, assigned: Mapping[str, float], sizes_needed: bool, swept: Mapping[str, float]
-) -> Model | Problem | Augmentation | None:
+) -> Model | Problem:
+    """Flags override the user's file."""
     given = _arguments(options)
     if options.data is not None or options.data_labels is not None:
         return _from_data(options, {**given, "values": assigned})
@@ -140,8 +140,6 @@ def _subject(
     elif options.source:
         raise InvalidInput(f"{options.source} must be a Model, its Lagrangian, or an augmentation without -a")
     if not sizes_needed:  # the equations hold for any sizes
-        if set(given) <= {"augmentation"} and not assigned:
-            return given.get("augmentation")
         arrays = any(getattr(options, name) for name in (*_ARRAYS, *_CLUSTERS))
         given = {"m": 1} | ({} if arrays else {"p": ANY_SIZE}) | given
     sizes = {name: round(inputs.real(name, swept[name], 1)) for name in ("m", "p") if name in swept}
@@ -152,6 +150,7 @@ def _subject(
 
 
 def _from_file(source: str) -> object:
+    """The object that file.py:name names. What the file prints goes to standard error."""
     text, _, name = source.rpartition(":")
     path = Path(text).expanduser()
     if not name.isidentifier() or not path.is_file():

@@ -17,7 +17,6 @@ from ..augmentations.standard import Crop, Noise, Permutation, SignFlip
 from ..basics import inputs
 from ..basics.inputs import Array, Scalar
 from ..errors import InvalidInput
-from ..render.curve import MAX_POINTS
 
 
 def number(flag: str, text: str) -> float:
@@ -44,28 +43,6 @@ def assignments(flag: str, given: Sequence[str]) -> dict[str, str]:
             raise InvalidInput(f"{flag} names {name} twice")
         found[name] = text
     return found
-
-
-def number_list(flag: str, text: str) -> list[float]:
-    logarithmic = text.lower().endswith(":log")
-    parts = text[: -4 if logarithmic else None].split(":")
-    if len(parts) == 1 and not logarithmic:
-        values = [number(flag, part) for part in text.split(",")]
-    elif len(parts) == 2 and not logarithmic:
-        first, last = (inputs.whole(f"each end of {flag} A:B", number(flag, part), 0) for part in parts)
-        inputs.real(f"the number of points in {flag}", last - first + 1, 1, MAX_POINTS)
-        values = list(range(first, last + 1))
-    elif len(parts) == 3:
-        low, high, count = (inputs.real(flag, number(flag, part)) for part in parts)
-        count = inputs.whole(
-            "the number of points", inputs.real(f"the number of points in {flag}", count, 1, MAX_POINTS)
-        )
-        if logarithmic and min(low, high) <= 0:
-            raise InvalidInput(f"{flag} needs positive ends for a logarithmic range")
-        values = [float(f"{x:.12g}") for x in (np.geomspace if logarithmic else np.linspace)(low, high, count)]
-    else:
-        raise InvalidInput(f"{flag} takes A,B,C or A:B or A:B:COUNT or A:B:COUNT:log, not {text!r}")
-    return [int(x) if math.isfinite(x) and x == int(x) else x for x in values]
 
 
 def array(flag: str, path: str) -> Array:
@@ -103,6 +80,7 @@ def _sides(flag: str, text: str) -> int | tuple[int, ...]:
 
 
 def _word(expected: str) -> Callable[[str, str], bool]:
+    """Reads an argument that can only be that word, and then means True."""
     return lambda flag, text: bool(inputs.choice(f"option of {flag}", text, [expected]))
 
 

@@ -31,6 +31,7 @@ _MAY_BE_SYMBOLIC = (
     "lam", "signal", "l1", "label_noise", "offset", "loss", "labels", "augmentation", "test_augmentation",
     "covariance", "test_covariance", "penalty", "terms", "mixture", "class_weights",
 )  # fmt: skip
+Arguments = dict[str, Any]  # of a model, as the user gave them
 _NO_DATA = {"data": None, "data_labels": None, "classes": None}
 
 

@@ -160,7 +160,7 @@ class _Objective:
             if iteration == 25:
                 self.for_hessian = self.rows
             step = -scipy.linalg.cho_solve(factor, gradient, check_finite=False) if factor else None
-            if step is None or np.linalg.norm(step) > 0.1 * last or last > 0.05 * np.linalg.norm(beta):
+            if step is None or np.linalg.norm(step) > 0.4 * last or last > 0.2 * np.linalg.norm(beta):
                 factor = self._factor(curvature, stiffness)
                 step = -scipy.linalg.cho_solve(factor, gradient, check_finite=False)
             last, shift = float(np.linalg.norm(step)), self.terms @ (self.rows @ step)
