@@ -31,15 +31,20 @@ def least_squares(terms, p):
     return ct.min_max(objective, w, u, H, covariance[:terms], values={y: np.cos(np.arange(n)), P: p, N: n})
 
 
-if __name__ == "__main__":
-    here, rows = Path(__file__).parent, []
-    law = r"Here $\operatorname{Cov}[H_{ia}, H_{jb}] = \sum_{l \le M} \Sigma_l[i,j]\,R_l[a,b]$."
+def document():
+    law = r"Here $\operatorname{Cov}[H_{ia}, H_{jb}] = \sum_{l \le M} \Sigma_l[i,j]\,R_l[a,b]$ for given positive"
+    law += r" semi-definite $\Sigma_l$ and $R_l$, whose index is dropped for $M = 1$."
     law += r" The $p \times n$ matrix $H$ is centred Gaussian, $y$ is given, and $w$ and $u$ are the variables."
-    law += r" Below, $\lVert x \rVert_A^2 = x^\top A x$, and the vectors $g$ and $h$ are the standard Gaussians."
+    law += r" Below, $\lVert x \rVert_A^2 = x^\top A x$, and $g$ and $h$ are independent standard Gaussian vectors."
     law += " The dependent CGMT is Theorem 5 of Esmaili Mallory, Huang and Austern (COLT 2025, PMLR 291:1799--1918)."
     shown = [("The primary problem", f"{least_squares(1, 20).latex()}\n{law}")]
     shown += [(f"$M = {m}$", f"{(x := ct.auxiliary(least_squares(m, 20))).reason}\n{x.latex()}") for m in (1, 2, 3)]
-    (here / "dependent_cgmt.tex").write_text(as_document("Auxiliary problems of ridge least squares", shown))
+    return as_document("Auxiliary problems of ridge least squares", shown)
+
+
+if __name__ == "__main__":
+    here, rows = Path(__file__).parent, []
+    (here / "dependent_cgmt.tex").write_text(document())
     figure, axes = plots.panels(3, 2)
     for terms in (1, 2, 3):
         tails, norms = axes[terms - 1], axes[terms + 2]

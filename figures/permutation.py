@@ -13,10 +13,13 @@ def setting(fraction):
     return ct.Model(m=200, p=500, k=30, lam=0.01, signal=1.0, augmentation=ct.Permutation(50, fraction))
 
 
+def document():
+    return ct.derive(setting(0.8)).document("Permutations within groups")
+
+
 if __name__ == "__main__":
-    derivation = ct.derive(setting(0.8))
-    (HERE.parent / "derivations" / "permutation.tex").write_text(derivation.document("Permutations within groups"))
-    print(derivation)
+    (HERE.parent / "derivations" / "permutation.tex").write_text(document())
+    print(ct.derive(setting(0.8)))
     figure, axes = plots.panels(2)
     curves, fits = {}, {}
     for fraction, colour in zip((0.8, 1.0), plots.COLOURS, strict=False):

@@ -69,5 +69,29 @@ KINDS = {
     "changed": (PROBLEM + PROBLEM.u.T * PROBLEM.u / 8).add(centre.T * PROBLEM.beta, {centre: np.linspace(0, 0.1, 24)}),
     "later": ct.auxiliary(PROBLEM),
     "no_signal": BASE.replace(signal=0),
+    "dense_chain": BASE.replace(
+        augmentation=ct.Compose(ct.SignFlip(0.2), ct.Linear(correlated(24)), ct.Crop(r), ct.Noise(0.5)),
+        test_augmentation=ct.Compose(ct.Crop(0.3), ct.Noise(0.2)),
+        test_copies=3,
+        test_covariance=np.linspace(1, 2, 24),
+        covariance=correlated(24),
+        values={r: 0.25},
+    ),
+    "dense_tanh": BASE.replace(augmentation=ct.Coordinatewise(sp.tanh), covariance=np.linspace(1, 2, 24)),
+    "dense_choices": BASE.replace(
+        augmentation=ct.OneOf([ct.Noise(0.5), ct.Compose(ct.Crop(0.2), ct.Noise(stats.Uniform("F", 0, 1))), None]),
+        covariance=correlated(24) + np.diag(np.arange(24)),
+        keep_original=True,
+        intercept=True,
+    ),
+    "dense_clusters": BASE.replace(
+        mixture=ct.Mixture([np.linspace(0, 0.3, 24), -0.5], [1, -1], [0.3, 0.7], [correlated(24), 2]),
+        augmentation=ct.Compose(ct.Crop(0.25), ct.Noise(0.5)),
+        k={1: 4, -1: 2},
+    ),
+    "images": BASE.replace(
+        augmentation=ct.OneOf([ct.Shift(1, (24,)), ct.Compose(ct.Mirror(), ct.Crop(0.25))]), keep_original=True
+    ),
+    "our_letters": BASE.replace(augmentation=ct.Noise(sp.prod(sp.symbols("F chi j q_C"))), l1=0.1),
     "empty": ct.Crop(1),
 }

@@ -49,7 +49,13 @@ def test_each_entry_agrees_with_simulation_where_the_unaugmented_theory_does_not
     assert (ROOT / "derivations" / f"{name}.tex").read_text() == ct.derive(model).document(title)
 
 
-@pytest.mark.parametrize("name", QUESTIONS)
+def test_the_other_documents_are_current():
+    documents = {name: entry(name).document() for name in ("weak_noise", "dependent_cgmt")}
+    documents["permutation"] = script("figures/permutation.py").document()
+    assert not [name for name, text in documents.items() if (ROOT / "derivations" / f"{name}.tex").read_text() != text]
+
+
+@pytest.mark.parametrize("name", [*QUESTIONS, "squared_loss"])
 def test_the_latex_of_each_question_is_current(name):
     found = entry(name)
     assert (ROOT / "derivations" / f"{name}.tex").read_text() == ct.derive(found.model).document(found.TITLE)

@@ -3,25 +3,32 @@ import re
 import shutil
 import subprocess
 import sys
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 import pytest
 import sympy as sp
-from helpers import ROOT
+from helpers import ROOT, correlated
 from hypothesis import given
 from hypothesis import strategies as st
 from latex_kinds import BASE, KINDS, PROBLEM, r
 from scipy import special
+from sympy import stats
 from sympy.printing.latex import greek_letters_set
 
 import cgmt_theory as ct
 from cgmt_theory.basics.lines import broken
 from cgmt_theory.render import glossary
-from cgmt_theory.render.document import Style, Writer
+from cgmt_theory.render.document import Style, Writer, written
+from cgmt_theory.render.moment_text import Diagonal
 from cgmt_theory.render.page import as_document
 from cgmt_theory.render.style import COLUMN
+from cgmt_theory.structure.geometry import geometry
+from cgmt_theory.symbolic import symbols as s
+from cgmt_theory.symbolic.nodes import TrueWeights, Word, summands
 from cgmt_theory.symbolic.notation import tex
+from cgmt_theory.symbolic.specialise import by_symbol
+from cgmt_theory.symbolic.spelling import Kind, letter_of
 
 needs_pdflatex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 CROP = BASE.replace(augmentation=ct.Crop(0.25))
@@ -39,6 +46,12 @@ def assert_typesets(document, folder):
     assert not re.findall(r"^(?:!|Overfull \\[hv]box).*", run.stdout, re.MULTILINE) and not run.returncode
     labels = re.findall(r"\\label\{(.*?)\}", document)
     assert len(labels) == len(set(labels))
+
+
+@cache
+def text_and_writer(kind, form):
+    text, writer = written(getattr(Writer, form), derived(kind).steps, Style(), 345)
+    return text if form == "summary" else "\n".join(part for _, part in text), writer
 
 
 def undefined(writer):
@@ -76,14 +89,13 @@ def test_the_published_systems_fit_one_column_of_two(tmp_path):
 @pytest.mark.parametrize("form", ["summary", "sections"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_symbol_is_defined_and_no_two_print_alike(kind, form):
-    writer = Writer(derived(kind).steps, Style(), 345)
-    getattr(writer, form)()
+    _, writer = text_and_writer(kind, form)
     written = writer.tex.spelling.written
     assert not undefined(writer)
     assert len({re.sub("[{} ]", "", x) for x in written.values()}) == len(written)
     assert any(r"\check" in x for x in written.values()) == (kind == "same_letters")  # our own letters never clash
     # With each of those symbols renamed, no letter may be left that the text printed in some other way.
-    again = Writer(derived(kind).steps, Style(), 345)
+    again = Writer(writer.subject, Style(), 345, ())
     again.tex.spelling = type(again.tex.spelling)((), {name: f"7{i}" for i, name in enumerate(written)})
     text = getattr(again, form)()
     text = text if form == "summary" else "\n".join(part for _, part in text)
@@ -91,13 +103,114 @@ def test_every_symbol_is_defined_and_no_two_print_alike(kind, form):
     formulas = re.sub(r"\\(operatorname\*?|mathrm|mathbb|mathcal|text)\{[^{}]*\}", "", formulas)
     tokens = set(re.findall(r"\\[A-Za-z]+|[A-Za-z]", formulas))
     letters = {x for x in tokens if len(x) == 1 or x[1:].lower().removeprefix("var") in greek_letters_set}
-    assert letters <= {"e", "j", "a", "b", r"\pi"}  # constants, and the indices of coordinates and of options
+    assert letters <= {"e", r"\pi", *({"j", "a", "b"} & set(written.values()))}  # constants, and declared indices
+
+
+# Quantities of one kind, which share a letter on purpose and differ in their indices.
+KIN = [{"mu", "overlap"}, {"q", "variance"}, {"test", "positive", "negative"}, {"ell", "Phi"}, {"r", "yours: r"}]
+KIN += [{"A", "a"}, {"D", "d"}, {"N", "n"}]
+
+
+@pytest.mark.parametrize("form", ["summary", "sections"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_letter_or_prime_has_two_meanings_and_nothing_is_said_twice(kind, form):
+    text, writer = text_and_writer(kind, form)
+    meanings = {}
+    for name, latex in writer.tex.spelling.written.items():
+        if not latex.removeprefix(r"\boldsymbol{").startswith((r"\tilde", r"\check")):
+            stem = re.sub(r"(hat|bar)?([_^'].*)?$", "", name.text)
+            stem = "c" if r"\hat{c}" in latex else stem
+            meanings.setdefault(letter_of(latex), set()).add(f"yours: {stem}" if name.kind is Kind.USERS else stem)
+    assert not {x: y for x, y in meanings.items() if len(y) > 1 and not any(y <= kin for kin in KIN)}
+    formulas = re.findall(r"\$.*?\$|\\begin\{align\}.*?\\end\{align\}", text, re.DOTALL)
+    primed = set(re.findall(r"(\\?[A-Za-z]+)\}?(?:_\{\w+\})?'", "".join(formulas)))
+    assert primed <= ({"x", "y", "t", "E", r"\upsilon", r"\omega"} if writer.subject.layout.mixed else {r"\ell"})
+    clauses = re.findall(r"(?:^Here|^Also|;) (\$[^$]*\$) (?:is|lists|has) ([^;\n]*)", text, re.MULTILINE)
+    defined = [symbol for symbol, _ in clauses]
+    assert len(defined) == len(set(defined))
+    assert not [x for _, x in clauses if re.match(r"(their|its|that|this) ", x)]  # clauses come in any order
+
+
+@pytest.mark.parametrize("members", [(ct.Noise(1), None), (None, ct.Noise(1)), (ct.Noise(1), ct.Linear(2))])
+def test_options_keep_the_users_order_beside_a_kept_original_and_are_not_listed_again(members):
+    text = ct.derive(BASE.replace(augmentation=ct.OneOf(members, [r, 1 - r]), keep_original=True)).document()
+    assert text.count("Add independent") == 1 and re.findall(r"With probability \$(.*?)\$", text) == ["r", "1 - r"]
+    noisy = 1 + members.index(ct.Noise(1))
+    assert f"is $1$ under option {noisy} and $0$" in text or f"is $0$ under option {3 - noisy} and $1$" in text
+
+
+@pytest.mark.parametrize(
+    ("augmentation", "rounded"),
+    [
+        (ct.Coordinatewise(lambda x: 2 * x), False),
+        (ct.Coordinatewise(lambda x: 2 * x, on=r), True),
+        (ct.Permutation(4), False),
+        (ct.Crop(0.2), True),
+        (ct.Crop(stats.Uniform("share", 0, 0.5)), False),
+    ],
+)
+def test_rounding_is_mentioned_only_for_a_share_that_is_rounded(augmentation, rounded):
+    assert ("after rounding" in ct.derive(augmentation).latex()) == rounded
+
+
+def printed_moments(kind, letters):
+    """The number of each side of each formula, from the model's own arrays and from the printed words."""
+    model, (_, writer) = KINDS[kind], text_and_writer(kind, "summary")
+    found = geometry(model.bound, coordinates=True)
+    arrays = {str(x): y for x, y in by_symbol(found.arrays).items()} | {"one": np.ones(24)}
+    numbers = {x: y.value(model) for x, y in writer.subject.stands.items()} | {s.p: 24}
+
+    def factor(x):
+        if isinstance(x, Diagonal):
+            return np.diag(np.diag(value(x.args[0])))
+        if isinstance(x, TrueWeights):
+            return found.beta
+        if isinstance(x, sp.Transpose):
+            return factor(x.arg).T
+        array = letters.get(x.name, arrays.get(x.name))
+        return np.diag(array) if x.shape[1] != 1 and array.ndim == 1 else array
+
+    def value(words):
+        terms = [(x.xreplace(numbers), [np.eye(24), *map(factor, word)]) for x, word in summands(words)]
+        return sum(float(x.subs(dict.fromkeys(x.free_symbols, 0.7))) * reduce(np.dot, word) for x, word in terms)
+
+    formulas = writer.glossary.moments.formulas
+    return [(value(sum(y * Word(x) for x, y in left.items())), value(right)) for left, right in formulas]
+
+
+FLIPPED = 1.0 * (np.arange(24) < 5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "count", "letters"),
+    [
+        ("dense", 5, {}),
+        ("each", 6, {"Sigma": np.linspace(1, 2, 24)}),
+        ("dense_choices", 6, {"Sigma": KINDS["dense_choices"].covariance}),
+        ("dense_clusters", 6, {"Sigma_1": correlated(24), "vartheta_1": np.linspace(0, 0.3, 24)}),
+        (
+            "dense_chain",
+            5,
+            {"P_1": FLIPPED, "P_2": 1 - FLIPPED, "A_1": correlated(24), "Sigma_0": np.linspace(1, 2, 24)},
+        ),
+    ],
+)
+def test_the_printed_moments_are_those_solved(kind, count, letters):
+    sides = printed_moments(kind, {"Sigma": correlated(24)} | letters)
+    assert len(sides) == count
+    for solved, printed in sides:
+        assert printed == pytest.approx(solved, abs=1e-10)
+
+
+def test_the_strengths_appear_beside_an_array():
+    text = squeezed(ct.derive(BASE.replace(augmentation=KINDS["kept"].augmentation, covariance=correlated(24))).latex())
+    assert squeezed(r"\boldsymbol D = r (1 - r) \operatorname{diag}(\boldsymbol\Sigma) + \tau^2 \boldsymbol I") in text
+    assert squeezed(r"\boldsymbol C = \operatorname{Cov}[\phi_1") in squeezed(derived("dense_tanh").latex())
 
 
 def test_a_missing_definition_is_noticed(monkeypatch):
     monkeypatch.delitem(glossary._MEANINGS, "lambda")
-    writer = Writer(derived("crop").steps, Style(), 345)
-    writer.summary()
+    _, writer = written(Writer.summary, derived("crop").steps, Style(), 345)
     assert undefined(writer) == ["lambda"]
 
 
@@ -116,9 +229,9 @@ def squeezed(text):
         ("drawn", [r"$\tilde s$ is $\mathrm{Uniform}(0, \iota)$", r"\iota = 0.5", r"\alpha_i = \tilde\alpha"]),
         ("classes", [r"$k_+$ rows if $y = +1$ and $k_-$", r"u_i = \beta_0 + t", r"e^{1 - s}", r"\mathcal E_- ="]),
         ("mixture", [r"In $\mathbb E_2$, $y = -1$", r"\hat\mu_2 = \frac{\varpi_2}{\kappa} \mathbb E_2"]),
-        ("shift", [r"\boldsymbol b = \sum_a \hat\mu_a \boldsymbol c_a", r"\sum_{a,b} q_{ab} \boldsymbol R_{ab}"]),
-        ("mixup", [r"g = -2 \mathbb E'[\zeta L']", r"\mathrm{Beta}(\alpha, \alpha)", r"\alpha = 0.4"]),
-        ("changed", [r"\ell_2(x) = \frac{x^2}{8} + \log(1 + e^{-x})", r"g_i = -y_i \ell_2'"]),
+        ("shift", [r"\boldsymbol{\hat c} = \sum_a \hat\mu_a \boldsymbol c_a", r"\sum_{a,b} q_{ab} \boldsymbol R_{ab}"]),
+        ("mixup", [r"g = -2 \mathbb E'[\zeta \dot L]", r"\mathrm{Beta}(\alpha, \alpha)", r"\alpha = 0.4"]),
+        ("changed", [r"\ell_2(\chi) = \frac{\chi^2}{8} + \log(1 + e^{-\chi})", r"g_i = -y_i \ell_2'"]),
     ],
 )
 def test_each_law_is_printed(kind, formulas):

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection
+from fractions import Fraction
 from typing import TypeAlias
 
 import sympy as sp
@@ -63,6 +64,17 @@ def filled(text: str, tex: Callable[[str], str]) -> str:
     return re.sub(r"<(\*?[A-Za-z][\w'+-]*)>", lambda found: tex(found[1]), text)
 
 
+def tidy(value: sp.Expr | float) -> sp.Expr:
+    """With each number as a short decimal, or else as a simple fraction, if it is one."""
+    value = sp.S(value)
+    if not (value.is_Float or value.is_Rational):
+        return value.xreplace({x: tidy(x) for x in value.atoms(sp.Float)})
+    number = float(f"{float(value):.13g}")
+    fraction = Fraction(number).limit_denominator(1000)
+    simple = abs(fraction - number) <= 1e-12 * abs(number) and (fraction.denominator == 1 or round(number, 6) != number)
+    return sp.Rational(fraction.numerator, fraction.denominator) if simple else sp.Float(number)
+
+
 def factor(value: sp.Basic | float, tex: Tex) -> str:
     """Printed as a factor of a product."""
     return rf"\left({tex(value)}\right)" if isinstance(value, sp.Add) else tex(value)
@@ -120,14 +132,14 @@ def user_name(name: str, reserved: Collection[str] = RESERVED) -> str:
 
 
 class Printer(LatexPrinter):
-    reserved: Collection[str] = RESERVED
+    """Prints our symbols as SymPy does, and the user's by `user_name`."""
 
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
         if isinstance(symbol, OwnArray):
             return rf"\boldsymbol{{{super()._print_Symbol(symbol)}}}"
         if isinstance(symbol, Own) and not isinstance(symbol, UserNamed):
             return str(super()._print_Symbol(symbol))
-        return user_name(symbol.name, self.reserved)
+        return user_name(symbol.name)
 
     _print_RandomSymbol = _print_MatrixSymbol = _print_Dummy = _print_Symbol
 

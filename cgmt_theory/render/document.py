@@ -1,24 +1,24 @@
 """A derivation as LaTeX: a fragment to paste, or a whole document."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
 
 import sympy as sp
 
 from ..basics import inputs
 from ..basics.lines import POINTS
-from ..basics.tex import RESERVED, own
+from ..basics.tex import RESERVED
 from ..errors import InvalidInput
-from ..structure.layout import Meaning, Pattern
 from ..symbolic import symbols as s
-from ..symbolic.nodes import Kronecker, TrueWeights, Vector, Word
+from ..symbolic.nodes import Kronecker
 from ..symbolic.notation import Notation
 from ..symbolic.pipeline import problem_of
 from ..symbolic.problem import Problem, Stage, primary
-from ..symbolic.spelling import Kind, Name
+from ..symbolic.spelling import INDICES, Kind, Name, letter_of
 from ..symbolic.system import Step, System
 from .glossary import Glossary
 from .law_text import write_laws
-from .output_text import write_outputs, write_table
+from .output_text import require_own, write_outputs, write_table
 from .page import Page, as_document, as_fragment, as_markdown, listed
 from .setting_text import ASSUMPTIONS, REFERENCE, standing, write_setting
 from .style import Style
@@ -27,13 +27,17 @@ from .subject import Subject, laws_of
 _ALIASES = {"lam": "lambda", "l1": "lambda_1", "signal": "rho", "intercept": "beta_0", "loss": "ell"}
 
 
+Text = TypeVar("Text")
+
+
 def fragment(steps: Sequence[Step], style: Style) -> str:
     """The setting, the last equations and the outputs, by default for one column of two."""
-    return as_fragment(Writer(steps, style, style.points("column")).summary())
+    return as_fragment(written(Writer.summary, steps, style, style.points("column"))[0])
 
 
 def markdown(steps: Sequence[Step]) -> str:
-    return as_markdown(Writer(steps, Style(), 450).summary())
+    """The same for Jupyter."""
+    return as_markdown(written(Writer.summary, steps, Style(), 450)[0])
 
 
 def document(steps: Sequence[Step], title: str, style: Style) -> str:
@@ -41,19 +45,32 @@ def document(steps: Sequence[Step], title: str, style: Style) -> str:
     if not isinstance(title, str):
         raise InvalidInput(f"title must be text, not {title!r}")
     points = style.points("page")
-    return as_document(title, Writer(steps, style, points).sections(), points)
+    return as_document(title, written(Writer.sections, steps, style, points)[0], points)
+
+
+def written(
+    form: Callable[["Writer"], Text], steps: Sequence[Step], style: Style, points: float
+) -> tuple[Text, "Writer"]:
+    """Only the finished text shows which letters it needs. If the user has one of them, it is written again."""
+    subject = Subject(steps)
+    if style.solution:
+        require_own(subject, style.solution)
+    text = form(writer := Writer(subject, style, points, RESERVED))
+    if taken := writer.shared_letters() - RESERVED:
+        text = form(writer := Writer(subject, style, points, RESERVED | taken))
+    writer.require_renamed()
+    return text, writer
 
 
 class Writer:
     """Writes one text. Each display is followed by the definitions of the symbols that it brings in."""
 
-    def __init__(self, steps: Sequence[Step], style: Style, points: float) -> None:
-        self.subject, self.style = Subject(steps), style
-        subject = self.subject
+    def __init__(self, subject: Subject, style: Style, points: float, reserved: Collection[str]) -> None:
+        self.subject, self.style = subject, style
         self._users = _users_symbols(subject)
-        self._renamed = {key: self._names(key) for key in style.rename or {}}
+        self._renamed = {key: self._names(key) for key in style.rename}
         rename = {name: str(style.rename[key]) for key, names in self._renamed.items() for name in names}
-        self.tex = Notation(subject.layout, subject.shown_as, rename, _reserved(subject), points / POINTS)
+        self.tex = Notation(subject.layout, subject.shown_as, rename, reserved, points / POINTS)
         self.tex.weighted = subject.weighted
         self.tex.spelling.claim(self._users)
         self.page = Page(self.tex, style, points)
@@ -66,7 +83,14 @@ class Writer:
         if any(key == x.name for x in self._users):
             return [Name(key, Kind.USERS)]
         names = (Name(_ALIASES.get(key, key), kind) for kind in Kind)
-        return [x for x in names if x != Name.of(own("a"))]  # the rows' index is part of other symbols
+        return [x for x in names if not (x.text in INDICES and x.kind is Kind.SCALAR)]
+
+    def shared_letters(self) -> set[str]:
+        """Those of the user's symbols that we, or the exponential, use too. A strength's letter gives way itself."""
+        spelling, strengths = self.tex.spelling, set(map(Name.of, self.subject.stands))
+        letters = {x: letter_of(y) for x, y in spelling.written.items() if x not in {*spelling.rename, *strengths}}
+        theirs = {letter for name, letter in letters.items() if name.kind is Kind.USERS}
+        return theirs & {"e", *(letter for name, letter in letters.items() if name.kind is not Kind.USERS)}
 
     def summary(self) -> str:
         subject, page = self.subject, self.page
@@ -77,12 +101,13 @@ class Writer:
         self._write_system(subject.system, None)
         page.paragraph()
         write_outputs(subject, page, self.glossary)
+        self.glossary.moments.write_values()
+        self.glossary.explain()
         page.paragraph()
         page.say(standing(subject))
         if self.style.solution:
             page.paragraph()
             write_table(subject, page, self.style.solution)
-        self._require_renamed()
         return page.text()
 
     def sections(self) -> list[tuple[str, str]]:
@@ -99,7 +124,8 @@ class Writer:
             if isinstance(step, Problem):
                 self._write_problem(step)
             else:
-                self._write_moments(step)
+                if step.moments:
+                    self.glossary.moments.write_values(also=(s.test_vector, s.test_covariance))
                 self.glossary.explain()
                 page.paragraph()
                 self._write_system(step, previous, changes_only=not last)
@@ -109,14 +135,14 @@ class Writer:
         if self.style.solution:
             write_table(subject, page, self.style.solution)
             sections.append(("The solution", page.text()))
-        self._require_renamed()
         return sections
 
-    def _require_renamed(self) -> None:
-        written = self.tex.spelling.written
+    def require_renamed(self) -> None:
+        """Each key of `rename` must have been printed."""
+        printed = self.tex.spelling.written
         for key, names in self._renamed.items():
-            if not written.keys() & set(names):
-                hint = inputs.suggestion(str(key), sorted({x.text for x in written}))
+            if not printed.keys() & set(names):
+                hint = inputs.suggestion(str(key), sorted({x.text for x in printed}))
                 raise InvalidInput(f"rename has {key}, which this text does not print; {hint}")
 
     def _write_covariance(self) -> None:
@@ -126,12 +152,12 @@ class Writer:
             self.tex(s.feature_matrix(term))
         products = sp.Add(*(Kronecker(s.row_matrix(term), s.feature_matrix(term)) for term in terms))
         whole = "the training set" if self.subject.layout.mixed else "a block"
-        drawn = any(term.pattern is Pattern.GIVEN and term.meaning is not Meaning.ROWS for term in terms)
-        given = "Given the options, strengths or cluster that it draws, " if drawn else "In Kronecker terms, "
+        given = f"Given {self.subject.draws}, " if self.subject.draws else "In Kronecker terms, "
         page.say(f"{given}{whole} has the covariance")
         page.show([("", products, "kronecker")], relation="")
         self.glossary.explain()
-        page.say("Beside a vector of all the rows, a matrix of a block's rows repeats down the diagonal.")
+        if not self.subject.layout.mixed:
+            page.say("Beside a vector of all the rows, a matrix of a block's rows repeats down the diagonal.")
 
     def _write_objective(self) -> None:
         """Without its multiplier, unless the user has changed the terms that hold it."""
@@ -155,12 +181,13 @@ class Writer:
         head = self.tex.optimum(problem.minimise, problem.maximise, problem.is_scalar)
         page.show([(head, problem.expression, "objective")], relation=r"\;")
         page.where(problem.definitions.items())
-        if problem.is_scalar and page.lacks(own("ext")):
-            page.say(r"The sign $\operatorname{ext}$ is the saddle point over the variables that are left.", ["ext"])
+        if problem.is_scalar and page.is_new("ext"):
+            page.say(r"The sign $\operatorname{ext}$ is the saddle point over the variables that are left.")
         write_laws(self.subject, page, self.tex.laws)
         self.glossary.explain()
 
     def _write_system(self, system: System, previous: Step | None, changes_only: bool = False) -> None:
+        """The equations, or only those that `previous` does not have; their definitions; and any new law."""
         page, subject = self.page, self.subject
         self.tex.laws = [x.xreplace(self.tex.shown_as) for x in laws_of(system)]
         before = previous.equations if changes_only and isinstance(previous, System) else ()
@@ -173,7 +200,7 @@ class Writer:
         page.where((x, value) for x, value in system.definitions.items() if x not in {*subject.shown_as, *idle})
         if previous is None:
             self._write_indices()
-            self._write_sectors(system)
+            self.glossary.moments.write_sectors()
         if previous is None or laws_of(previous) != laws_of(system):
             write_laws(subject, page, self.tex.laws)
         self.glossary.explain()
@@ -185,64 +212,13 @@ class Writer:
         for term in named:
             if self.page.has_printed(variance := s.unknown(s.Role.VARIANCE, term)):
                 parts.setdefault(self.glossary.terms.part(term), []).append(f"${self.tex(variance)}$")
-        if parts:
+        if sum(map(len, parts.values())) > 1:
             shown = "; ".join(f"{listed(symbols)} from {part}" for part, symbols in parts.items())
             self.page.say(
                 f"The variance of a training score comes in parts, and the other unknowns are indexed alike: {shown}."
             )
 
-    def _write_sectors(self, system: System) -> None:
-        sectors = self.subject.sectors
-        present = list(dict.fromkeys(x.sector for x in system.moments))
-        if sectors and len(present) > 1:
-            names = "; ".join(f"{j + 1} is {sectors.split.names[j]}" for j in present)
-            parts = listed([f"${self.tex(x)}$" for x in sectors.signals if x in system.scalars])
-            self.page.say(
-                f"The last index of a quantity that is defined by sector is that sector: {names}."
-                + f" The signal's parts on them, for constant true coefficients, are {parts}." * bool(parts)
-            )
-
-    def _write_moments(self, system: System) -> None:
-        """The value of each array on each sector, which explicit traces assume."""
-        sectors, tex = self.subject.sectors, self.tex
-        if not (sectors and system.moments):
-            return
-        self._write_sectors(system)
-        for sector in dict.fromkeys(x.sector for x in system.moments):
-            share, *moments = (x for x in system.moments if x.sector == sector)
-            facts = []
-            for x in (
-                x for x in moments if self.page.has_printed(x.array) or x.array in (s.test_vector, s.test_covariance)
-            ):
-                if not isinstance(x.array, Vector):
-                    facts.append(f"${tex(x.array)} = {tex(x.value * Word())}$")
-                elif sectors.beta is not None:
-                    facts.append(f"${tex(x.array)} = {tex(x.value * Word(TrueWeights()))}$")
-                else:
-                    facts.append(f"${tex(x.array)}$ has the amplitude ${tex(x.value)}$")
-            where = (
-                "Here"
-                if share.value == 1
-                else f"On sector {sector + 1}, a share ${tex(share.value)}$ of the coordinates,"
-            )
-            self.page.say(f"{where} {listed(facts)}.")
-
 
 def _users_symbols(subject: Subject) -> list[sp.Basic]:
     found = {*subject.model.free_symbols, *problem_of(subject.steps[0]).expression.free_symbols}
     return sorted((x for x in found if Name.of(x).kind is Kind.USERS), key=lambda x: x.name)
-
-
-def _reserved(subject: Subject) -> set[str]:
-    """The letters on which the user's symbols give way: beyond the usual ones, those that this kind of block needs."""
-    layout, extra = subject.layout, {"i", "j", "e", "L", "I", r"\Lambda", r"\Phi", "Z", r"\xi", r"\varepsilon"}
-    extra |= {r"\omega"} if subject.weighted else set()
-    extra |= {r"\zeta", r"\upsilon", r"\Delta"} if layout.mixed else set()
-    extra |= {"a"} if not layout.within_theorem else set()
-    for law in (law for step in subject.steps for law in laws_of(step)):
-        extra |= (
-            {r"\alpha", r"\delta", r"\Delta", "d"}
-            if law.has(s.gain, s.tied_gain, *map(s.share_in, layout.terms))
-            else set()
-        )
-    return {*RESERVED, *extra}

@@ -8,20 +8,25 @@ import sympy as sp
 
 from ..augmentations.standard import CONTRAST_SHARE
 from ..basics.functions import ARGUMENT
-from ..basics.tex import filled, own
+from ..basics.tex import filled, own, tidy
 from ..structure.layout import Signal, Term, latent_variance
 from ..symbolic import nodes
 from ..symbolic import symbols as s
-from ..symbolic.notation import loss_name
+from ..symbolic.notation import TERM_ROLES, loss_name
 from ..symbolic.spelling import Kind, Name
 from ..symbolic.symbols import Role
+from .law_text import mixed_loss_text
+from .moment_text import MomentText
 from .page import Page, listed
-from .subject import Subject, tidy
+from .subject import Subject
 from .term_text import TermText
 
-# An entry with no full stop is a clause. Those that are due together make one sentence.
+# An entry with no full stop is a clause. Those that are due together make one sentence, in any order, so none may
+# lean on its neighbour. An empty one is for a symbol that the sentence which brings it in defines.
 _MEANINGS = {
     "a": "$<a>$ runs over the rows",
+    **dict.fromkeys(("j", "option", "other", "chi", "*A_a", "*A_b", "phi_1", "phi_2"), ""),
+    "phi": "$<phi>(<*x>)$ is a copy of an original $<*x>$, and an index tells independent copies apart",
     "n": "$<n>$ is the number of all rows",
     "lambda": "$<lambda>$ is the ridge penalty",
     "lambda_1": "$<lambda_1>$ is the lasso penalty",
@@ -32,8 +37,9 @@ _MEANINGS = {
     "omega": "$<omega>$ is a block's own weight, drawn uniformly from the given ones",
     "*I": "$<*I>$ is the identity",
     "*one": "$<*one>$ is a vector of ones",
-    "*u": "$<*u>$ lists the scores $<u_a>$",
-    "*v": "$<*v>$ is their multiplier",
+    "*u": "$<*u>$ lists the scores",
+    "*v": "$<*v>$ is the multiplier that ties $<*u>$ to the data",
+    "*psi": r"$<*psi>$ lists $\partial_{<s>} \log \mathbb{P}(<y> \mid <s>)$ for each latent and its label",
     "*X": "$<*X>$ stacks all the rows",
     "*H": "$<*H>$ is the centred Gaussian part of the data that is independent of the labels",
     "*Omega": "$<*Omega>$ is the given matrix of a quadratic penalty",
@@ -44,23 +50,23 @@ _MEANINGS = {
     "*B": "$<*B>$ is the given matrix that takes the rows' latents to those of their labels",
     "M": r"A block's Moreau envelope is $<M>(<*w>) = \sum_{<a>} <ell_a> + \frac12 {<*g>}^\top <*V> <*g>$, at the "
     "$<*u>$ that solves $<*u> = <*w> + <*V> <*g>$; this holds for a singular $<*V>$ too.",
-    "Delta_a": "$<Delta_a>$ is the factor of the row's own gradient in the equation of $<u_a>$",
+    "Delta_a": "$<Delta_a>$ is the coefficient of the gradient of row $<a>$ in the equation of $<u_a>$",
 }
 _OPERATIONS: dict[type, str] = {
     nodes.Inner: "angle brackets are the inner product divided by $<p>$",
     nodes.Trace: r"$\overline{\operatorname{tr}}$ is the trace divided by $<p>$",
-    nodes.Mean: r"$\operatorname{avg}_j$ is the mean over the coordinates $j$",
-    nodes.Entry: r"$[\,\cdot\,]_j$ is entry $j$ of a vector or of a diagonal",
-    nodes.Shrinkage: r"$[\,\cdot\,]_j$ takes coordinate $j$, and $(\,\cdot\,)_+$ the positive part",
+    nodes.Mean: r"$\operatorname{avg}_j$ is the mean over the coordinates $<j>$",
+    nodes.Entry: r"$[\,\cdot\,]_j$ is entry $<j>$ of a vector or of a diagonal",
+    nodes.Shrinkage: r"$[\,\cdot\,]_j$ takes coordinate $<j>$, and $(\,\cdot\,)_+$ the positive part",
     nodes.Root: "a norm indexed by a matrix is the root of that matrix's quadratic form",
 }
 _SOFT = {
-    "F_0": r"\mathbb{P}(\operatorname{soft} <x> \ne 0)",
-    "F_1": r"\mathbb{E}\operatorname{soft} <x>",
-    "F_2": r"\mathbb{E}(\operatorname{soft} <x>)^2",
-    "F_abs": r"\mathbb{E}|\operatorname{soft} <x>|",
+    "F_0": r"\mathbb{P}(\operatorname{soft} <chi> \ne 0)",
+    "F_1": r"\mathbb{E}\operatorname{soft} <chi>",
+    "F_2": r"\mathbb{E}(\operatorname{soft} <chi>)^2",
+    "F_abs": r"\mathbb{E}|\operatorname{soft} <chi>|",
 }
-
+_MIXED = "is the loss of row $<a>$, which drew $<zeta>$ and originals with the labels $<y>$ and $<y>'$"
 _CLAUSES = 4  # in one sentence
 
 Entry = tuple[sp.Basic | str, str | Callable[[], str]]
@@ -69,7 +75,7 @@ Entry = tuple[sp.Basic | str, str | Callable[[], str]]
 class Glossary:
     def __init__(self, subject: Subject, page: Page) -> None:
         self.subject, self.page, self.tex, self.terms = subject, page, page.tex, TermText(subject, page)
-        self._soft_means: list[str] = []
+        self.moments = MomentText(subject, page, self.terms)
         entries = (*_MEANINGS.items(), *self._of_model(), *self._of_rows(), *self._of_layout())
         self.entries = {Name.of(own(x) if isinstance(x, str) else x): entry for x, entry in entries}
 
@@ -84,6 +90,8 @@ class Glossary:
         for start in range(0, len(clauses), _CLAUSES):
             page.say(f"{'Also' if start else 'Here'} {'; '.join(clauses[start : start + _CLAUSES])}.")
         page.say("\n".join(sentences))
+        if self.moments.write_due():
+            self.explain()
 
     def _next_due(self) -> Name | type | None:
         printed: list[Name | type] = [*self.tex.spelling.written, *self.tex.operations]
@@ -98,16 +106,16 @@ class Glossary:
         return partial(self._loss, losses[key.text]) if key.text in losses else self.entries.get(key)
 
     def _given(self, name: Name) -> str:
+        """A symbol of the user's."""
         symbol = self.tex.spelling.written[name]
         value = {**self.subject.model.values, **self.subject.system.problem.values}.get(name.text)
         if value is None or np.ndim(value):
-            return f"${symbol}$ is a given {'parameter' if value is None else 'array'}"
-        return f"${symbol}$ is a given parameter, now ${self.tex(tidy(value))}$"
+            return f"${symbol}$ is given"
+        return f"${symbol}$ is a parameter, now ${self.tex(tidy(value))}$"
 
     def _loss(self, loss: sp.Expr) -> str:
-        self.page.define("x")
-        formula = f"${self.tex.loss(loss)}(<x>) = {self.tex(loss.xreplace({ARGUMENT: own('x')}))}$"
-        role = "the loss of a margin" if loss == self.tex.losses[0] else "a further loss"
+        formula = f"${self.tex.loss(loss)}(<chi>) = {self.tex(loss.xreplace({ARGUMENT: own('chi')}))}$"
+        role = "the loss of a margin $<chi>$" if loss == self.tex.losses[0] else "a further loss"
         if loss != self.tex.losses[0] and loss == self.subject.loss.xreplace(self.tex.shown_as):
             role = "the sum of all the terms in one margin"
         kink = " (at a kink, its slope is the subgradient that solves the equations, and its curvature is infinite)"
@@ -121,10 +129,11 @@ class Glossary:
             yield s.class_weights[label], f"$<omega_{sign}>$ is the weight of the class ${sign}1${averaged}"
         factors = ["the one given"] * (model.weights is not None)
         factors += ["$<omega_+>$ or $<omega_->$ by its label"] * sizes.class_weighted
-        yield (
-            "omega_a",
-            f"$<omega_a>$ is the weight of row $<a>$: {' times '.join(factors) or '1, until rows are merged'}",
-        )
+        yield "omega_a", f"$<omega_a>$ is the weight of row $<a>$: {' times '.join(factors) or '1 unless stated'}"
+        yield "omega_y", "$<omega_y>$ is $<omega_+>$ or $<omega_->$ by the label $<y>$"
+        yield "omega_y'", "$<omega_y'>$ is the weight of the partner's class"
+        for symbol in self.moments.letters:
+            yield symbol, partial(self.moments.meaning, symbol)
         for symbol in subject.stands:
             yield symbol, partial(self._number, symbol)
         yield CONTRAST_SHARE, self._contrasts
@@ -137,7 +146,8 @@ class Glossary:
             yield second, partial(self._twin, first, second)
 
     def _twin(self, first: sp.Basic, second: sp.Basic) -> str:
-        return f"${self.tex(second)}$ is ${self.tex(first)}$ for the option $b$"
+        """A family's symbol for the other option of a pair."""
+        return f"${self.tex(second)}$ is ${self.tex(first)}$ for the option $<other>$"
 
     def _contrasts(self) -> str:
         known = CONTRAST_SHARE in self.subject.stands
@@ -145,26 +155,25 @@ class Glossary:
         return f"{share} is the share of the dimensions that are contrasts, one fewer in each group than are permuted"
 
     def _number(self, symbol: sp.Symbol) -> str:
+        """A letter that stands for a number of the model."""
         return f"${self.tex(symbol)} = {self.tex(tidy(self.subject.stands[symbol].value(self.subject.model)))}$"
 
     def _soft(self) -> str:
         """All the Gaussian means of the soft threshold that are due."""
-        due = [x for x in _SOFT if self.page.has_printed(own(x)) and x not in self._soft_means]
-        self._soft_means += due
+        due = [x for x in _SOFT if self.page.has_printed(own(x)) and self.page.is_new(x)]
         self.page.define(*due)
         formulas = listed([f"$<{x}> = {_SOFT[x]}$" for x in due])
-        return f"For a normal $<x>$ whose mean and variance are the arguments, {formulas}{self.soft_threshold()}."
+        return f"For a normal $<chi>$ whose mean and variance are the arguments, {formulas}{self.soft_threshold()}."
 
     def soft_threshold(self) -> str:
         """A clause that defines it, if that is still due."""
-        if not self.page.lacks(own("soft")):
+        if not self.page.is_new("soft"):
             return ""
-        self.page.define("soft", "x")
-        shrunk = self.tex(sp.Abs(own("x")) - self.subject.system.estimator.threshold)
-        return rf", with $\operatorname{{soft}} <x> = \operatorname{{sign}}(<x>) \max({shrunk}, 0)$"
+        shrunk = self.tex(sp.Abs(own("chi")) - self.subject.system.estimator.threshold)
+        return rf", with $\operatorname{{soft}} <chi> = \operatorname{{sign}}(<chi>) \max({shrunk}, 0)$"
 
     def _of_rows(self) -> Iterator[Entry]:
-        tex, loss = self.tex, self.subject.loss
+        tex, loss, weighted = self.tex, self.subject.loss, self.subject.layout.sizes.class_weighted
         jumps = self.subject.model.link.has(sp.Heaviside, sp.Piecewise, sp.sign)
         weak = " (by Gaussian integration by parts, where the link jumps)" * jumps
         yield s.score, rf"$<psi> = \partial_{{<s>}} \log \mathbb{{P}}(<y> \mid <s>)${weak}"
@@ -175,11 +184,7 @@ class Glossary:
         yield s.g, lambda: f"${tex(s.g)} = -{tex.row_loss(loss, 1)}$"
         yield "Lambda_a", lambda: f"$<Lambda_a> = {tex.row_loss(loss, 2)}$"
         if self.subject.layout.mixed:
-            weights = ", each with its class's weight" * self.subject.layout.sizes.class_weighted
-            yield (
-                s.row_loss,
-                lambda: f"$<ell_a>$ is that mix of ${tex.loss(loss)}$ at the two labels times $<u_a>${weights}",
-            )
+            yield s.row_loss, lambda: f"$<ell_a> = {mixed_loss_text(tex.loss(loss), 'u_a', weighted)}$ {_MIXED}"
         else:
             yield s.row_loss, lambda: f"$<ell_a> = {tex.row_loss(loss)}$"
 
@@ -191,7 +196,7 @@ class Glossary:
                 yield rows, partial(terms.rows, term) if rows != s.ones else ""
             for vector, size in zip(s.standard_vectors(term), "pn", strict=True):
                 yield vector, partial(self._standard, vector, size)
-            yield from ((s.unknown(role, term), partial(self._order, term)) for role in _OF_TERMS)
+            yield from ((s.unknown(role, term), partial(self._order, term)) for role in TERM_ROLES)
         for signal in layout.signals:
             yield s.cross_vector(signal), partial(terms.vector, signal)
             yield s.carrier(signal), partial(terms.carrier, signal)
@@ -209,7 +214,8 @@ class Glossary:
         return rf"{names} {'are' if len(alike) > 1 else 'is'} standard Gaussian in $\mathbb{{R}}^{{<{size}>}}$"
 
     def _order(self, term: Term) -> str:
-        variance, step, gradient, curvature = symbols = [s.unknown(role, term) for role in _OF_TERMS]
+        """A term's two order parameters, and their multipliers."""
+        variance, step, gradient, curvature = symbols = [s.unknown(role, term) for role in TERM_ROLES]
         self.page.define(*symbols)
         tex = self.tex
         forms = nodes.Form(s.beta, s.feature_matrix(term), s.beta), nodes.Form(s.v, s.row_matrix(term), s.v)
@@ -223,6 +229,3 @@ class Glossary:
         self.page.define(overlap, pull)
         form = nodes.Form(s.cross_vector(signal), s.beta)
         return f"The multiplier ${self.tex(pull)}$ enforces ${self.tex(overlap)} = {self.tex(form)}/<p>$."
-
-
-_OF_TERMS = (Role.VARIANCE, Role.STEP, Role.GRADIENT, Role.CURVATURE)

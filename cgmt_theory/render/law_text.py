@@ -1,11 +1,11 @@
 """The law under each expectation, printed from the record that the solver integrates."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import sympy as sp
 
 from ..augmentations.strength import law_of
-from ..basics.tex import Tex, factor, own
+from ..basics.tex import Tex, factor, own, tidy
 from ..basics.variables import Variable
 from ..symbolic import symbols as s
 from ..symbolic.expectations import BlockLaw, CopiesLaw, Group, Record, Row, RowMean, RowSum
@@ -23,7 +23,7 @@ def write_laws(subject: Subject, page: Page, laws: Sequence[Record]) -> None:
         sign, name = page.tex.mean(law), f"law{number}" * (len(laws) > 1)
         page.define("E", f"E_{number}")
         if isinstance(law, CopiesLaw):
-            _Copies(law, page, name).write(sign)
+            _Copies(law, subject, page, name).write(sign)
         elif isinstance(law, PairsLaw):
             _write_pairs(law, page, sign)
         else:
@@ -32,11 +32,13 @@ def write_laws(subject: Subject, page: Page, laws: Sequence[Record]) -> None:
 
 
 def _write_block(law: BlockLaw, subject: Subject, page: Page, sign: str) -> None:
-    whole = "the whole training set, over the number of originals" if subject.layout.mixed else "one block"
-    given = "" if subject.model.clusters else ", jointly with the latents $<s>$"
+    layout = subject.layout
+    whole = "the whole training set, and is divided by $<m>$" if layout.mixed else "one block"
+    latents = "the latents $<s>$, one column for each" if layout.mixed or layout.own_labels else "the latent $<s>$"
+    given = "" if subject.model.clusters else f", jointly with {latents}"
     page.say(
-        f"The mean ${sign}$ is over {whole}, to which all that is indexed by rows now refers. Given all that the "
-        f"block draws, $<*w>$ is Gaussian{given}, with",
+        f"The mean ${sign}$ is over {whole}{', to which each array of rows now refers' * (not layout.mixed)}. "
+        f"{f'Given {subject.draws},' if subject.draws else 'The vector'} $<*w>$ is Gaussian{given}, with",
         defines=["*w"],
     )
     lines: list[Line] = [
@@ -51,8 +53,8 @@ def _write_block(law: BlockLaw, subject: Subject, page: Page, sign: str) -> None
         page.show([(s.u, "<*w> + <*V> <*g>", "prox")])
 
 
-def _values(page: Page, pairs: Iterable[tuple[sp.Symbol, sp.Expr]]) -> list[str]:
-    pairs = list(pairs)
+def _values(page: Page, pairs: Sequence[tuple[sp.Symbol, sp.Expr]]) -> list[str]:
+    """Defines each symbol by its value."""
     page.define(*(symbol for symbol, _ in pairs))
     return [f"${page.tex(symbol)} = {page.tex(value)}$" for symbol, value in pairs]
 
@@ -62,9 +64,8 @@ def _shared_score(page: Page, label: sp.Expr, variance: sp.Expr, cross: sp.Expr,
     tex = page.tex
     page.define(_W)
     if label:
-        return f"$<y> = {int(label):+d}$" + f", and $<w_0>$ is centred Gaussian with the variance ${tex(variance)}$" * (
-            variance != 0
-        )
+        noise = f", and $<w_0>$ is centred Gaussian with the variance ${tex(variance)}$" if variance != 0 else ""
+        return f"$<y> = {int(label):+d}$" + noise
     if variance == 0:
         return "the latent $<s>$ is centred Gaussian, and gives the label $<y>$"
     latent = "<s>" if signal is None else "<s_0>"
@@ -77,15 +78,10 @@ def _shared_score(page: Page, label: sp.Expr, variance: sp.Expr, cross: sp.Expr,
     return f"$(<w_0>, {latent})$ is centred Gaussian with {listed(moments)}{gives}"
 
 
-def _class_weight(law: CopiesLaw | PairsLaw, page: Page) -> str:
-    """A clause, if the classes have weights."""
-    if law.positive_weight == law.negative_weight == 1:
-        return ""
-    return f"${page.tex(law.positive_weight)}$ for the label $+1$ and ${page.tex(law.negative_weight)}$ for $-1$"
-
-
 class _Copies:
-    def __init__(self, law: CopiesLaw, page: Page, name: str) -> None:
+    def __init__(self, law: CopiesLaw, subject: Subject, page: Page, name: str) -> None:
+        """`name` starts the labels of its equations."""
+        self.subject = subject
         self.law, self.page, self.tex, self.name = law, page, page.tex, name
         self.shared = law.variance != 0 or law.step != 0
         self._shown = 0
@@ -97,8 +93,10 @@ class _Copies:
             page.say(f"In ${sign}$ the rows are independent.")
         else:
             score = _shared_score(page, law.label, law.variance, law.cross, law.signal if law.own_labels else None)
-            page.say(f"In ${sign}$, {score}." + " Every row has $<y_a> = <y>$." * (not law.own_labels))
-        if any(row.variance != 0 for row in law.rows):
+            page.say(f"In ${sign}$, {score}.")
+        if not law.own_labels and page.is_new("one label"):
+            page.say("Every row has $<y_a> = <y>$.")
+        if any(row.variance != 0 for row in law.rows) and page.is_new("eta"):
             page.say("The $<eta_a>$ are independent standard normals" + ", independent of $<w_0>$" * self.shared + ".")
         kinds: dict[sp.Tuple, list[Group]] = {}
         for group in law.groups:
@@ -107,13 +105,21 @@ class _Copies:
             rows = listed(list(map(self._count, groups)))
             drawn = len(types) > 1 and not groups[0].averaged
             page.say(f"{'It also' if number else 'The block'} has {rows}{', of types drawn independently' * drawn}.")
-            for row in types:
+            for row in self._in_order(types):
                 start = "In a share ${}$ of them, a row" if groups[0].averaged else "With probability ${}$, such a row"
                 self._write_row(row, "Such a row" if row.chance == 1 else start.format(self.tex(row.chance)))
         if self.shared:
             page.say("The rows interact through $<t>$. Together these equations give the block's proximal map:")
             self._write_shared()
         self._write_rest()
+
+    def _in_order(self, types: Sequence[Row]) -> Sequence[Row]:
+        """As the setting lists the options, where a kept original has put the unchanged one first."""
+        first, *others = self.subject.options.draws
+        numbers = [self.subject.number(option) for option, chance in enumerate(first) if chance != 0]
+        if others or len(numbers) != len(types):
+            return types
+        return [row for _, row in sorted(zip(numbers, types, strict=True), key=lambda pair: pair[0])]
 
     def _count(self, group: Group) -> str:
         law, tex = self.law, self.tex
@@ -140,7 +146,7 @@ class _Copies:
         if row.tied:
             page.say("All such rows of a block coincide: they count as one row, with the sum of their weights.")
         if self.law.own_labels:
-            variance = tex(sp.expand(row.gain**2 * self.law.signal) + row.signal)
+            variance = tex(tidy((sp.expand(row.gain**2 * self.law.signal) + row.signal).xreplace(tex.shown_as)))
             page.say(
                 rf"Its label $<y_a>$ follows a centred Gaussian latent $<s_a>$, with $\operatorname{{Var}} <s_a> = "
                 rf"{variance}$ and $\operatorname{{Cov}}[{noise or 0}, <s_a>] = {tex(row.cross)}$."
@@ -153,6 +159,7 @@ class _Copies:
             page.say(f"Its noise is jointly Gaussian with the latent, with {cross}.")
 
     def _write_shared(self) -> None:
+        """The equation of the score that the rows share."""
         law = self.law
         gains = {row.gain for row in law.rows}
         gain = s.gain if any(s.gain in dict(row.values) for row in law.rows) else gains.pop()
@@ -161,16 +168,15 @@ class _Copies:
         self.page.show([(_T, f"<w_0> + {self.tex(law.step * total)}", f"{self.name}t")])
 
     def _write_rest(self) -> None:
+        """The weight of a block, the curvature of a row, and the mean over infinitely many copies."""
         law, page, tex = self.law, self.page, self.tex
-        factors = [_class_weight(law, page), f"${tex(law.block_weight)}$" * (law.block_weight != 1)]
-        if tex.weighted:
-            times = "".join(f", times {x}" for x in factors if x)
-            page.say(f"The weight $<omega_a>$ is the one stated, or else 1{times}.", defines=["omega_a"])
+        if law.block_weight != 1 and page.is_new("block weight"):
+            page.say(f"The given weight of each row is that of its block, ${tex(law.block_weight)}$.")
         steps = {row.step for row in law.rows}
         step = own("Delta_a") if len(steps) > 1 else steps.pop()
         curvature = tex(own("Lambda_a") / (1 + step * own("Lambda_a")))
         page.say(f"A row's curvature is ${tex(s.h)} = {curvature}$.", defines=[s.h, "y_a"])
-        if any(group.averaged for group in law.groups):
+        if any(group.averaged for group in law.groups) and page.is_new("bar"):
             page.say(
                 "A bar is the mean over the infinitely many copies, given all else: over $<eta_a>$ and all that a copy "
                 "draws, with the shares and probabilities stated."
@@ -184,6 +190,12 @@ def _times(tex: Tex, weight: sp.Expr, variable: sp.Symbol) -> str:
     if weight in (0, 1):
         return tex(variable) if weight else ""
     return rf"{factor(weight, tex)}\,{tex(variable)}"
+
+
+def mixed_loss_text(loss: str, score: str, weighted: bool) -> str:
+    """The loss of a row of mixup, whose score has that name."""
+    first, second = ("<omega_y> ", "<omega_y'> ") if weighted else ("", "")
+    return f"<zeta> {first}{loss}(<y> <{score}>) + (1 - <zeta>) {second}{loss}(<y>' <{score}>)"
 
 
 def _write_pairs(law: PairsLaw, page: Page, sign: str) -> None:
@@ -202,23 +214,22 @@ def _write_pairs(law: PairsLaw, page: Page, sign: str) -> None:
         start = f"With probability ${tex(x.chance)}$" if x.chance != 1 else "Here"
         page.say(f"{start}, {_shared_score(page, x.label, x.variance, x.cross)}; also {listed(facts)}, and")
         page.show([(_T, f"{tex(x.mean + _W)} + <Delta>\\,{tex(s.g)}", f"t{number}")])
-    weights = _class_weight(law, page)
-    first, second = ("<omega_y> ", "<omega_y'> ") if weights else ("", "")
+    if not page.is_new("partner"):
+        page.say("The partner and the mixed rows are as before.")
+        return
     partner = listed(["$<t>'$", "$<y>'$", *["$<upsilon>'$"] * noisy])
     page.say(
         f"The mean $<E'>$ is over an independent partner, whose {partner} have the same law, "
-        rf"over ${tex(mix)}$ from $\mathrm{{Beta}}({tex(law.alpha)}, {tex(law.alpha)})$"
+        rf"{'and ' * (not noisy)}over ${tex(mix)}$ from $\mathrm{{Beta}}({tex(law.alpha)}, {tex(law.alpha)})$"
         + ", and over a standard normal $<eta>$"
         * noisy
         + f". A mixed row has the score $<u>$ and the loss ${tex(mixed_loss)}$, whose derivatives by $<u>$ are "
-        f"${tex(mixed_slope)}$ and ${tex(mixed_curvature)}$"
-        + (f"; $<omega_y>$ and $<omega_y'>$, of the original and its partner, are {weights}:" if weights else ":"),
-        defines=["omega_y", "omega_y'"],
+        f"${tex(mixed_slope)}$ and ${tex(mixed_curvature)}$:"
     )
     noise = r" + \bigl(<zeta> (1 - <zeta>) (<upsilon> + <upsilon>')\bigr)^{1/2} <eta>" if noisy else ""
     page.show([
         ("<u>", f"<zeta> <t> + (1 - <zeta>) <t>'{noise}", "u"),
-        (mixed_loss, f"<zeta> {first}{loss}(<y> <u>) + (1 - <zeta>) {second}{loss}(<y>' <u>)", "loss"),
+        (mixed_loss, mixed_loss_text(loss, "u", (law.positive_weight, law.negative_weight) != (1, 1)), "loss"),
         (s.g, f"-2 <E'>[<zeta> {tex(mixed_slope)}]", "g"),
         ("<Lambda>", f"2 <E'>[<zeta>^2 {tex(mixed_curvature)}]", "Lambda"),
         (s.h, "<Lambda>/(1 + <Delta> <Lambda>)", "h"),

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import sympy as sp
 
-from ..basics.tex import own
+from ..basics.tex import own, tidy
 from ..errors import InvalidInput
 from ..model.model import Model
 from ..solver.solution import Solution
@@ -14,7 +14,7 @@ from ..structure.layout import latent_variance
 from ..symbolic import symbols as s
 from .glossary import Glossary
 from .page import Line, Page
-from .subject import Subject, tidy
+from .subject import Subject, draws_options
 
 _ROWS_A_TABLE = 24  # so that each fits a page
 _TABLE = r"""\begin{center}\small\renewcommand{\arraystretch}{1.3}
@@ -38,12 +38,8 @@ def write_outputs(subject: Subject, page: Page, glossary: Glossary) -> None:
     loss, risk = outputs["train_loss"], outputs["train_risk"]
     penalty = page.tex.formula(risk - loss)
     lines: list[Line] = [(own(name), outputs[name], name) for name in ("overlap", "variance", "train_loss")]
-    page.show(
-        [
-            *lines,
-            (own("train_risk"), "<train_loss>" + f" + {penalty}".replace("+ -", "-") * (risk != loss), "train_risk"),
-        ]
-    )
+    total = "<train_loss>" + f" + {penalty}".replace("+ -", "-") * (risk != loss)
+    page.show([*lines, (own("train_risk"), total, "train_risk")])
     glossary.explain()
     _write_errors(subject, page, glossary)
     glossary.explain()
@@ -52,7 +48,7 @@ def write_outputs(subject: Subject, page: Page, glossary: Glossary) -> None:
 def _write_errors(subject: Subject, page: Page, glossary: Glossary) -> None:
     """A test score is Gaussian given its latent, its cluster, and what its copies draw."""
     model, setting = subject.model, subject.setting
-    draws = _draws_types(subject)
+    draws = draws_options(subject.test_options) or any(x.variables for x in subject.test_options.maps)
     overlap, variance, signal = own("overlap"), own("variance"), latent_variance()
     given = " and ".join(
         ["its cluster"] * bool(model.clusters) + ["the options and strengths that its copies draw"] * draws
@@ -61,10 +57,10 @@ def _write_errors(subject: Subject, page: Page, glossary: Glossary) -> None:
     if given:
         overlap, variance = own("mu_test"), own("q_test")
         _write_estimator(subject, page, glossary)
-        along = "mean" if model.clusters else "covariance with the latent"
+        along = "be its mean" if model.clusters else "be its covariance with the latent"
         page.say(
-            rf"Given {given}, let a test row have the {along} $<*c_test>/\sqrt{{<p>}}$ and the covariance "
-            r"$<*Sigma_test>$. Then $<mu_test>$ is the limit of ${<*c_test>}^\top \hat{<*beta>}/<p>$, and "
+            rf"For a test row, given {given}, let $<*c_test>/\sqrt{{<p>}}$ {along} and $<*Sigma_test>$ its "
+            r"covariance. Then $<mu_test>$ is the limit of ${<*c_test>}^\top \hat{<*beta>}/<p>$, and "
             r"$<q_test>$ that of ${\hat{<*beta>}}^\top <*Sigma_test> \hat{<*beta>}/<p>$.",
             defines=("*c_test", "*Sigma_test", overlap, variance),
         )
@@ -76,7 +72,8 @@ def _write_errors(subject: Subject, page: Page, glossary: Glossary) -> None:
     else:
         if setting.test_covariance is not None:
             signal = own("rho_new")
-            page.say("The latent of a test row has the variance $<rho_new>$.", defines=[signal])
+            form = rf"{{{{<*beta>}}^*}}^\top {page.tex(subject.test_covariance)}\,{{<*beta>}}^*/<p>"
+            page.say(f"The latent of a test row has the variance $<rho_new> = {form}$.", defines=[signal])
         mean, variance = mean + overlap * own("s") / signal, variance - overlap**2 / signal
         over = rf"$<s> \sim \mathcal{{N}}(0, {page.tex(signal)})$" + (
             ", its label and the draws" if draws else " and its label"
@@ -94,14 +91,8 @@ def _write_errors(subject: Subject, page: Page, glossary: Glossary) -> None:
         page.say("The balanced error is the mean of the errors on the two classes.")
 
 
-def _draws_types(subject: Subject) -> bool:
-    if (augmentation := subject.setting.test_augmentation) is None:
-        return False
-    draws = subject.options(augmentation).draws
-    return bool(augmentation.variables or np.count_nonzero(draws) > len(draws))
-
-
 def _write_estimator(subject: Subject, page: Page, glossary: Glossary) -> None:
+    """The law of the fitted coefficients, for test rows whose scores the outputs do not describe."""
     estimator = subject.system.estimator
     soft = r"\operatorname{soft}" * (estimator.threshold != 0)
     page.say(f"In such limits{glossary.soft_threshold() if soft else ''}, the fitted coefficients behave as")
@@ -111,20 +102,12 @@ def _write_estimator(subject: Subject, page: Page, glossary: Glossary) -> None:
 
 
 def write_table(subject: Subject, page: Page, solution: Solution) -> None:
-    _require_own(subject, solution)
+    """The parameters, unknowns and outputs that the text has printed."""
     model, bound, tex = solution.model, solution.model.bound, page.tex
     digits = min(max(int(-math.log10(float(solution.rel_error) + 1e-300)), 2), 6)
-    given = {
-        own("m"): model.m,
-        s.p: model.p,
-        s.kappa: model.kappa,
-        s.k: model.mean_copies,
-        s.lam: bound.lam,
-        s.l1: bound.l1,
-    }
-    given |= {s.class_copies[x]: bound.copies(x) for x in (1, -1)} | {
-        s.class_weights[x]: bound.class_weight(x) for x in (1, -1)
-    }
+    given = {own("m"): model.m, s.p: model.p, s.kappa: model.kappa, s.k: model.mean_copies}
+    given |= {s.lam: bound.lam, s.l1: bound.l1} | {s.class_copies[x]: bound.copies(x) for x in (1, -1)}
+    given |= {s.class_weights[x]: bound.class_weight(x) for x in (1, -1)}
     given |= {latent_variance(): solution.signal, own("rho_new"): solution.test_signal}
     given |= {sp.Symbol(name): value for name, value in model.values.items()}
     unknowns = {x.symbol: solution.parameters.get(x.symbol.name) for x in subject.system.unknowns}
@@ -152,7 +135,7 @@ def write_table(subject: Subject, page: Page, solution: Solution) -> None:
         page.verbatim(_TABLE % body)
 
 
-def _require_own(subject: Subject, solution: Solution) -> None:
+def require_own(subject: Subject, solution: Solution) -> None:
     """Solves the derivation again, with the solution's numbers for whatever it leaves open."""
     theirs, model = solution.model, subject.model
     if not isinstance(subject.system.problem.source, Model):

@@ -9,7 +9,7 @@ from ..basics.lines import POINTS, breakable, display, width
 from ..basics.tex import escape, filled, own
 from ..symbolic.notation import Notation
 from ..symbolic.spelling import Name
-from .style import COLUMN, Style
+from .style import COLUMN, TEXT_WIDTH, Style
 
 # An equation's left side, as a symbol that it defines or as LaTeX; its right side; and the name in its label.
 Line = tuple[sp.Basic | str, sp.Expr | str, str]
@@ -23,6 +23,7 @@ class Page:
         self.defined: set[Name | type] = set()
         self.stage = ""  # in the labels of all but the last step
         self._parts: list[str] = []
+        self._topics: set[str] = set()
         self._shown: dict[sp.Basic, sp.Expr] = {}
 
     def define(self, *symbols: sp.Basic | str) -> None:
@@ -31,6 +32,12 @@ class Page:
     def lacks(self, symbol: sp.Basic) -> bool:
         """Whether it is not defined yet."""
         return Name.of(symbol) not in self.defined
+
+    def is_new(self, topic: str) -> bool:
+        """True only the first time, for what is said once."""
+        new = topic not in self._topics
+        self._topics.add(topic)
+        return new
 
     def has_printed(self, symbol: sp.Basic) -> bool:
         return Name.of(symbol) in self.tex.spelling.written
@@ -49,7 +56,7 @@ class Page:
         rows, labels = [], []
         for left, right, name in lines:
             symbol = left if isinstance(left, sp.Symbol | sp.MatrixSymbol) else None
-            self.define(*[symbol] * (symbol is not None))
+            self.define(*([] if symbol is None else [symbol]))
             head = filled(left, self.tex) if isinstance(left, str) else self.tex(left)
             rows.append((head, filled(right, self.tex) if isinstance(right, str) else self.tex.formula(right, symbol)))
             labels.append(self.style.label(self.stage, name))
@@ -75,8 +82,8 @@ class Page:
         return re.sub(r"\n{3,}", "\n\n", "\n".join(parts)).strip()
 
 
-def listed(items: Sequence[str], last: str = "and") -> str:
-    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
+def listed(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def as_fragment(text: str) -> str:
@@ -93,7 +100,7 @@ def as_document(title: str, sections: Sequence[tuple[str, str]], points: float |
     """With two columns, if `points` is the width of one."""
     body = as_fragment("\n\n".join(f"\\section{{{heading}}}\n{text}" for heading, text in sections))
     options, geometry = "[twocolumn]" * (points == COLUMN), ""
-    if points not in (None, COLUMN, 345):
+    if points not in (None, COLUMN, TEXT_WIDTH):
         geometry = f"\\usepackage[textwidth={points:g}pt,paperwidth={max(614, points + 100):g}pt]{{geometry}}\n"
     return (
         f"\\documentclass{options}{{article}}\n\\usepackage{{amsmath,amssymb}}\n{geometry}\\title{{{escape(title)}}}\n"

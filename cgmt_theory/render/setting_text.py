@@ -6,15 +6,14 @@ import sympy as sp
 from ..augmentations.augmentation import Augmentation, OnWholeCoordinates
 from ..basics.functions import ARGUMENT
 from ..basics.standing import Standing
-from ..basics.tex import own
+from ..basics.tex import own, tidy
 from ..structure.layout import latent_variance
 from ..structure.setting import Operator
 from ..symbolic import symbols as s
-from ..symbolic.nodes import Word
 from ..symbolic.spelling import Kind
 from ..symbolic.standing import standing_of
 from .page import Page, listed
-from .subject import Subject, tidy
+from .subject import Subject
 
 PAPER = "Esmaili Mallory, Huang and Austern (COLT 2025, PMLR 291:1799--1918)"
 REFERENCE = (
@@ -63,8 +62,9 @@ def write_setting(subject: Subject, page: Page) -> None:
                 if subject.layout.mixed
                 else f"Each original gives a block of {count} with its label."
             )
-            + " It is itself a further row of the block." * sizes.kept
-            + " The loss is divided by $<k>$, which is to multiply the penalty by $<k>$." * model.average_copies
+            + " The original is kept, as one more row of the block." * sizes.kept
+            + " The loss is averaged over the copies, which amounts to a factor $<k>$ on the penalty."
+            * model.average_copies
             + r" We let $<k> \to \infty$." * sizes.infinite
         )
     fixed = [f"$<{x.name}> = {page.tex(x)}$" for x in (s.kappa, s.k) if x in subject.shown_as]
@@ -72,14 +72,16 @@ def write_setting(subject: Subject, page: Page) -> None:
     if setting.augmentation is not None:
         page.say(f"The copies are made independently, as follows. {_definition(subject, setting.augmentation, page)}")
     if setting.test_covariance is not None:
-        page.say(f"Before any augmentation, a test row has {_covariance(setting.test_covariance, page)}.")
+        covariance = _covariance(setting.test_covariance, subject.test_covariance, page)
+        page.say(f"Before any augmentation, a test row has {covariance}.")
     if setting.test_augmentation is not None:
-        page.say(
-            f"A test row is the mean of ${page.tex(setting.test_copies)}$ independent copies, each made as follows. "
-            + _definition(subject, setting.test_augmentation, page)
-        )
-    if any(isinstance(x, OnWholeCoordinates) for x in setting.all_maps.parts()) and subject.sectors:
-        page.say("A share of the coordinates stands for its value after rounding to whole ones.")
+        alike = setting.test_augmentation == setting.augmentation
+        made = "in the same way." if alike else f"as follows. {_definition(subject, setting.test_augmentation, page)}"
+        page.say(f"A test row is the mean of ${page.tex(setting.test_copies)}$ independent copies, each made {made}")
+    rounded = (x.strength for x in setting.all_maps.parts() if isinstance(x, OnWholeCoordinates) and not x.variables)
+    shares = list(dict.fromkeys(f"${page.tex(x)}$" for x in rounded if isinstance(x, sp.Expr) and x.free_symbols))
+    stand = "stand for their values" if len(shares) > 1 else "stands for its value"
+    page.say(f"Below, {listed(shares)} {stand} after rounding to whole coordinates." * bool(shares))
 
 
 def _definition(subject: Subject, augmentation: Augmentation, page: Page) -> str:
@@ -92,10 +94,10 @@ def _definition(subject: Subject, augmentation: Augmentation, page: Page) -> str
     return text
 
 
-def _covariance(value: Operator, page: Page) -> str:
-    if isinstance(value, np.ndarray):
-        return f"a given {'diagonal ' * (value.ndim == 1)}covariance"
-    return f"the covariance ${page.tex(tidy(value) * Word())}$"
+def _covariance(value: Operator, word: sp.Expr, page: Page) -> str:
+    page.define(*word.atoms(sp.MatrixSymbol))
+    given = f"given {'diagonal ' * (value.ndim == 1)}" if isinstance(value, np.ndarray) else ""
+    return f"the {given}covariance ${page.tex(word)}$"
 
 
 def _write_latent(subject: Subject, page: Page) -> None:
@@ -109,7 +111,8 @@ def _write_latent(subject: Subject, page: Page) -> None:
             f"own, from its latent $<s> = {latent}${mixed}; an average row's latent has the variance ${signal}$."
         )
     else:
-        covariance = _covariance(setting.origins[0].covariance, page)
+        (origin,) = setting.origins
+        covariance = _covariance(origin.covariance, subject.covariance(origin), page)
         page.say(
             f"The originals are centred, with {covariance}, "
             f"and the latent $<s> = {latent}$ has the variance ${signal}$."
@@ -126,10 +129,10 @@ def _write_latent(subject: Subject, page: Page) -> None:
 def _write_clusters(subject: Subject, page: Page) -> None:
     page.say(r"Each is drawn from a Gaussian cluster, which fixes its label $<y> = \pm 1$.")
     for number, origin in enumerate(subject.setting.origins, 1):
-        mean = "a given mean"
-        if not isinstance(origin.mean, np.ndarray):
-            mean = f"the mean ${page.tex(tidy(origin.mean) * Word(own('*one')) / sp.sqrt(own('p')))}$"
+        vector, given = subject.cluster_vector(origin), isinstance(origin.mean, np.ndarray)
+        page.define(*vector.atoms(sp.MatrixSymbol) - {s.one})
+        mean = f"the {'given ' * given}mean ${page.tex(vector / sp.sqrt(s.p))}$"
         page.say(
             f"Cluster {number} has the probability ${page.tex(tidy(origin.chance))}$, the label ${origin.label:+d}$, "
-            f"{mean} and {_covariance(origin.covariance, page)}."
+            f"{mean} and {_covariance(origin.covariance, subject.covariance(origin), page)}."
         )

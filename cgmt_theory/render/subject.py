@@ -1,45 +1,81 @@
 """What a text is about: the steps of a derivation, and the model behind their symbols."""
 
 from collections.abc import Sequence
-from fractions import Fraction
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
+import numpy as np
 import sympy as sp
 
-from ..augmentations.augmentation import Augmentation
+from ..augmentations.augmentation import Augmentation, Identity
+from ..augmentations.combine import Each, OneOf
 from ..basics.inputs import Scalar
+from ..basics.tex import tidy
 from ..structure.blocks import Block, options_of
 from ..structure.geometry import geometry
-from ..structure.layout import latent_variance
-from ..structure.rows import Options
-from ..structure.sectors import ANY_SIZE, DIMENSION, sectors_of, template_of
-from ..structure.setting import Setting
+from ..structure.layout import Meaning, latent_variance, named
+from ..structure.rows import Options, Rows
+from ..structure.sectors import ANY_SIZE, DIMENSION, _Symbols, sectors_of, template_of
+from ..structure.setting import Operator, Origin, Setting, same
 from ..structure.shape import has_numbers
+from ..symbolic import symbols as s
 from ..symbolic.expectations import Average, CopiesLaw, Record
+from ..symbolic.nodes import Symmetric, Vector, Word
 from ..symbolic.problem import as_model
 from ..symbolic.system import Step, System
 
 
+class Listing(NamedTuple):
+    """The options in the order of the text: the user's, and then a kept original that is not among them."""
+
+    order: Sequence[Augmentation]
+    is_given: bool  # whether the setting lists just these
+    original_last: bool
+
+
 class Subject:
-    """Where the equations are in a template's symbols, so are `setting` and `block`; otherwise they hold numbers."""
+    """Where the equations are in a template's symbols, so are `setting` and `block`.
+
+    Otherwise `block` holds numbers, and `setting` has letters for the strengths only where its copies are all alike.
+    """
 
     def __init__(self, steps: Sequence[Step]) -> None:
         system = steps[-1]
         assert isinstance(system, System)
         self.steps, self.system, self.layout = steps, system, system.layout
         self.model = model = as_model(system.problem.source)
-        self.has_numbers = has_numbers(model)
-        template = template_of(model) if system.moments or model.free_symbols or not self.has_numbers else None
+        numeric = has_numbers(model)
+        template = template_of(model) if system.moments or model.free_symbols or not numeric else None
         sectors = sectors_of(template) if template else None
         if sectors and not system.moments and sectors.arrays.block.layout != self.layout:
             sectors = None
-        self.sectors, self.stands = sectors, template.stands if template and sectors else {}
-        self.setting = template.setting if template and sectors else Setting.of(model)
-        self.block: Block | None = sectors.arrays.block if sectors else None
-        if not sectors and self.has_numbers:
-            self.block = geometry(model.bound).block
+        self.sectors = sectors
+        self.block: Block | None
+        if template and sectors:
+            self.setting, self.stands, self.block = template.setting, template.stands, sectors.arrays.block
+            self.options, self.test_options = _options(self.setting, DIMENSION)
+        else:
+            self.block = geometry(model.bound).block if numeric else None
+            self._letter_strengths(Setting.of(model.bound if numeric else model))
         self.latents = {latent_variance(), *(x.latent for x in self.layout.signals if x.latent is not None)}
         self.shown_as = self._shown_as()
         self.loss = next(x.law.loss for x in (*system.averages, *system.problem.expression.atoms(Average)))
+
+    def _letter_strengths(self, bound: Setting) -> None:
+        """Copies of several types stay in numbers, as their multiples of each term are."""
+        symbols, given = _Symbols(self.model), Setting.of(self.model)
+        p = DIMENSION if self.model.p == ANY_SIZE else self.model.p
+
+        def shown(augmentation: Augmentation | None, options: Options) -> tuple[Augmentation | None, Options]:
+            plain = augmentation and len(options.maps) == 1 and not augmentation.variables
+            if not (augmentation and plain and len(augmentation.branches(p).options) == 1):
+                return augmentation, options
+            return (lettered := symbols.augmentation(augmentation)), options_of(lettered, p)
+
+        both = map(shown, (given.augmentation, given.test_augmentation), _options(bound, p))
+        (training, self.options), (test, self.test_options) = both
+        self.setting, self.stands = replace(given, augmentation=training, test_augmentation=test), symbols.stands
 
     def _shown_as(self) -> dict[sp.Symbol, sp.Expr]:
         """The user's expressions for our symbols, and the value of each chance, weight and share of a block."""
@@ -61,22 +97,88 @@ class Subject:
         tied = any(row.tied for law in laws for row in law.rows)
         return tied or self.layout.sizes.class_weighted or self.model.weights is not None
 
-    def options(self, augmentation: Augmentation | None, kept: bool = False) -> Options:
-        sized = not self.sectors and self.model.p != ANY_SIZE
-        return options_of(augmentation, self.model.p if sized else DIMENSION, kept)
+    @property
+    def draws(self) -> str:
+        """What a block draws beside its Gaussian rows, as a phrase; empty if nothing."""
+        drawn = {
+            "clusters" if self.layout.mixed else "cluster": bool(self.model.clusters),
+            "partners and shares": self.layout.mixed,
+            "options": draws_options(self.options),
+            "strengths": any(x.variables for x in self.options.maps),
+        }
+        names = [name for name, is_drawn in drawn.items() if is_drawn]
+        return f"the drawn {' and '.join(names)}" * bool(names)
+
+    @cached_property
+    def rows(self) -> Sequence[Rows]:
+        """Those of each origin. A model that has no numbers yet has copies that are all alike."""
+        if self.block:
+            return self.block.rows
+        shared, fresh = ({x: [1] for x in self.layout.terms if x.meaning is y} for y in (Meaning.SHARED, Meaning.FRESH))
+        return [Rows(self.options.draws, (), signals=self.layout.signals, shared={**shared}, fresh={**fresh})]
+
+    @cached_property
+    def listing(self) -> Listing:
+        maps, kept = self.options.maps, self.setting.sizes.kept
+        given = (self.model.bound if self.block and not self.sectors else self.setting).augmentation or Identity()
+        members = list(given.members) if isinstance(given, OneOf | Each) else [given]
+        original_last = kept and Identity() not in members
+        members += [Identity()] * original_last
+        is_given = len(members) == len(maps) and all(x in members for x in maps)
+        return Listing(members if is_given else [*maps[kept:], *maps[:kept]], is_given, original_last)
+
+    def number(self, option: int) -> int:
+        """The number that the text gives to an option of the block."""
+        return self.listing.order.index(self.options.maps[option]) + 1 if len(self.options.maps) > 1 else 1
+
+    def covariance(self, origin: Origin) -> sp.Expr:
+        """That of its originals. The arrays of clusters are numbered as their terms are."""
+        given = [x.covariance for x in self.setting.origins]
+        distinct = [x for index, x in enumerate(given) if not any(same(x, y) for y in given[:index])]
+        number = 1 + [same(x, origin.covariance) for x in distinct].index(True)
+        return _as_word(origin.covariance, str(number) * (len(distinct) > 1))
+
+    @property
+    def test_covariance(self) -> sp.Expr:
+        """That of a test row before any augmentation."""
+        given = self.setting.test_covariance
+        return self.covariance(self.setting.origins[0]) if given is None else _as_word(given, "0")
+
+    def cluster_vector(self, origin: Origin) -> sp.Expr:
+        """√p times the mean of a cluster."""
+        if not isinstance(origin.mean, np.ndarray):
+            return tidy(origin.mean) * Word(s.one)
+        number = 1 + [x is origin for x in self.setting.origins].index(True)
+        return sp.sqrt(s.p) * Word(Vector(named("vartheta", str(number)), s.p, 1))
+
+    def in_letters(self, option: Augmentation) -> tuple[Augmentation, dict[sp.Symbol, Scalar]]:
+        """With a symbol for each strength that is still a number, and their values, as realised."""
+        symbols = _Symbols(self.model)
+        lettered = symbols.augmentation(option)
+        values = {x: y.given if y.given in self.stands else y.value(self.model) for x, y in symbols.stands.items()}
+        return lettered, values
+
+
+def draws_options(options: Options) -> bool:
+    """Whether a copy's option is random."""
+    return bool(np.count_nonzero(options.draws) > len(options.draws))
+
+
+def drawn_gain(rows: Rows, option: int) -> Scalar:
+    """The factor by which the strengths that a row draws scale its mean."""
+    return rows.expansions[option].gain if rows.expansions and rows.expansions[option].variables else 1
+
+
+def _options(setting: Setting, p: Scalar) -> tuple[Options, Options]:
+    return options_of(setting.augmentation, p, setting.sizes.kept), options_of(setting.test_augmentation, p)
+
+
+def _as_word(covariance: Operator, index: str) -> sp.Expr:
+    if isinstance(covariance, np.ndarray):
+        return Word(Symmetric(named("Sigma", index), s.p, s.p))
+    return tidy(covariance) * Word()
 
 
 def laws_of(step: Step) -> list[Record]:
     averages = step.averages if isinstance(step, System) else step.expression.atoms(Average)
     return list(dict.fromkeys(x.law for x in averages))
-
-
-def tidy(value: Scalar) -> sp.Expr:
-    """With each number as a short decimal, or else as a simple fraction, if it is one."""
-    value = sp.S(value)
-    if not (value.is_Float or value.is_Rational):
-        return value.xreplace({x: tidy(x) for x in value.atoms(sp.Float)})
-    number = float(f"{float(value):.13g}")
-    fraction = Fraction(number).limit_denominator(1000)
-    simple = abs(fraction - number) <= 1e-12 * abs(number) and (fraction.denominator == 1 or round(number, 6) != number)
-    return sp.Rational(fraction.numerator, fraction.denominator) if simple else sp.Float(number)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import sympy as sp
 
-from ..augmentations.combine import OneOf
-from ..basics.inputs import Scalar
+from ..basics.tex import tidy
 from ..structure.layout import Meaning, Pattern, Signal, Term
-from ..structure.rows import Rows
+from ..structure.setting import Origin
 from ..symbolic import symbols as s
+from ..symbolic.nodes import Rectangular, Word, summands
 from .page import Page, listed
-from .subject import Subject, tidy
+from .subject import Subject, drawn_gain
 
 _MOST_LISTED = 20  # options
 
@@ -18,8 +18,7 @@ _MOST_LISTED = 20  # options
 class TermText:
     def __init__(self, subject: Subject, page: Page) -> None:
         self.subject, self.page, self.tex = subject, page, page.tex
-        self.origins: Sequence[Rows] = subject.block.rows if subject.block else ()
-        self._options_listed = False
+        self.origins, self.listing = subject.rows, subject.listing
 
     def part(self, term: Term) -> str:
         """What of a row the term is the covariance of."""
@@ -30,7 +29,7 @@ class TermText:
         else:
             part = {
                 Meaning.SHARED: "the part that the copies share",
-                Meaning.SECTOR: "the part of an original on one common eigenspace of the options",
+                Meaning.SECTOR: "the copies' shared part on a common eigenspace of the options",
                 Meaning.NONLINEAR: "the part of a copy's mean that is not linear in its original",
                 Meaning.OPTIONS: "an original under two options",
                 Meaning.FRESH: "noise that each copy draws anew",
@@ -39,14 +38,11 @@ class TermText:
         return part + self._clusters_of(term)
 
     def features(self, term: Term) -> str:
-        matrix = self.tex(s.feature_matrix(term))
+        matrix = self._matrix(term)
         if term.meaning is Meaning.ROWS:
             return f"The matrix ${matrix}$ is the given covariance of the features in its term."
         if term.is_family:
-            return (
-                f"{self._options()}The matrix ${matrix}$ is the symmetric part of the covariance between the means, "
-                f"given their original, of two rows that took the options $a$ and $b${self._clusters_of(term)}."
-            )
+            return self._family(term)
         if self.subject.layout.mixed and term.meaning is Meaning.FRESH:
             return f"The matrix ${matrix}$ is the diagonal of an original's covariance{self._clusters_of(term)}."
         if term.pattern is Pattern.IDENTITY:
@@ -55,35 +51,51 @@ class TermText:
             return f"The matrix ${matrix}$ is the covariance between two copies of one original."
         return f"The matrix ${matrix}$ is the covariance of {self.part(term)}.{self._multiples(term)}"
 
+    def _family(self, term: Term) -> str:
+        ((scale, covariance),) = summands(self.subject.covariance(self._origin(term)))
+        first, second = (Rectangular(name, s.p, s.p) for name in ("A_a", "A_b"))
+        product = self.tex(scale * Word(first, *covariance, second.T))
+        linear = "" if self.subject.setting.all_maps.linear else "the linear part of "
+        lead = (
+            f"{self._count()}Given its original $<*x>$, a row that took the option $<option>$ has $<*A_a> <*x>$ as "
+            f"{linear}its mean; $<other>$ is a second option. "
+        ) * self.page.is_new("families")
+        return f"{lead}The matrix ${self._matrix(term)}$ is the symmetric part of ${product}${self._clusters_of(term)}."
+
+    def _count(self) -> str:
+        """A sentence on how many options there are, the first time that it is needed."""
+        kept = ", counting the kept original" * self.subject.setting.sizes.kept
+        return f"Each row takes one of {len(self.listing.order)} options{kept}. " * self.page.is_new("count")
+
     def rows(self, term: Term) -> str:
-        matrix, features = self.tex(s.row_matrix(term)), self.tex(s.feature_matrix(term))
+        matrix = self.tex(s.row_matrix(term))
         if self.subject.layout.mixed and term.meaning is Meaning.FRESH:
             return (
-                f"The diagonal matrix ${matrix}$ holds $<zeta>(1 - <zeta>)$ for each of a row's two originals that "
-                f"has ${features}$."
+                f"The diagonal matrix ${matrix}$ holds, for each row, $<zeta>(1 - <zeta>)$ times the number of its "
+                f"originals{self._clusters_of(term)}."
             )
         if self.subject.layout.mixed:
             return (
-                f"The matrix ${matrix}$ is the Gram matrix of the rows' shares of the originals that have ${features}$."
+                f"The matrix ${matrix}$ is the Gram matrix of the rows, each written as its shares $<zeta>$ and "
+                f"$1 - <zeta>$ of the originals{self._clusters_of(term)}."
             )
         if term.meaning is Meaning.ROWS:
-            return f"The matrix ${matrix}$ is the given covariance of the rows that goes with ${features}$."
+            return f"The matrix ${matrix}$ is the given covariance of the rows that goes with ${self._matrix(term)}$."
         if term.is_family:
-            pair = "a row that took $a$ and one that took $b$"
+            pair = "a row that took $<option>$ and one that took $<other>$"
             return f"The entry of ${matrix}$ is 1 for {pair}{self._gains()}, and otherwise 0."
         if term.meaning is Meaning.FRESH:
-            return f"The diagonal matrix ${matrix}$ holds the rows' multiples of ${features}$."
-        return f"The matrix ${matrix}$ is the outer product of the rows' multiples of the part that has ${features}$."
+            return f"The diagonal matrix ${matrix}$ holds the rows' multiples of ${self._matrix(term)}$."
+        return f"The matrix ${matrix}$ is the outer product of the rows' multiples of {self._having(term)}."
 
     def vector(self, signal: Signal) -> str:
-        vector, features = self.tex(s.cross_vector(signal)), self.tex(s.feature_matrix(signal.term))
+        vector = self.tex(s.cross_vector(signal))
         if signal.term.meaning is Meaning.ROWS:
-            return f"${vector} = {features} {{<*beta>}}^*$"
-        part = "a row that took the option $a$" if signal.term.is_family else f"the part that has ${features}$"
-        if signal.term.pattern is Pattern.ONES:
-            part = "a row"
+            return f"${vector} = {self._matrix(signal.term)} {{<*beta>}}^*$"
+        part = "a row that took $<option>$" if signal.term.is_family else self._having(signal.term)
+        part = "a row" if signal.term.pattern is Pattern.ONES else part
         if signal.latent is not None:
-            return rf"The vector ${vector}$ is $\sqrt{{<p>}}$ times the covariance between {part} and $<s>$."
+            return rf"The vector ${vector}$ is $\sqrt{{<p>}}$ times the covariance between $<s>$ and {part}."
         cluster = self._clusters([signal in x.signals for x in self.origins])
         return rf"The vector ${vector}$ is $\sqrt{{<p>}}$ times the mean of {part}{cluster}."
 
@@ -96,37 +108,54 @@ class TermText:
             return f"${pattern} = <*one>$"
         vector = self.tex(s.cross_vector(signal))
         if self.subject.layout.mixed:
-            return f"The rows' shares of the originals that have ${vector}$ form ${pattern}$."
+            if signal.latent is not None:
+                return f"The matrix ${pattern}$ holds each row's share of each original."
+            return f"The vector ${pattern}$ lists each row's share of originals whose mean goes with ${vector}$."
         return f"The vector ${pattern}$ lists each row's multiple of ${vector}$, which is 0 for a row without it."
 
     def carrier(self, signal: Signal) -> str:
         if signal.latent is None:
             return self.pattern(signal)
-        carrier, features = self.tex(s.carrier(signal)), self.tex(s.feature_matrix(signal.term))
+        carrier, features = self.tex(s.carrier(signal)), self._matrix(signal.term)
         if signal.term.pattern is Pattern.ONES:
             return f"The vector ${carrier}$ lists the latent of each row's original."
         if signal.term.is_family:
-            return f"The vector ${carrier}$ holds the latent of each row that took $a${self._gains()}, and otherwise 0."
-        return (
-            f"The vector ${carrier}$ lists each row's multiple of the part of the latents that goes with ${features}$."
-        )
+            return f"The vector ${carrier}$ has the latent of each row that took $<option>${self._gains()}, or else 0."
+        if self.subject.layout.mixed:
+            return f"The vector ${carrier}$ lists each row's mix of its originals' latents."
+        return f"The vector ${carrier}$ lists each row's multiple of the latent's part that goes with ${features}$."
 
     def latent(self, signal: Signal) -> str:
         block = None if self.subject.sectors else self.subject.block
         number = f"; here it is ${self.tex(tidy(block.numbers[signal.latent]))}$" if block else ""
-        features = self.tex(s.feature_matrix(signal.term))
+        features = self._matrix(signal.term)
         return (
             f"The part of the latent that goes with ${features}$ has the variance ${self.tex(signal.latent)}${number}."
         )
 
+    def _having(self, term: Term) -> str:
+        return "an original" if self.subject.layout.mixed else f"the part whose covariance is ${self._matrix(term)}$"
+
+    def _matrix(self, term: Term) -> str:
+        return self.tex(s.feature_matrix(term))
+
+    def _holders(self, term: Term) -> list[bool]:
+        """Whether the blocks of each origin have the term."""
+        return [term in (*x.shared, *x.fresh, *x.families) for x in self.origins]
+
+    def _origin(self, term: Term) -> Origin:
+        return self.subject.setting.origins[self._holders(term).index(True)]
+
     def _clusters_of(self, term: Term) -> str:
-        return self._clusters([term in (*x.shared, *x.fresh, *x.families) for x in self.origins])
+        return self._clusters(self._holders(term))
 
     def _clusters(self, holds: Sequence[bool]) -> str:
-        numbers = [str(index + 1) for index, held in enumerate(holds) if held]
-        return f" in cluster{'s' * (len(numbers) > 1)} {listed(numbers)}" if 0 < len(numbers) < len(holds) else ""
+        """A phrase that names them, unless they are all."""
+        numbers = [number for number, held in enumerate(holds, 1) if held]
+        return f" in {_numbered('cluster', numbers)}" if 0 < len(numbers) < len(holds) else ""
 
     def _gains(self) -> str:
+        """A clause, if drawn strengths rescale the rows."""
         drawn = any(x.variables and x.gain != 1 for rows in self.origins for x in rows.expansions)
         return ", times the factors by which the rows' strengths scale their means" * drawn
 
@@ -135,30 +164,36 @@ class TermText:
         rows = next((x for x in self.origins if term in (*x.shared, *x.fresh)), None)
         if rows is None or self.subject.layout.mixed:
             return ""
-        fresh = term in rows.fresh
-        gains = (x.gain if x.variables and not fresh else 1 for x in rows.expansions)
-        values: list[Scalar] = [a * b for a, b in zip((rows.fresh if fresh else rows.shared)[term], gains, strict=True)]
-        options: dict[sp.Expr, list[str]] = {}
-        for number, value in enumerate(values, 1):
-            options.setdefault(tidy(value), []).append(str(number))
-        *rare, usual = sorted(options, key=lambda x: len(options[x]))
-        cases = [f"${self.tex(x)}$ under option{'s' * (len(options[x]) > 1)} {listed(options[x])}" for x in rare]
-        shown = listed([*cases, f"${self.tex(usual)}$" + " otherwise" * bool(rare)])
+        fresh, options = term in rows.fresh, dict[sp.Expr, list[int]]()
+        for index, value in enumerate((rows.fresh if fresh else rows.shared)[term]):
+            options.setdefault(tidy(value * (1 if fresh else drawn_gain(rows, index))), []).append(
+                self.subject.number(index)
+            )
+        *rare, usual = sorted(options, key=lambda x: (len(options[x]), min(options[x])))
         if usual == 1 and not rare:
             return ""
-        lead = self._options() if rare else ""
-        return f" {lead}A row's multiple of {'this covariance' if fresh else 'that part'} is {shown}."
+        start = f"A row's multiple of {'this covariance' if fresh else 'that part'}"
+        if rare and not self.can_number:
+            return f" {start} depends on its option."
+        cases = [f"${self.tex(x)}$ under {_numbered('option', sorted(options[x]))}" for x in rare]
+        shown = listed([*cases, f"${self.tex(usual)}$" + " otherwise" * bool(rare)])
+        return f" {self.options() if rare else ''}{start} is {shown}."
 
-    def _options(self) -> str:
-        """The numbered list, the first time that it is needed."""
-        if self._options_listed:
+    @property
+    def can_number(self) -> bool:
+        """Whether the options are few enough to list, or are listed already."""
+        return self.listing.is_given or len(self.listing.order) <= _MOST_LISTED
+
+    def options(self) -> str:
+        """How they are numbered, the first time that it is needed. What the setting has listed is not repeated."""
+        if not self.page.is_new("options"):
             return ""
-        self._options_listed = True
-        setting = self.subject.setting
-        maps = self.subject.options(setting.augmentation, setting.sizes.kept).maps
-        lead = f"Each row takes one of {len(maps)} options, by the probabilities above"
-        if isinstance(setting.augmentation, OneOf) and tuple(maps) == tuple(setting.augmentation.members):
-            return f"{lead}, numbered in that order. "
-        if len(maps) > _MOST_LISTED:
-            return f"{lead}. "
-        return f"{lead}: " + "".join(f"[{number}] {x.definition(self.tex)} " for number, x in enumerate(maps, 1))
+        if self.listing.is_given:
+            last = ", with the original last" * self.listing.original_last
+            return f"{self._count()}The options are numbered in the order above{last}. "
+        each = "".join(f"[{number}] {x.definition(self.tex)} " for number, x in enumerate(self.listing.order, 1))
+        return f"{self._count()}The options are: {each}"
+
+
+def _numbered(noun: str, numbers: Sequence[int]) -> str:
+    return f"{noun}{'s' * (len(numbers) > 1)} {listed(list(map(str, numbers)))}"

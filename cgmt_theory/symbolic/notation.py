@@ -6,11 +6,11 @@ import sympy as sp
 
 from ..basics.functions import Own, Sigmoid
 from ..basics.lines import PAGE, display, width
-from ..basics.tex import RESERVED, Printer, filled, own
+from ..basics.tex import RESERVED, Printer, factor, filled, own, tidy
 from ..structure.layout import Layout, named
 from . import nodes
 from . import symbols as s
-from .expectations import Average, Record, RowSum
+from .expectations import Average, Record, RowSum, Score
 from .spelling import Name, Spelling
 
 
@@ -39,7 +39,7 @@ class Notation(Printer):
     ) -> None:
         super().__init__()
         self.layout, self.shown_as, self.room = layout, dict(shown_as or {}), room
-        self.spelling = Spelling(reserved, rename or {}, bool(layout), not (layout and layout.mixed))
+        self.spelling = Spelling(reserved, rename or {}, layout)
         self.weighted = bool(layout and (layout.sizes.class_weighted or layout.sizes.block_weighted))
         self.losses: list[sp.Expr] = []
         self.laws: list[Record] = []
@@ -48,9 +48,10 @@ class Notation(Printer):
 
     def __call__(self, value: sp.Basic | float | str) -> str:
         """As a `Tex`."""
-        return self._print(
-            own(value) if isinstance(value, str) else sp.sympify(value, strict=True).xreplace(self.shown_as)
-        )
+        if isinstance(value, str):
+            return self._print(own(value))
+        expression = tidy(value) if isinstance(value, float) else sp.sympify(value, strict=True)
+        return self._print(expression.xreplace(self.shown_as))
 
     def formula(self, expression: sp.Expr, left: sp.Basic | None = None) -> str:
         """The right side of `left`. A term of a family is summed over its options, unless `left` has them too."""
@@ -94,6 +95,8 @@ class Notation(Printer):
         if isinstance(expr, nodes.LossSum):
             row = "<ell_a>" if self.layout and self.layout.mixed else self.row_loss(expr.args[0])
             return filled(rf"\sum_{{<a>}}{{}}{row}", self)
+        if isinstance(expr, Score) and self.layout and (self.layout.own_labels or self.layout.mixed):
+            return filled(rf"<E>[{{<*g>}}^\top {self._print(expr.word)} <*psi>]", self)  # a block has many latents
         if isinstance(expr, Average) and isinstance(expr.law, Record) and len(self.laws) > 1:
             return self.mean(expr.law) + super()._print(expr).removeprefix(self("E"))
         return str(super()._print(expr, **options))
@@ -116,12 +119,8 @@ class Notation(Printer):
         return self("*I")
 
     def _print_Transpose(self, expr: sp.Transpose) -> str:
-        shown = self._second_option(expr.arg) if expr.arg in self.second_options else self._print(expr.arg)
-        return rf"{{{shown}}}^\top"
-
-    def _second_option(self, symbol: sp.Basic) -> str:
-        """In an outer product or a square, a family's second factor is that of the other option."""
-        return self._print(self.second_options[symbol])
+        """In an outer product, a family's second factor is that of the other option."""
+        return rf"{{{self._print(self.second_options.get(expr.arg, expr.arg))}}}^\top"
 
     def _print_Add(self, expr: sp.Add, order: str | None = None) -> str:
         """Positive terms first, and constants before symbols, as in 1 − r."""
@@ -144,7 +143,7 @@ class Notation(Printer):
         over_sums = any(x.has(RowSum) and x.as_base_exp()[1].is_negative for x in expr.args)
         if tall and not over_sums:
             scalar = sp.Mul(*(x for x in expr.args if x not in tall))
-            front = {1: "", -1: "-"}[scalar] if scalar in (1, -1) else self._factor(scalar) + r"\,"
+            front = {1: "", -1: "-"}[scalar] if scalar in (1, -1) else factor(scalar, self._print) + r"\,"
             several = sum(isinstance(x, RowSum) for x in tall) > 1  # a sum would seem to reach over the next
             shown = {
                 x: rf"\bigl({self._print(x)}\bigr)" if several and isinstance(x, RowSum) else self._print(x)
@@ -156,10 +155,7 @@ class Notation(Printer):
         whole, (above, below) = str(super()._print_Mul(expr)), sp.fraction(expr, exact=True)
         if below == 1 or self._fits(whole):
             return whole
-        return rf"{self._factor(above)}\,\left({self._print(below)}\right)^{{-1}}"
-
-    def _factor(self, expr: sp.Expr) -> str:
-        return rf"\left({self._print(expr)}\right)" if expr.is_Add else self._print(expr)
+        return rf"{factor(above, self._print)}\,\left({self._print(below)}\right)^{{-1}}"
 
     def _fits(self, latex: str) -> bool:
         """Whether a fraction or a root, which cannot be broken, leaves room for what stands round it."""
@@ -172,7 +168,7 @@ class Notation(Printer):
             metric = "".join(f"_{{{self._print(x)}}}" for x in base.args[1:-1])
             return rf"\lVert {self._print(base.args[0])} \rVert{metric}"
         if base in self.second_options and exponent == 2:
-            return f"{self._print(base)} {self._second_option(base)}"
+            return f"{self._print(base)} {self._print(self.second_options[base])}"
         if isinstance(base, nodes.Node) and not isinstance(base, nodes.Entry) and exponent.is_Integer and exponent > 0:
             return rf"\bigl({self._print(base)}\bigr)^{{{exponent}}}"
         whole = str(super()._print_Pow(expr))
@@ -180,9 +176,8 @@ class Notation(Printer):
         return whole if plain else rf"\left({self._print(base)}\right)^{{{exponent}}}"
 
     def _print_Heaviside(self, expr: sp.Heaviside, exp: str | None = None) -> str:
-        return rf"\tfrac{{1}}{{2}}\left(1 + \operatorname{{sign}}({self._print(expr.args[0])})\right)".join(
-            (r"\left(", rf"\right)^{{{exp}}}") if exp else ("", "")
-        )
+        half = rf"\tfrac{{1}}{{2}}\left(1 + \operatorname{{sign}}({self._print(expr.args[0])})\right)"
+        return rf"\left({half}\right)^{{{exp}}}" if exp else half
 
     def _print_Function(self, expr: sp.Function, exp: str | None = None) -> str:
         if type(expr) not in SOFT:
@@ -191,14 +186,15 @@ class Notation(Printer):
 
 
 SOFT = {nodes.SoftMass: "F_0", nodes.SoftMean: "F_1", nodes.SoftSquare: "F_2", nodes.SoftAbs: "F_abs"}
+TERM_ROLES = (s.Role.VARIANCE, s.Role.STEP, s.Role.GRADIENT, s.Role.CURVATURE)
 
 
 def loss_name(index: int) -> str:
     return named("ell", str(index + 1) if index else "")
 
 
-def _is_tall(factor: sp.Expr) -> bool:
-    base, exponent = factor.as_base_exp()
+def _is_tall(part: sp.Expr) -> bool:
+    base, exponent = part.as_base_exp()
     return isinstance(base, nodes.Node) and not isinstance(base, nodes.Entry) and not exponent.is_negative
 
 
@@ -210,13 +206,13 @@ def _indexed_by_options(layout: Layout) -> tuple[dict[sp.Basic, Own], set[sp.Bas
         for x in (*unknowns, s.cross_vector(signal), s.carrier(signal), s.cross_pattern(signal)):
             single[x] = own("*" * x.is_Matrix + x.name[:-1] + "b")
     for term in (x for x in layout.terms if x.is_family):
-        roles = (s.Role.VARIANCE, s.Role.STEP, s.Role.GRADIENT, s.Role.CURVATURE)
         pairs |= {s.feature_matrix(term), s.conditional_matrix(term), s.row_matrix(term)}
-        pairs |= {*s.standard_vectors(term), *(s.unknown(role, term) for role in roles)}
+        pairs |= {*s.standard_vectors(term), *(s.unknown(role, term) for role in TERM_ROLES)}
     return single, pairs
 
 
 def tex(expression: sp.Basic | float) -> str:
+    """In the default notation."""
     return Notation()(expression)
 
 

@@ -10,12 +10,15 @@ import sympy as sp
 from ..basics.functions import Own
 from ..basics.tex import OwnArray, UserNamed, user_name
 from ..errors import InvalidInput
-from ..structure.layout import Bound
+from ..structure.layout import Bound, Layout
 from . import nodes
 
-# In the indices, i is a row, j a coordinate, and a and b are options.
-_SPELLINGS = {
-    "a": "i", "ell_a": "L_{i}", "Phi": "L", "e_a": "d_{i}", "y_a": "y_{i}", "u_a": "u_{i}", "s_a": "s_{i}",
+# A row, a coordinate and two options. They are parts of other symbols, so they cannot be renamed.
+INDICES = {"a": "i", "j": "j", "option": "a", "other": "b"}
+# A prime is a derivative of ℓ; but in mixup, which prints none of those, it is the partner.
+_SPELLINGS = INDICES | {
+    "Phi'": r"\dot{L}", "Phi''": r"\ddot{L}",
+    "ell_a": "L_{i}", "Phi": "L", "e_a": "d_{i}", "y_a": "y_{i}", "u_a": "u_{i}", "s_a": "s_{i}",
     "eta_a": r"\eta_{i}", "omega_a": r"\omega_{i}", "Lambda_a": r"\Lambda_{i}", "Delta_a": r"\Delta_{i}",
     "omega": r"\omega_{\mathrm{block}}", "a_f": "A_{f}", "n_f": "N_{f}", "d_f": "D_{f}", "u": "u",
     "E": r"\mathbb{E}", "varepsilon": r"\varepsilon", "Phi_cdf": r"\Phi", "F_abs": "F_{|1|}", "z_test": "Z",
@@ -49,10 +52,8 @@ class Name(NamedTuple):
 class Spelling:
     """`written` holds each symbol that was asked for, in that order. The user's give way on `reserved` letters."""
 
-    def __init__(
-        self, reserved: Collection[str], rename: Mapping[Name, str], bold: bool = False, indexed: bool = True
-    ) -> None:
-        self.reserved, self.rename, self.bold, self.indexed = reserved, rename, bold, indexed
+    def __init__(self, reserved: Collection[str], rename: Mapping[Name, str], layout: Layout | None = None) -> None:
+        self.reserved, self.rename, self.layout = reserved, rename, layout
         self.written: dict[Name, str] = {}
         self._claimed: dict[Name, str] = {}
         self._owners: dict[str, Name] = {}
@@ -69,7 +70,7 @@ class Spelling:
 
     def _unique(self, symbol: sp.Symbol | sp.MatrixSymbol) -> str:
         name = Name.of(symbol)
-        latex = self._renamed(name) if name in self.rename else self._default(name, isinstance(symbol, Bound))
+        latex = self._renamed(name) if name in self.rename else self._default(symbol)
         while (other := self._owners.setdefault(re.sub("[{} ]", "", latex), name)) != name:
             if name in self.rename or other in self.rename:
                 raise InvalidInput(f"rename makes {other.text} and {name.text} both {latex}; rename both")
@@ -81,22 +82,33 @@ class Spelling:
         latex = rf"\boldsymbol{{{latex}}}" if name.kind is Kind.ARRAY else latex
         return latex if re.fullmatch(r"\\?[A-Za-z]+|\\boldsymbol\{.*\}", latex) else f"{{{latex}}}"
 
-    def _default(self, name: Name, bound: bool) -> str:
+    def _default(self, symbol: sp.Symbol | sp.MatrixSymbol) -> str:
+        name, layout = Name.of(symbol), self.layout
+        bold = r"\boldsymbol{{{}}}" if layout and (symbol.is_Matrix or name.kind is Kind.ARRAY) else "{}"
         if name.kind is Kind.USERS:
-            return user_name(name.text, self.reserved)
-        text, prime, more = name.text.partition("'")
-        if name.kind is Kind.ARRAY:
-            letter, mark, index = text.partition("_")
-            head = _ARRAYS.get(letter) or _by_sympy(letter)
-            index = _by_sympy("x" + mark + index)[1:]
-            return (rf"\boldsymbol{{{head}}}" if self.bold else head) + prime + more + index
+            return bold.format(user_name(name.text, self.reserved))
+        text, prime, _ = name.text.partition("'")
         letter, mark, index = text.partition("_")
-        latex = _SPELLINGS.get(text) or (_SPELLINGS[letter] + f"_{{{index}}}" if letter == "E" else _by_sympy(text))
-        if bound:  # a row's variable
+        if name.kind is Kind.ARRAY:
+            if letter == "b" and layout and not layout.within_theorem:  # b is then an option
+                letter = "chat"
+            head = bold.format(_ARRAYS.get(letter) or _by_sympy(letter))
+            return head + r"^{\perp}" * bool(prime) + _by_sympy("x" + mark + index)[1:]
+        latex = _SPELLINGS.get(name.text) or (_SPELLINGS.get(text) or _by_sympy(text)) + prime
+        if letter == "E" and index:
+            return f"{_SPELLINGS[letter]}_{{{index}}}"
+        if isinstance(symbol, Bound):  # a row's variable
             latex = re.sub(r"\^\{(.*)\}_\{a\}", r"_{\1,a}", re.sub(r"^e(?=\^)", "d", latex))
             latex = re.sub(r"(?<=[{,])a\}$", "i}", latex)
-            latex = latex if self.indexed else re.sub(r"_\{i\}|,i(?=\})", "", latex)
-        return latex + prime + more
+            return re.sub(r"_\{i\}|,i(?=\})", "", latex) if layout and layout.mixed else latex
+        return latex
+
+
+def letter_of(latex: str) -> str:
+    """Without its accents, indices and bold face."""
+    bare = re.sub(r"\\(boldsymbol|hat|bar|tilde|check|d?dot)(?=\{)", "", latex)
+    found = re.search(r"\\(math[a-z]+|text)\{.*?\}|\\[A-Za-z]+|\w", bare)
+    return found[0] if found else bare
 
 
 def _by_sympy(name: str) -> str:
