@@ -89,6 +89,12 @@ KINDS = {
         augmentation=ct.Compose(ct.Crop(0.25), ct.Noise(0.5)),
         k={1: 4, -1: 2},
     ),
+    "rare_copies": BASE.replace(
+        mixture=ct.Mixture([1.0, -0.5], [1, -1], [0.3, 0.7], [correlated(24), 2]),
+        augmentation=ct.Noise(0.5),
+        k={1: 4, -1: 0},
+        keep_original=True,
+    ),
     "images": BASE.replace(
         augmentation=ct.OneOf([ct.Shift(1, (24,)), ct.Compose(ct.Mirror(), ct.Crop(0.25))]), keep_original=True
     ),

@@ -193,7 +193,9 @@ class Writer:
         before = previous.equations if changes_only and isinstance(previous, System) else ()
         named = zip(system.equations, system.unknowns, strict=True)
         lines = [(e.lhs, e.rhs, x.symbol.name) for e, x in named if e not in before]
-        if not changes_only or not before:
+        if before:
+            page.say("The equations that change become" * bool(lines))
+        else:
             page.say("In the limit the unknowns solve" if lines else "No unknowns are left, as the data vanish.")
         page.show(lines)
         idle = {x for x in subject.latents if not (page.has_printed(x) or subject.layout.own_labels)}

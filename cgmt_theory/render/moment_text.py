@@ -101,7 +101,7 @@ class MomentText:
         along = _product(covariance, Word(TrueWeights())) if origin.mean is None else subject.cluster_vector(origin)
         whole = [x for x in rows.shared if x.meaning is Meaning.SHARED]
         found, several = set[Term](), len(maps) > 1
-        for index, option in enumerate(maps):
+        for index, option in enumerate(maps[: len(rows.expansions) or 1]):  # a class may have no copies
             shared = {x: rows.shared[x][index] * drawn_gain(rows, index) for x in whole}
             shared = {x: multiple for x, multiple in shared.items() if multiple != 0 and x not in found}
             fresh = {x: y[index] for x, y in rows.fresh.items() if y[index] != 0 and not subject.layout.mixed}

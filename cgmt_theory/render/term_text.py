@@ -8,7 +8,7 @@ from ..basics.tex import tidy
 from ..structure.layout import Meaning, Pattern, Signal, Term
 from ..structure.setting import Origin
 from ..symbolic import symbols as s
-from ..symbolic.nodes import Rectangular, Word, summands
+from ..symbolic.nodes import Rectangular, TrueWeights, Word, summands
 from .page import Page, listed
 from .subject import Subject, drawn_gain
 
@@ -52,15 +52,18 @@ class TermText:
         return f"The matrix ${matrix}$ is the covariance of {self.part(term)}.{self._multiples(term)}"
 
     def _family(self, term: Term) -> str:
-        ((scale, covariance),) = summands(self.subject.covariance(self._origin(term)))
-        first, second = (Rectangular(name, s.p, s.p) for name in ("A_a", "A_b"))
-        product = self.tex(scale * Word(first, *covariance, second.T))
+        product = self._mapped(term, Rectangular("A_b", s.p, s.p).T)
         linear = "" if self.subject.setting.all_maps.linear else "the linear part of "
         lead = (
             f"{self._count()}Given its original $<*x>$, a row that took the option $<option>$ has $<*A_a> <*x>$ as "
             f"{linear}its mean; $<other>$ is a second option. "
         ) * self.page.is_new("families")
         return f"{lead}The matrix ${self._matrix(term)}$ is the symmetric part of ${product}${self._clusters_of(term)}."
+
+    def _mapped(self, term: Term, last: sp.Basic) -> str:
+        """An option's matrix, times the covariance of the term's originals, times `last`."""
+        ((scale, covariance),) = summands(self.subject.covariance(self._origin(term)))
+        return self.tex(scale * Word(Rectangular("A_a", s.p, s.p), *covariance, last))
 
     def _count(self) -> str:
         """A sentence on how many options there are, the first time that it is needed."""
@@ -95,6 +98,8 @@ class TermText:
         part = "a row that took $<option>$" if signal.term.is_family else self._having(signal.term)
         part = "a row" if signal.term.pattern is Pattern.ONES else part
         if signal.latent is not None:
+            if signal.term.is_family and self.subject.setting.all_maps.linear:
+                vector += f" = {self._mapped(signal.term, TrueWeights())}"
             return rf"The vector ${vector}$ is $\sqrt{{<p>}}$ times the covariance between $<s>$ and {part}."
         cluster = self._clusters([signal in x.signals for x in self.origins])
         return rf"The vector ${vector}$ is $\sqrt{{<p>}}$ times the mean of {part}{cluster}."
