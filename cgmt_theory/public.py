@@ -8,8 +8,9 @@ from .augmentations.linear import Linear, Mirror, Moments
 from .augmentations.mixup import Mixup
 from .augmentations.sampled import Sampled
 from .augmentations.standard import Crop, Noise, Permutation, SignFlip
-from .basics.laws import Autoregressive, MovingAverage, Sparse, Uncorrelated
+from .basics.laws import Autoregressive, MovingAverage, Uncorrelated
 from .errors import CGMTError, DerivationError, InvalidInput, NoMinimiser, NotConverged, NotCovered, TooLarge
+from .model.beta import Sparse
 from .model.mixture import Mixture
 from .model.model import Model
 from .montecarlo import simulate

@@ -1,9 +1,9 @@
 """What every augmentation provides: its action on data, its moments and its definition."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -11,19 +11,17 @@ from numpy.random import Generator
 
 from ..basics import operators as op
 from ..basics.frozen import Record
-from ..basics.inputs import Array, Scalar
+from ..basics.inputs import Array, Operator, Scalar
 from ..basics.laws import Empirical
 from ..basics.tex import Tex, latex
 from ..basics.variables import Variable
 from ..errors import InvalidInput, NotCovered, TooLarge
 from . import strength
-from .channel import WHOLE, Channel, Frame, Split
+from .channel import WHOLE, Channel, Frame, Size, Split
 from .maps import Map
 from .strength import Expansion, FreshPart
 
 MAX_OPTIONS = 2000
-
-Size = Any  # p: a whole number, or a symbol in a derivation
 
 # Takes copies of shape (originals, k, p), which it may overwrite, and returns them augmented.
 Sampler = Callable[[Array, Generator], Array]
@@ -44,12 +42,12 @@ class Branches(NamedTuple):
     chances: Array
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Augmentation(Record):
     """A random map of one row. A new one defines `moments`, `sampler` and `definition`."""
 
     notation: ClassVar[Mapping[str, str]] = {}  # the symbol that stands for each numeric field
     shares_noise: ClassVar[bool] = False  # whether its sampler draws anything once for all copies of an original
+    keeps_gaussian: ClassVar[bool] = False  # whether Gaussian rows stay so, given the choices and strengths drawn
 
     def split(self, p: Size) -> Split | None:
         """The sectors on which the moments are constant for isotropic data; None if there are not few."""
@@ -70,10 +68,10 @@ class Augmentation(Record):
     @property
     def linear(self) -> bool:
         """Whether its moments follow from those of its input, whatever the input's law."""
-        return all(part.linear for part in self._leaves() if isinstance(part, Augmentation))
+        return all(part.linear for part in self._leaves if isinstance(part, Augmentation))
 
     def pieces(self, frame: Frame) -> list[Piece] | None:
-        """Its maps, if it treats the coordinates independently, at least as p grows."""
+        """Its maps, if it treats the coordinates independently, at least as p grows. It must draw no strength."""
         return None
 
     def sampler(self, source: Channel) -> Sampler:
@@ -88,10 +86,10 @@ class Augmentation(Record):
         """The plain augmentations that it chooses among, without repeats, and their probabilities."""
         return Branches([self], np.ones((1, 1)))
 
-    @property
+    @cached_property
     def variables(self) -> tuple[Variable, ...]:
         """The strengths that it draws for each copy."""
-        found = (x.variables if isinstance(x, Augmentation) else strength.variables(x) for x in self._leaves())
+        found = (x.variables if isinstance(x, Augmentation) else strength.variables(x) for x in self._leaves)
         return tuple(dict.fromkeys(variable for variables in found for variable in variables))
 
     @property
@@ -133,23 +131,26 @@ class Augmentation(Record):
 
     def after(self, channel: Channel) -> Channel:
         """`moments`, carried through the channel's variants too."""
-        result = self.moments(replace(channel, variants=()))
         if not channel.variants:
-            return result
+            return self.moments(channel)
+        result = self.moments(replace(channel, variants=()))
         return replace(result, variants=result.variants + tuple(map(self.moments, channel.variants)))
 
     def parts(self) -> Iterator["Augmentation"]:
         """Itself and every augmentation inside it."""
         yield self
-        for value in self._leaves():
+        for value in self._leaves:
             if isinstance(value, Augmentation):
                 yield from value.parts()
+
+    def _averaged_over_branches(self, channel: Channel) -> Channel:
+        options, chances = self.branches(channel.frame.p)
+        return averaged(channel, options, chances[0])
 
     def _repr_latex_(self) -> str:
         return self.definition()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Scalable(Augmentation):
     """An augmentation with one strength, which may be drawn anew for each copy."""
 
@@ -173,14 +174,18 @@ class Scalable(Augmentation):
         """A continuous strength stays in its option."""
         return super().branches(p)
 
-    def _averaged_over_branches(self, channel: Channel) -> Channel:
-        options, chances = self.branches(channel.frame.p)
-        return averaged(channel, options, chances[0])
 
-
-@dataclass(frozen=True, eq=False, repr=False)
 class OnWholeCoordinates(Scalable):
-    """Its strength is a share, which is rounded up to whole coordinates."""
+    """Its strength is a share, which is rounded up to whole coordinates. So a drawn one chooses among fixed ones."""
+
+    def _fixed_moments(self, channel: Channel) -> Channel:
+        raise NotImplementedError
+
+    def _fixed_sampler(self, source: Channel) -> Sampler:
+        raise NotImplementedError
+
+    def moments(self, channel: Channel) -> Channel:
+        return self._averaged_over_branches(channel) if self.variables else self._fixed_moments(channel)
 
     def _totals(self, p: int) -> Iterable[int]:
         """The numbers of coordinates that its share is a share of."""
@@ -194,7 +199,7 @@ class OnWholeCoordinates(Scalable):
         """One option for each whole number of coordinates."""
         if not self.variables:
             return super()._continuous_branches(p)
-        if isinstance(p, sp.Basic) or self.strength.free_symbols - {x.symbol for x in self.variables}:
+        if isinstance(p, sp.Basic) or not strength.is_numeric(self.strength):
             raise NotCovered(
                 f"{self!r} has one option for each number of coordinates, so it needs a Model, "
                 "with p and with values for its symbols"
@@ -209,22 +214,24 @@ class OnWholeCoordinates(Scalable):
         options: list[Augmentation] = [self.at(level) for level in levels[possible]]
         return Branches(options, chances[None, possible] / chances[possible].sum())
 
-    def _drawn_sampler(self, source: Channel) -> Sampler:
+    def sampler(self, source: Channel) -> Sampler:
+        if not self.variables:
+            return self._fixed_sampler(source)
         levels, draw = self._levels(source.frame.p), strength.sampler(self.strength)
 
         def by_count(copies: Array, rng: Generator) -> Array:
             choices = levels.searchsorted(draw(copies.shape[:2], rng) * (1 - 1e-14))
             for choice in np.unique(choices):
-                chosen = choices == choice
-                copies[chosen] = self.at(levels[choice]).sampler(source)(copies[chosen][:, None], rng)[:, 0]
+                augment_chosen(self.at(levels[choice]).sampler(source), copies, choices == choice, rng)
             return copies
 
         return by_count
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Identity(Augmentation):
     """What `None` stands for inside `Compose`, `OneOf` and `Each`."""
+
+    keeps_gaussian: ClassVar = True
 
     def moments(self, channel: Channel) -> Channel:
         return channel
@@ -240,6 +247,11 @@ class Identity(Augmentation):
 
     def __repr__(self) -> str:
         return "None"
+
+
+def augment_chosen(sampler: Sampler, copies: Array, chosen: Array, rng: Generator, whole: bool = False) -> None:
+    """Augments the marked copies in place. A sampler that shares noise among them needs the blocks `whole`."""
+    copies[chosen] = sampler(copies.copy(), rng)[chosen] if whole else sampler(copies[chosen][:, None], rng)[:, 0]
 
 
 def require_few(options: int) -> None:
@@ -290,16 +302,6 @@ def require_one_nonlinear(options: Sequence[Channel]) -> None:
         )
 
 
-def pieces_by_level(levels: Array, make: Callable[[sp.Expr], Map]) -> list[Piece]:
-    """One piece for each value in `levels`, which is the parameter of its map."""
-    return [Piece(levels == level, _map_at(make, level), {}) for level in dict.fromkeys(levels.tolist())]
-
-
-@lru_cache(maxsize=256)
-def _map_at(make: Callable[[sp.Expr], Map], level: Scalar) -> Map:
-    return make(sp.sympify(level))
-
-
 def as_augmentation(name: str, value: object) -> Augmentation:
     """The user's argument, with None as the identity."""
     if value is None:
@@ -310,6 +312,6 @@ def as_augmentation(name: str, value: object) -> Augmentation:
     return value
 
 
-def in_coordinates(p: int, covariance: Array | float, distribution: str | Empirical) -> Channel:
+def in_coordinates(p: int, covariance: Operator, distribution: str | Empirical) -> Channel:
     """Unaugmented originals, as samplers want them."""
     return Channel.identity(Frame(p), covariance, distribution)

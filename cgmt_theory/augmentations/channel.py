@@ -1,14 +1,18 @@
 """Second moments of an augmentation, and the basis that they are written in."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+import sympy as sp
 
 from ..basics import operators as op
-from ..basics.inputs import Array, NotInFrame, Scalar, count, require_vectors
+from ..basics.inputs import Array, NotInFrame, Operator, Scalar, Unrounded, count, require_vectors
+from ..basics.laws import Empirical
 from ..basics.variables import FEATURES
+
+Size: TypeAlias = int | sp.Expr  # p: a symbol in a derivation
 
 
 @dataclass(frozen=True)
@@ -16,8 +20,8 @@ class Split:
     """A few eigenspaces (sectors) on which an augmentation's moments are constant, whatever p is."""
 
     names: tuple[str, ...]
-    shares: tuple[Scalar, ...]
-    signal: tuple[Scalar, ...]  # how a constant β* divides its squared norm among them
+    shares: Sequence[Scalar]
+    signal: Sequence[Scalar]  # how a constant β* divides its squared norm among them
     rotated: bool = False  # not spanned by coordinates
     owner: Hashable = None  # tells apart rotated sectors that only happen to have the same shares
 
@@ -25,11 +29,18 @@ class Split:
 WHOLE = Split(("all coordinates",), (1,), (1,))
 
 
-def first_share(share: Scalar, p: Any) -> Split:
+def first_share(share: Scalar, p: Size) -> Split:
     """The first ⌈share·p⌉ coordinates, and the rest."""
     realised = count(share, p) / p
     shares = (realised, 1 - realised)
     return Split(("the coordinates acted on", "the other coordinates"), shares, shares)
+
+
+def whole_count(share: Scalar, total: int) -> int:
+    """`count`, where coordinates must be listed one by one, which an unrounded share does not allow."""
+    if isinstance(share, Unrounded):
+        raise NotInFrame
+    return count(share, total)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +51,7 @@ class Frame:
     A frame whose p is a symbol holds SymPy expressions in object arrays.
     """
 
-    p: Any
+    p: Size
     split: Split | None = None
     blocks: tuple[range, ...] = ()
 
@@ -60,16 +71,20 @@ class Frame:
     def shares(self) -> Array:
         return self.by_sector(self.split.shares) if self.split else np.full(self.p, 1 / self.p)
 
-    def by_sector(self, values: Any) -> Array:
+    def by_sector(self, values: Sequence[Scalar]) -> Array:
         return np.array(values, dtype=object if self.symbolic else float)
 
-    def operator(self, value: Any) -> Array:
+    def operator(self, value: Operator) -> Array:
         """A multiple of the identity, or an operator given in coordinates, in this frame."""
         if not isinstance(value, np.ndarray):
             return self.by_sector([value] * len(self.split.shares)) if self.split else np.full(self.p, float(value))
         if self.split or (self.blocks and (value.ndim == 2 or any(np.ptp(value[b]) for b in self.blocks))):
             raise NotInFrame
         return value
+
+    def marked(self, mask: Array) -> Array:
+        """1 on the coordinates of a Boolean mask and 0 elsewhere, in this frame."""
+        return self.operator(mask.astype(float))
 
     def vector(self, value: Array) -> Array:
         """A vector given in coordinates, in this frame."""
@@ -102,14 +117,14 @@ class Channel:
     gain: Array
     common: Array
     fresh: Array
-    distribution: Any = "gaussian"  # as `Model.feature_law` gives it
+    distribution: str | Empirical = "gaussian"  # as `Model.feature_law` gives it
     gaussian: bool = True  # whether φ maps Gaussian rows to jointly Gaussian rows
     checked: bool = True  # whether to refuse maps that two moments do not decide
     variants: tuple["Channel", ...] = ()
     amplification: float = 1.0  # of a variant that was moved only part of the way
 
     @classmethod
-    def identity(cls, frame: Frame, covariance: Any, distribution: Any = "gaussian") -> "Channel":
+    def identity(cls, frame: Frame, covariance: Operator, distribution: str | Empirical = "gaussian") -> "Channel":
         zero = frame.operator(0)
         return cls(frame, frame.operator(covariance), frame.operator(1), zero, zero, distribution)
 
@@ -139,7 +154,9 @@ class Channel:
             return self.gaussian
         return self.untouched and self.covariance.ndim == 1 and self.distribution in FEATURES
 
-    def then(self, gain: Array, fresh: Any = None, common: Any = None, gaussian: bool = True) -> "Channel":
+    def then(
+        self, gain: Array, fresh: Array | None = None, common: Array | None = None, gaussian: bool = True
+    ) -> "Channel":
         """Followed by a map with mean `gain` that adds noise, uncorrelated with its input."""
 
         def passed(noise: Array, added: Array | None) -> Array:

@@ -1,19 +1,23 @@
 """Augmentations made of others: in sequence, by random choice, or one for each copy."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 
 from ..basics import inputs
-from ..basics.inputs import Array
+from ..basics.inputs import Array, Scalar
+from ..basics.laws import Empirical
 from ..basics.tex import Tex, latex
 from ..errors import InvalidInput, NotCovered, TooLarge
 from .augmentation import (
@@ -21,34 +25,46 @@ from .augmentation import (
     Branches,
     Identity,
     Sampler,
-    Size,
     as_augmentation,
+    augment_chosen,
     averaged,
     merged,
     require_few,
     weighted,
 )
-from .channel import WHOLE, Channel, Split
-from .coordinatewise import chained, through_pieces
-from .linear import Band, Linear
+from .channel import WHOLE, Channel, Size, Split
+from .linear import Band, Linear, Surrogate
 from .mixup import Mixup
+from .pieces import chained, through_pieces
 from .sampled import Sampled, sampled_moments
 from .standard import Permutation
 
-MAX_BANDS = 1000
+_MAX_BANDS = 1000
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False, init=False)
 class _Combination(Augmentation):
-    members: Any
+    """Takes its members one by one, or as a list."""
 
-    def __post_init__(self) -> None:
-        name = type(self).__name__
-        if not inputs.is_list(self.members) or not len(self.members):
+    members: tuple[Augmentation, ...]
+    keeps_gaussian: ClassVar = True  # but for what its members do
+
+    def __init__(self, *members: Augmentation | None | Sequence[Augmentation | None]) -> None:
+        name, listed = type(self).__name__, members[0] if len(members) == 1 and inputs.is_list(members[0]) else members
+        if not len(listed):
             raise InvalidInput(f"{name} needs a list of at least one augmentation")
-        self._set(members=tuple(as_augmentation(f"each member of {name}", a) for a in self.members))
+        self._set(members=self._checked(tuple(as_augmentation(f"each member of {name}", x) for x in listed)))
         if any(isinstance(member, Mixup) for member in self.members):
             raise NotCovered(f"Mixup cannot be inside {name}: it must be the model's whole augmentation")
+
+    def _checked(self, members: tuple[Augmentation, ...]) -> tuple[Augmentation, ...]:
+        """A choice among its members cannot hold one that tells the copies apart."""
+        if any(isinstance(part, Each) for member in members for part in member.parts()):
+            raise InvalidInput(f"Each cannot be inside {type(self).__name__}; put the other inside one Each")
+        return members
+
+    def rebuilt(self, **changes: object) -> Self:
+        return type(self)(*(self.arguments | changes).values())  # type: ignore[arg-type]
 
     def split(self, p: Size) -> Split | None:
         splits = [split for member in self.members if (split := member.split(p)) != WHOLE] or [WHOLE]
@@ -57,25 +73,26 @@ class _Combination(Augmentation):
     def blocks(self, p: int) -> tuple[range, ...]:
         return next(filter(None, (member.blocks(p) for member in self.members)), ())
 
-    def _listed(self, tex: Tex, prefixes: Sequence[str]) -> str:
-        pairs = zip(prefixes, self.members, strict=True)
+    def _listed(self, tex: Tex, prefixes: Sequence[str] = ()) -> str:
+        """The members' definitions, each after its prefix, which is by default its number."""
+        pairs = zip(prefixes or range(1, len(self.members) + 1), self.members, strict=True)
         return " ".join(f"({prefix}) {member.definition(tex)}" for prefix, member in pairs)
 
+    def _choosing(self, source: Channel, choose: Callable[[tuple[int, ...], Generator], Array]) -> Sampler:
+        """Gives each copy the member whose number `choose` draws for it."""
+        samplers = [member.sampler(source) for member in self.members]
+        whole = [any(part.shares_noise for part in member.parts()) for member in self.members]
 
-@dataclass(frozen=True, repr=False, eq=False, init=False)
-class _Listing(_Combination):
-    """Takes its members one by one, or as a list."""
+        def by_choice(copies: Array, rng: Generator) -> Array:
+            choices = choose(copies.shape[:2], rng)
+            for index in np.unique(choices):
+                augment_chosen(samplers[index], copies, choices == index, rng, whole[index])
+            return copies
 
-    def __init__(self, *members: Augmentation | None | Sequence[Augmentation | None]) -> None:
-        self._set(members=members[0] if len(members) == 1 and inputs.is_list(members[0]) else members)
-        self.__post_init__()
-
-    def rebuilt(self, **changes: Any) -> Self:
-        return type(self)(changes.get("members", self.members))
+        return by_choice
 
 
-@dataclass(frozen=True, repr=False, eq=False, init=False)
-class Compose(_Listing):
+class Compose(_Combination):
     """The given augmentations, applied left to right.
 
     Parameters
@@ -89,15 +106,16 @@ class Compose(_Listing):
     Compose(Crop(fraction=0.2), Noise(scale=0.5))
     """
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(members=tuple(step for member in self.members for step in member.steps))
-        uses = Counter(name for member in self.members for name in {x.name for x in member.variables})
+    def _checked(self, members: tuple[Augmentation, ...]) -> tuple[Augmentation, ...]:
+        """With those of any `Compose` among them in its place."""
+        members = tuple(step for member in members for step in member.steps)
+        uses = Counter(name for member in members for name in {x.name for x in member.variables})
         if repeated := [name for name, count in uses.items() if count > 1]:
             raise InvalidInput(
                 f"the variable {repeated[0]} is the strength of two members of Compose; each member draws its own, "
                 "so give each a variable with a name of its own"
             )
+        return members
 
     @property
     def steps(self) -> tuple[Augmentation, ...]:
@@ -131,13 +149,13 @@ class Compose(_Listing):
         return reduce(_followed_by, (member.branches(p) for member in self.members))
 
     def definition(self, tex: Tex = latex) -> str:
-        return "Apply in turn: " + self._listed(tex, [str(j + 1) for j in range(len(self.members))])
+        return "Apply in turn: " + self._listed(tex)
 
     def __repr__(self) -> str:
         return f"Compose({', '.join(map(repr, self.members))})"
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False, init=False)
 class OneOf(_Combination):
     """One of the listed augmentations, drawn for each copy.
 
@@ -153,26 +171,23 @@ class OneOf(_Combination):
     OneOf(members=[Noise(scale=2), None], probabilities=[0.25, 0.75])
     """
 
-    probabilities: Any = None
+    probabilities: tuple[Scalar, ...]
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def __init__(self, members: Sequence[Augmentation | None], probabilities: Sequence[Scalar] | None = None) -> None:
+        if not inputs.is_list(members):
+            raise InvalidInput("OneOf needs a list of at least one augmentation")
+        super().__init__(members)
         count = len(self.members)
-        given = [1 / count] * count if self.probabilities is None else self.probabilities
+        given = [1 / count] * count if probabilities is None else probabilities
         self._set(probabilities=inputs.proportions("probabilities", given))
         if len(self.probabilities) != count:
             raise InvalidInput(f"probabilities has {len(self.probabilities)} entries for {count} augmentations")
-        if any(isinstance(part, Each) for member in self.members for part in member.parts()):
-            raise InvalidInput("Each cannot be inside OneOf; put OneOf inside Each")
 
     def moments(self, channel: Channel) -> Channel:
         return averaged(channel, self.members, self.probabilities)
 
     def sampler(self, source: Channel) -> Sampler:
-        choose = _Chooser(self.members, source)
-        return lambda copies, rng: choose(
-            rng.choice(len(self.members), copies.shape[:2], p=self.probabilities), copies, rng
-        )
+        return self._choosing(source, lambda shape, rng: rng.choice(len(self.members), shape, p=self.probabilities))
 
     def branches(self, p: Size) -> Branches:
         return weighted(zip(self.probabilities, (member.branches(p) for member in self.members), strict=True))
@@ -182,8 +197,7 @@ class OneOf(_Combination):
         return "For each copy, draw one of: " + self._listed(tex, chances)
 
 
-@dataclass(frozen=True, repr=False, eq=False, init=False)
-class Each(_Listing):
+class Each(_Combination):
     """Every listed augmentation, applied to every original: copy j gets member j, cyclically.
 
     Parameters
@@ -197,19 +211,13 @@ class Each(_Listing):
     2
     """
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if any(isinstance(part, Each) for member in self.members for part in member.parts()):
-            raise InvalidInput("Each cannot be inside Each; list all the augmentations in one")
-
     def moments(self, channel: Channel) -> Channel:
         if len(self.members) > 1:
             raise NotCovered("the copies of Each differ in law, so they have no single set of moments")
         return self.members[0].after(channel)
 
     def sampler(self, source: Channel) -> Sampler:
-        choose = _Chooser(self.members, source)
-        return lambda copies, rng: choose(np.indices(copies.shape[:2])[1] % len(self.members), copies, rng)
+        return self._choosing(source, lambda shape, rng: np.indices(shape)[1] % len(self.members))
 
     def branches(self, p: Size) -> Branches:
         options, tables = zip(*(member.branches(p) for member in self.members), strict=True)
@@ -217,12 +225,20 @@ class Each(_Listing):
         return merged([option for listed in options for option in listed], block_diag(*tables))
 
     def definition(self, tex: Tex = latex) -> str:
-        return "Give each original these copies: " + self._listed(tex, [str(j + 1) for j in range(len(self.members))])
+        return "Give each original these copies: " + self._listed(tex)
 
 
 def cycle(augmentation: Augmentation) -> int:
     """After how many copies the members of every `Each` in it repeat."""
     return math.lcm(*(len(part.members) for part in augmentation.parts() if isinstance(part, Each)))
+
+
+def surrogate_of(augmentation: Augmentation, law: str | Empirical, p: int) -> Augmentation:
+    """The Gaussian map with its moments on features of that law, copy by copy."""
+    if cycle(augmentation) == 1:
+        return Surrogate(augmentation, law)
+    options, draws = augmentation.branches(p)
+    return Each([Surrogate(OneOf(list(itertools.compress(options, row != 0)), row[row != 0]), law) for row in draws])
 
 
 def _in_turn(steps: Sequence[Augmentation]) -> Augmentation:
@@ -232,6 +248,7 @@ def _in_turn(steps: Sequence[Augmentation]) -> Augmentation:
 
 
 def _followed_by(first: Branches, second: Branches) -> Branches:
+    """Each option of the first with each of the second."""
     require_few(len(first.options) * len(second.options))
     copies = math.lcm(len(first.chances), len(second.chances))
     before, after = (np.tile(x.chances, (copies // len(x.chances), 1)) for x in (first, second))
@@ -243,7 +260,7 @@ def _through_non_linear(members: list[Augmentation], channel: Channel) -> tuple[
     """The moments after `members`, but for the permutations returned, which commute with what followed them."""
     frame, before, chain, postponed = channel.frame, list(members), list[Augmentation](), list[Augmentation]()
     while before:
-        if before[-1].pieces(frame) is not None:
+        if not before[-1].variables and before[-1].pieces(frame) is not None:
             chain.insert(0, before.pop())
         elif isinstance(before[-1], Permutation) and chain and all(a.split(frame.p) == WHOLE for a in chain):
             postponed.insert(0, before.pop())
@@ -257,7 +274,7 @@ def _through_non_linear(members: list[Augmentation], channel: Channel) -> tuple[
     return sampled_moments(Compose(*members), channel, *settings), []
 
 
-def Cutout(patches: Any) -> OneOf:
+def Cutout(patches: int | ArrayLike) -> OneOf:
     """Zero one patch, drawn for each copy.
 
     Parameters
@@ -275,28 +292,10 @@ def Cutout(patches: Any) -> OneOf:
     (0.25, 0.25, 0.25, 0.25)
     """
     if not inputs.is_list(patches):
-        if (bands := inputs.whole("patches", patches)) > MAX_BANDS:
-            raise TooLarge(f"Cutout stops at {MAX_BANDS} bands")
+        if (bands := inputs.whole("patches", patches)) > _MAX_BANDS:
+            raise TooLarge(f"Cutout stops at {_MAX_BANDS} bands")
         return OneOf([Band(index, bands) for index in range(bands)])
     masks = inputs.array("patches", patches)
     if masks.ndim < 2 or not np.isin(masks, (0, 1)).all():
         raise InvalidInput("patches must be a number of bands, or a list of Boolean masks over the features")
     return OneOf([Linear(1 - mask.ravel()) for mask in masks])
-
-
-class _Chooser:
-    """Gives each copy the member chosen for it."""
-
-    def __init__(self, members: Sequence[Augmentation], source: Channel) -> None:
-        self.samplers = [member.sampler(source) for member in members]
-        self.needs_blocks = [any(part.shares_noise for part in member.parts()) for member in members]
-
-    def __call__(self, choices: Array, copies: Array, rng: Generator) -> Array:
-        result = np.empty_like(copies)
-        for index in np.unique(choices):
-            chosen, sampler = choices == index, self.samplers[index]
-            if self.needs_blocks[index]:
-                result[chosen] = sampler(copies.copy(), rng)[chosen]
-            else:
-                result[chosen] = sampler(copies[chosen][:, None], rng)[:, 0]
-        return result

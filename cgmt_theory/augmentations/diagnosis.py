@@ -12,7 +12,7 @@ from ..errors import NotCovered
 Augment = Callable[[Array, Generator], Array]
 
 _CERTAIN = 5.0  # standard errors before a difference counts
-MAX_SHARED = 0.01  # the share of the fresh variance that may be common to several rows
+_MAX_SHARED = 0.01  # the share of the fresh variance that may be common to several rows
 
 
 def require_separate_rows(augment: Augment, rows: Array) -> None:
@@ -69,4 +69,4 @@ def _too_close(augment: Augment, rows: Array, difference: Callable[[Array, Array
         unrelated = np.mean((first - np.roll(second, 1, axis=0)) ** 2)
         shortfalls.append(unrelated - np.mean(difference(first, second) ** 2))
         scale += (unrelated + 1e-12 * np.mean(first**2)) / len(rows)
-    return bool(np.mean(shortfalls) - _CERTAIN * np.std(shortfalls) / math.sqrt(len(rows)) > MAX_SHARED * scale)
+    return bool(np.mean(shortfalls) - _CERTAIN * np.std(shortfalls) / math.sqrt(len(rows)) > _MAX_SHARED * scale)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..basics import operators as op
-from ..basics.inputs import Array
+from ..basics.inputs import Array, compact
 from .channel import Channel
 
 BATCHES = 8
@@ -37,7 +37,7 @@ class Sums:
         self.count += len(rows)
 
 
-class Estimate(NamedTuple):
+class _Estimate(NamedTuple):
     """A matrix for each moment of a `Channel`."""
 
     gain: Array
@@ -45,7 +45,7 @@ class Estimate(NamedTuple):
     fresh: Array
 
 
-def _estimate(batches: Sequence[Sums]) -> tuple[Estimate, Estimate]:
+def _estimate(batches: Sequence[Sums]) -> tuple[_Estimate, _Estimate]:
     """Unbiased estimates, and the variance of each entry."""
     count = sum(batch.count for batch in batches)
     inputs, cross, outputs, gaps = sum(batch.products for batch in batches)  # type: ignore[misc]
@@ -59,7 +59,7 @@ def _estimate(batches: Sequence[Sums]) -> tuple[Estimate, Estimate]:
     spread, fresh_spread = np.maximum(residual.diagonal(), 0), fresh.diagonal()
     fresh_variance = np.outer(fresh_spread, fresh_spread) / count
     variances = np.outer(spread, inverse.diagonal()), np.outer(spread, spread) / freedom + fresh_variance / 4
-    return Estimate(gain, residual - fresh / 2, fresh), Estimate(*variances, fresh_variance)
+    return _Estimate(gain, residual - fresh / 2, fresh), _Estimate(*variances, fresh_variance)
 
 
 class _Structure:
@@ -119,10 +119,10 @@ def estimated_channel(source: Channel, batches: Sequence[Sums]) -> Channel:
         np.fill_diagonal(structures[1].kept, True)
 
     def channel(estimate: Sequence[Array]) -> Channel:
-        gain, common, fresh = map(_compact, estimate)
+        gain, common, fresh = map(compact, estimate)
         return source.then(gain, _semidefinite(fresh), _semidefinite(common))
 
-    def cleaned(estimate: Estimate) -> list[Array]:
+    def cleaned(estimate: _Estimate) -> list[Array]:
         return [structure(matrix) for structure, matrix in zip(structures, estimate, strict=True)]
 
     best = cleaned(raw)
@@ -133,10 +133,6 @@ def estimated_channel(source: Channel, batches: Sequence[Sums]) -> Channel:
     return replace(result, variants=variants)
 
 
-def _compact(matrix: Array) -> Array:
-    """As a vector, if it is diagonal."""
-    return matrix.diagonal().copy() if np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()) else matrix
-
-
 def _semidefinite(matrix: Array) -> Array:
+    """Without the negative eigenvalues that noise gave it."""
     return np.maximum(matrix, 0) if matrix.ndim == 1 else op.power(op.symmetric(matrix), 1)

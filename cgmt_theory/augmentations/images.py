@@ -1,9 +1,12 @@
 """Augmentations that act at a random place of an image or a series: shifts and erased boxes."""
 
+from __future__ import annotations
+
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -12,13 +15,13 @@ from ..basics import inputs
 from ..basics.inputs import Array
 from ..basics.tex import Tex, latex
 from ..errors import InvalidInput
-from .augmentation import Augmentation, Branches, Identity, Sampler, Size, averaged, merged, require_few
-from .channel import Channel, Frame
+from .augmentation import Augmentation, Branches, Identity, Sampler, merged, require_few
+from .channel import Channel, Frame, Size
 from .linear import FixedMap, Rearrangement
 from .shapes import Shape, checked_shape, numbered, require_size, sides_latex
 
 
-def _for_each_axis(name: str, given: Any, shape: Shape, low: int) -> Shape:
+def _for_each_axis(name: str, given: object, shape: Shape, low: int) -> Shape:
     """A whole number for each axis but the channels'."""
     axes = len(shape[:2])
     values = tuple(given) if inputs.is_list(given) else (given,) * axes
@@ -33,7 +36,7 @@ def _along(axis: int, values: Array, shape: Shape) -> Array:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Offset(Rearrangement):
+class _Offset(Rearrangement):
     """One of the moves of a `Shift`."""
 
     by: Shape
@@ -53,11 +56,12 @@ class Offset(Rearrangement):
 
 
 def _edges(wrap: bool) -> str:
+    """What happens at the edges, in words."""
     return "wrapping round at the edges" if wrap else "filling with zeros"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Box(FixedMap):
+class _Box(FixedMap):
     """One of the places of an `Erase`."""
 
     corner: Shape
@@ -81,7 +85,8 @@ class Box(FixedMap):
 class _AtRandomPlace(Augmentation):
     """A fixed map at a place that is uniform on a grid."""
 
-    shape: Any
+    shape: Shape
+    keeps_gaussian: ClassVar = True
 
     @property
     def _places(self) -> list[range]:
@@ -89,6 +94,7 @@ class _AtRandomPlace(Augmentation):
         raise NotImplementedError
 
     def _option(self, place: Shape) -> Augmentation:
+        """The fixed map at one place."""
         raise NotImplementedError
 
     def _on_images(self, images: Array, places: list[Array]) -> Array:
@@ -106,8 +112,7 @@ class _AtRandomPlace(Augmentation):
         )
 
     def moments(self, channel: Channel) -> Channel:
-        options, chances = self.branches(channel.frame.p)
-        return averaged(channel, options, chances[0])
+        return self._averaged_over_branches(channel)
 
     def sampler(self, source: Channel) -> Sampler:
         require_size(self.shape, source.frame.p)
@@ -137,8 +142,8 @@ class Shift(_AtRandomPlace):
     25
     """
 
-    pixels: Any
-    shape: Any
+    pixels: int | Sequence[int]
+    shape: Shape
     wrap: bool = False
 
     def __post_init__(self) -> None:
@@ -155,7 +160,7 @@ class Shift(_AtRandomPlace):
     def _option(self, place: Shape) -> Augmentation:
         if self.wrap:
             place = tuple(step % side for step, side in zip(place, self.shape, strict=False))
-        return Offset(place, self.shape, self.wrap) if any(place) else Identity()
+        return _Offset(place, self.shape, self.wrap) if any(place) else Identity()
 
     def _on_images(self, images: Array, places: list[Array]) -> Array:
         for axis, (steps, side) in enumerate(zip(places, self.shape, strict=False)):
@@ -188,32 +193,36 @@ class Erase(_AtRandomPlace):
     121
     """
 
-    size: Any
-    shape: Any
+    size: int | Sequence[int]
+    shape: Shape
 
     def __post_init__(self) -> None:
         self._set(shape=checked_shape(self.shape))
-        sides = _for_each_axis("size", self.size, self.shape, 1)
+        sides = self._sides
         if any(size > side for size, side in zip(sides, self.shape, strict=False)):
             raise InvalidInput(f"a box of size {sides} does not fit in the shape {self.shape}")
         self._set(size=sides)
 
     @property
+    def _sides(self) -> Shape:
+        return _for_each_axis("size", self.size, self.shape, 1)
+
+    @property
     def _places(self) -> list[range]:
-        return [range(side - size + 1) for size, side in zip(self.size, self.shape, strict=False)]
+        return [range(side - size + 1) for size, side in zip(self._sides, self.shape, strict=False)]
 
     def _option(self, place: Shape) -> Augmentation:
-        return Box(place, self.size, self.shape)
+        return _Box(place, self._sides, self.shape)
 
     def _on_images(self, images: Array, places: list[Array]) -> Array:
         inside = np.array(True)
-        for axis, (starts, size) in enumerate(zip(places, self.size, strict=True)):
+        for axis, (starts, size) in enumerate(zip(places, self._sides, strict=True)):
             position = _along(axis, np.arange(self.shape[axis]) - starts, self.shape)
             inside = inside & (position >= 0) & (position < size)
         return images * ~inside
 
     def definition(self, tex: Tex = latex) -> str:
         return (
-            f"In the {sides_latex(self.shape)} array, set to zero a {sides_latex(self.size)} box, "
+            f"In the {sides_latex(self.shape)} array, set to zero a {sides_latex(self._sides)} box, "
             "placed uniformly at random among the places where it fits."
         )

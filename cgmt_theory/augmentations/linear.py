@@ -1,8 +1,12 @@
 """Fixed linear maps, and augmentations known only by their moments."""
 
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import sympy as sp
@@ -10,22 +14,24 @@ from numpy.random import Generator
 
 from ..basics import inputs
 from ..basics import operators as op
-from ..basics.inputs import Array
+from ..basics.inputs import Array, OperatorLike, Scalar
 from ..basics.laws import Empirical
 from ..basics.tex import Tex, latex
 from ..basics.variables import Variable
 from ..errors import InvalidInput
 from . import strength
-from .augmentation import Augmentation, Piece, Sampler, Scalable, Size, pieces_by_level
-from .channel import WHOLE, Channel, Frame, NotInFrame, Split
+from .augmentation import Augmentation, Piece, Sampler, Scalable
+from .channel import WHOLE, Channel, Frame, NotInFrame, Size, Split
 from .maps import Map, X
-from .shapes import checked_shape, numbered, sides_latex
-from .strength import Expansion
+from .pieces import pieces_by_level
+from .shapes import Shape, checked_shape, numbered, sides_latex
+from .strength import Expansion, Strength
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class FixedMap(Augmentation):
     """x ↦ gain·x, the same for every copy."""
+
+    keeps_gaussian: ClassVar = True
 
     def _gain(self, frame: Frame) -> Array:
         raise NotImplementedError
@@ -58,7 +64,7 @@ class Linear(FixedMap, Scalable):
     Linear(matrix=<3 array>)
     """
 
-    matrix: Any
+    matrix: OperatorLike | Strength
     strength_name: ClassVar = "matrix"
 
     def __post_init__(self) -> None:
@@ -77,9 +83,6 @@ class Linear(FixedMap, Scalable):
     def expanded(self, entering: Expansion) -> Expansion:
         return entering.scaled(self.variables, self.matrix) if self.variables else super().expanded(entering)
 
-    def pieces(self, frame: Frame) -> list[Piece] | None:
-        return None if self.variables else super().pieces(frame)
-
     def sampler(self, source: Channel) -> Sampler:
         if not self.variables:
             return super().sampler(source)
@@ -92,9 +95,10 @@ class Linear(FixedMap, Scalable):
         return f"Multiply the row by a given {'diagonal ' * (self.matrix.ndim == 1)}matrix."
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Rearrangement(Augmentation):
     """A fixed map that moves coordinates. Indexing gives its moments at no matrix product."""
+
+    keeps_gaussian: ClassVar = True
 
     def _sources(self, p: int) -> Array:
         """Where each coordinate comes from; −1 for one that becomes 0."""
@@ -137,7 +141,7 @@ class Mirror(Rearrangement):
     """
 
     width: int | None = None
-    shape: Any = None
+    shape: Shape | None = None
 
     def __post_init__(self) -> None:
         if self.width is not None and self.shape is not None:
@@ -185,7 +189,7 @@ class Band(FixedMap):
 def _into_bands(p: Size, bands: int) -> Split:
     """Kept, since each of a Cutout's many bands asks for it."""
     edges = [p * sp.Rational(j, bands) if isinstance(p, sp.Basic) else p * j // bands for j in range(bands + 1)]
-    shares = tuple((b - a) / p for a, b in zip(edges, edges[1:], strict=False))
+    shares = tuple((b - a) / p for a, b in itertools.pairwise(edges))
     return Split(tuple(f"band {j + 1}" for j in range(bands)), shares, shares)
 
 
@@ -207,11 +211,12 @@ class Moments(Augmentation):
     Moments(shared=0.64, fresh=0.16, cross=0.8)
     """
 
-    shared: Any
-    fresh: Any
-    cross: Any
-    shares: Any = None
+    shared: OperatorLike
+    fresh: OperatorLike
+    cross: OperatorLike
+    shares: Sequence[Scalar] | None = None
     shares_noise: ClassVar = True
+    keeps_gaussian: ClassVar = True
 
     def __post_init__(self) -> None:
         if self.shares is None:
@@ -232,9 +237,10 @@ class Moments(Augmentation):
     def split(self, p: Size) -> Split | None:
         if self.shares:
             return Split(tuple(f"sector {j + 1}" for j in range(len(self.shares))), self.shares, self.shares)
-        return None if any(isinstance(value, np.ndarray) for value in self._leaves()) else WHOLE
+        return None if any(isinstance(value, np.ndarray) for value in self._leaves) else WHOLE
 
     def _operator(self, name: str, frame: Frame) -> Array:
+        """One of the three moments, in the frame."""
         value = getattr(self, name)
         if not self.shares:
             return _in_frame(name, value, frame)
@@ -287,6 +293,7 @@ class Surrogate(Augmentation):
     original: Augmentation
     distribution: str | Empirical = "gaussian"
     shares_noise: ClassVar = True
+    keeps_gaussian: ClassVar = True
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -328,7 +335,7 @@ def _scaling(factor: sp.Expr) -> Map:
     return Map(factor * X)
 
 
-def _in_frame(name: str, value: Array | inputs.Scalar, frame: Frame) -> Array:
+def _in_frame(name: str, value: OperatorLike, frame: Frame) -> Array:
     if isinstance(value, np.ndarray) and len(value) != frame.p:
         raise InvalidInput(f"{name} has size {len(value)}, but the model has p = {frame.p}")
     return frame.operator(value)

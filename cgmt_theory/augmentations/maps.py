@@ -87,61 +87,43 @@ def _parameter_function(function: Map) -> Callable[..., Array]:
 
 
 @dataclass(frozen=True)
-class Conditional:
+class _Conditional:
     """E[f | x] and E[f² | x], given also the variables that could not be averaged symbolically."""
 
     mean: sp.Expr
     square: sp.Expr
     left: tuple[int, ...]
-    orders: tuple[int, ...]  # the highest moment of each variable that they use
+    orders: Mapping[int, int]  # the highest moment that they use of each variable that has only so many
 
 
 @lru_cache(maxsize=256)
-def conditional(function: Map) -> Conditional:
+def conditional(function: Map) -> _Conditional:
+    """Averaged over each variable that is finite, or in which the map is a polynomial."""
     expression, variables = function.expression, list(function.variables)
     for index, variable in enumerate(variables):
         if rounded := _as_random_rounding(expression, variable, {x.symbol for x in variables}):
             expression, variables[index] = rounded
     mean, square, left = expression, expression**2, []
-    orders = [0] * len(variables)
+    orders = {}
     # Finite variables first: they may be all that keeps the map from being a polynomial in the others.
     for index, variable in sorted(enumerate(variables), key=lambda pair: pair[1].family != "Finite"):
         if variable.family == "Finite":
             require_small("the map, over the outcomes of its variables,", sp.Tuple(*[mean] * len(variable.outcomes)))
-            mean, square = _finite_mean(mean, variable), _finite_mean(square, variable)
-            continue
-        of_mean, of_square = (coefficients(x, variable.symbol) for x in (mean, square))
-        if of_mean and of_square:
-            mean, square = _polynomial_mean(of_mean, variable), _polynomial_mean(of_square, variable)
-            orders[index] = len(of_square) - 1
-            require_small("the map, averaged over its variables,", square)
-        else:
+        if None in (averaged := (variable.mean(mean), variable.mean(square))):
             left.append(index)
-    return Conditional(mean, square, tuple(left), tuple(orders))
-
-
-def _finite_mean(expression: sp.Expr, variable: Variable) -> sp.Expr:
-    terms = []
-    for value, chance in variable.outcomes:
-        try:
-            terms.append(chance * expression.xreplace({variable.symbol: value}) if chance != 0 else sp.S.Zero)
-        except (TypeError, ValueError):  # SymPy will not compare what is not real
-            terms.append(sp.nan)
-        if terms[-1].has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I):
-            raise InvalidInput(f"the coordinatewise map is not real and finite where {variable.name} is {value}")
-    return sp.Add(*terms)
-
-
-def _polynomial_mean(terms: list[sp.Expr], variable: Variable) -> sp.Expr:
-    return sp.Add(*(coefficient * variable.moment(order) for order, coefficient in enumerate(terms)))
+            continue
+        if variable.family == "StudentT":
+            orders[index] = len(coefficients(square, variable.symbol)) - 1
+        mean, square = averaged
+        require_small("the map, averaged over its variables,", square)
+    return _Conditional(mean, square, tuple(left), orders)
 
 
 def _checked_numbers(function: Map, values: Mapping[sp.Symbol, float]) -> list[list[float]]:
     """Each variable's parameters, once the moments that the map needs are known to be finite at them."""
     found = function.numbers(values)
-    for variable, numbers, order in zip(function.variables, found, conditional(function).orders, strict=True):
-        if variable.family == "StudentT":
-            replace(variable, parameters=(sp.Float(numbers[0]),)).moment(order)
+    for index, order in conditional(function).orders.items():
+        replace(function.variables[index], parameters=(sp.Float(found[index][0]),)).moment(order)
     return found
 
 
@@ -189,8 +171,8 @@ def closed(function: Map) -> Closed:
     normal = Variable(X, "Normal", (sp.S.Zero, DEVIATION))
 
     def averaged(expression: sp.Expr) -> sp.Expr | None:
-        terms = coefficients(expanded(expression), X)
-        return sp.factor(_polynomial_mean(terms, normal)) if terms else None
+        found = normal.mean(expanded(expression))
+        return None if found is None else sp.factor(found)
 
     mean, gain = averaged(given.mean), averaged(given.mean * X / DEVIATION**2)
     common = None if mean is None or gain is None else averaged((given.mean - mean - gain * X) ** 2)
@@ -239,6 +221,7 @@ def integrated(
 def _integrated(
     function: Map, deviations: Array, values: Mapping[sp.Symbol, float], distribution: str, terms: int
 ) -> Array:
+    """`integrated`, by quadrature at every one of the deviations."""
     given, numbers = conditional(function), _checked_numbers(function, values)
     if len(given.left) > _MAX_NESTED:
         raise NotCovered(

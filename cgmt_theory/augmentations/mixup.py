@@ -1,5 +1,7 @@
 """Mixup, the one augmentation that mixes different originals."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import ClassVar, NoReturn
 
@@ -40,6 +42,10 @@ class Mixup(Augmentation):
             alpha=inputs.positive("alpha", self.alpha),
             coordinatewise=inputs.flag("coordinatewise", self.coordinatewise),
         )
+
+    @property
+    def keeps_gaussian(self) -> bool:  # type: ignore[override]
+        return not self.coordinatewise
 
     def moments(self, channel: Channel) -> NoReturn:
         raise NotCovered("Mixup mixes different originals and their labels, so it is no map of one row with moments")

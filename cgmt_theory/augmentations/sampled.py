@@ -1,5 +1,7 @@
 """Augmentations given as NumPy functions, whose moments are estimated by sampling."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -9,16 +11,16 @@ from numpy.typing import ArrayLike
 
 from ..basics import inputs
 from ..basics import operators as op
-from ..basics.inputs import Array, Scalar
+from ..basics.inputs import Array
 from ..basics.laws import DISTRIBUTIONS, Empirical
 from ..basics.tex import Tex, escape, latex
 from ..errors import InvalidInput, NotCovered, TooLarge
 from .augmentation import Augmentation, Sampler
-from .channel import Channel, NotInFrame
+from .channel import Channel, NotInFrame, Size
 from .diagnosis import require_separate_draws, require_separate_rows
 from .estimation import BATCHES, Sums, estimated_channel
 
-MAX_SAMPLED = 2000
+_MAX_SAMPLED = 2000
 _ENTRIES_A_CALL = 500_000
 _CONTRACT = "the Sampled function must take (rows, rng), where rows holds all rows at once, and return as many"
 
@@ -60,10 +62,11 @@ class Sampled(Augmentation):
     def linear(self) -> bool:
         return False
 
-    def split(self, p: Scalar) -> None:
+    def split(self, p: Size) -> None:
         return None
 
     def _call(self, rows: Array, rng: Generator) -> Array:
+        """The user's function, held to its contract."""
         try:
             result = np.asarray(self.function(rows.copy(), rng))
         except Exception as error:
@@ -111,8 +114,8 @@ def sampled_moments(augmentation: Augmentation, source: Channel, samples: int | 
             "this map's moments depend on the law of the features, which a non-Gaussian series does not fix; "
             "use simulate(model), or a model with that covariance and a named distribution"
         )
-    if p > MAX_SAMPLED:
-        raise TooLarge(f"sampling p×p moments stops at p = {MAX_SAMPLED}; only p/m matters, so scale both down")
+    if p > _MAX_SAMPLED:
+        raise TooLarge(f"sampling p×p moments stops at p = {_MAX_SAMPLED}; only p/m matters, so scale both down")
     samples = samples or max(20_000_000 // max(p, 50), 40 * p)
     if samples < 2 * BATCHES * p:
         raise InvalidInput(f"samples must be at least {2 * BATCHES * p} for p = {p}")

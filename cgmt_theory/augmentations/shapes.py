@@ -4,7 +4,7 @@ It is (length,), (height, width) or (height, width, channels), and the row lists
 """
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import sympy as sp
@@ -12,12 +12,12 @@ import sympy as sp
 from ..basics import inputs
 from ..basics.inputs import Array
 from ..errors import InvalidInput
-from .augmentation import Size
+from .channel import Size
 
-Shape = tuple[int, ...]
+Shape = Sequence[int]
 
 
-def checked_shape(given: Any) -> Shape:
+def checked_shape(given: object) -> Shape:
     shape = tuple(inputs.whole("shape", side) for side in (given if inputs.is_list(given) else [given]))
     if not 1 <= len(shape) <= 3:
         raise InvalidInput(f"shape must be (length,), (height, width) or (height, width, channels), not {shape}")

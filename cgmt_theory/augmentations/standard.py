@@ -1,8 +1,11 @@
 """The paper's augmentations: noise, cropping, sign flipping and permutations."""
 
-from collections.abc import Callable, Iterable
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import sympy as sp
@@ -10,18 +13,21 @@ from numpy.random import Generator
 
 from ..basics import inputs
 from ..basics import operators as op
+from ..basics.coordinates import Coordinates, Mask, indices, mask
 from ..basics.functions import Own
 from ..basics.inputs import Array, Scalar
 from ..basics.tex import Tex, factor, latex
 from ..basics.variables import Variable
 from ..errors import InvalidInput
 from . import strength
-from .augmentation import Augmentation, Branches, OnWholeCoordinates, Piece, Sampler, Scalable, Size, pieces_by_level
-from .channel import WHOLE, Channel, Frame, NotInFrame, Split, first_share
+from .augmentation import Augmentation, Branches, OnWholeCoordinates, Piece, Sampler, Scalable
+from .channel import WHOLE, Channel, Frame, NotInFrame, Size, Split, first_share, whole_count
 from .maps import Map, X
-from .strength import Expansion, FreshPart
+from .pieces import pieces_by_level
+from .strength import Expansion, FreshPart, Strength
 
 CONTRAST_SHARE = Own("gamma", positive=True)
+_KEYS_AT_ONCE = 2**15  # few enough to stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,9 +47,10 @@ class Noise(Scalable):
     Noise(scale=(s ~ Uniform(0, 1)))
     """
 
-    scale: Scalar
+    scale: Strength
     notation: ClassVar = {"scale": "tau"}
     strength_name: ClassVar = "scale"
+    keeps_gaussian: ClassVar = True
 
     def __post_init__(self) -> None:
         self._set(scale=strength.checked("scale", self.scale, 0))
@@ -57,8 +64,8 @@ class Noise(Scalable):
             return super().expanded(entering)
         return entering.scaled(self.variables, sp.S.One, [FreshPart(self.scale**2, entering.channel.frame.operator(1))])
 
-    def pieces(self, frame: Frame) -> list[Piece] | None:
-        return None if self.variables else pieces_by_level(frame.operator(self.scale), _noise_map)
+    def pieces(self, frame: Frame) -> list[Piece]:
+        return pieces_by_level(frame.operator(self.scale), _noise_map)
 
     def sampler(self, source: Channel) -> Sampler:
         scales = strength.sampler(self.scale)
@@ -80,30 +87,31 @@ class Noise(Scalable):
 class _OnShare(OnWholeCoordinates):
     """Acts on the coordinates in `always`, and on a `fraction` of the rest."""
 
-    fraction: Scalar
-    always: Any = ()
+    fraction: Strength
+    always: Coordinates = ()
     notation: ClassVar = {"fraction": "r"}
     strength_name: ClassVar = "fraction"
 
     def __post_init__(self) -> None:
-        always = () if self.always is None else inputs.indices("always", self.always)
+        always = () if self.always is None else indices("always", self.always)
         self._set(fraction=strength.checked("fraction", self.fraction, 0, 1), always=always)
 
     @property
     def _names_coordinates(self) -> bool:
         """A mask does even if it marks none, since its length must be checked."""
-        return bool(self.always) or isinstance(self.always, inputs.Mask)
+        return bool(self.always) or isinstance(self.always, Mask)
 
     def _rest(self, p: int) -> tuple[Array, Array, int]:
         """The mask of `always`, the other coordinates, and how many of those it acts on."""
-        always = inputs.mask("always", self.always, p)
+        always = mask("always", self.always, p)
         rest = np.flatnonzero(~always)
         return always, rest, inputs.count(self.fraction, len(rest))
 
     def rounding_total(self, p: int) -> int:
-        return max(p - int(inputs.mask("always", self.always, p).sum()), 1) if self.always else p
+        return max(p - int(mask("always", self.always, p).sum()), 1) if self.always else p
 
     def _how_many(self, tex: Tex) -> str:
+        """In LaTeX, the number of the other coordinates that it acts on."""
         total = f"({tex('p')} - {len(self.always)})" if self.always else tex("p")
         return rf"$\lceil {factor(self.fraction, tex)} \, {total} \rceil$"
 
@@ -114,7 +122,6 @@ class _OnShare(OnWholeCoordinates):
         return channel.then(mean, fresh, gaussian=not variance.any())
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Crop(_OnShare):
     """Zero ⌈fraction·p⌉ coordinates, drawn anew for each copy, without rescaling.
 
@@ -139,7 +146,7 @@ class Crop(_OnShare):
         """The moments are polynomials in the share, so it is left unrounded."""
         return Augmentation.branches(self, p)
 
-    def zeroed(self, frame: Frame) -> Array:
+    def _zeroed(self, frame: Frame) -> Array:
         """The probability that each coordinate is zeroed."""
         if not self._names_coordinates:
             return frame.operator(inputs.count(self.fraction, frame.p) / frame.p)
@@ -149,7 +156,7 @@ class Crop(_OnShare):
     def moments(self, channel: Channel) -> Channel:
         if self.variables:
             return self.expansion(channel).averaged()
-        zeroed = self.zeroed(channel.frame)
+        zeroed = self._zeroed(channel.frame)
         return self._multiplied(channel, 1 - zeroed, zeroed * (1 - zeroed))
 
     def expanded(self, entering: Expansion) -> Expansion:
@@ -162,19 +169,19 @@ class Crop(_OnShare):
         masked = replace(masked, channel=replace(masked.channel, gaussian=False))
         return masked.scaled(self.variables, 1 - share, added)
 
-    def pieces(self, frame: Frame) -> list[Piece] | None:
-        return None if self.variables else pieces_by_level(self.zeroed(frame), _crop_map)
+    def pieces(self, frame: Frame) -> list[Piece]:
+        return pieces_by_level(self._zeroed(frame), _crop_map)
 
-    def sampler(self, source: Channel) -> Sampler:
-        if self.variables:
-            return self._drawn_sampler(source)
-        always, rest, count = self._rest(source.frame.p)
+    def _fixed_sampler(self, source: Channel) -> Sampler:
+        always, _, count = self._rest(source.frame.p)
+        zeroed = count + always.sum()
 
         def crop(copies: Array, rng: Generator) -> Array:
-            keys = rng.random(copies.shape)
-            keys[..., always] = -1
-            if zeroed := count + always.sum():
-                copies *= keys > np.partition(keys, zeroed - 1, axis=-1)[..., zeroed - 1, None]
+            for part in np.array_split(copies, math.ceil(copies.size / _KEYS_AT_ONCE) or 1):
+                keys = rng.random(part.shape)
+                keys[..., always] = -1
+                if zeroed:
+                    part *= keys > np.partition(keys, zeroed - 1, axis=-1)[..., zeroed - 1, None]
             return copies
 
         return crop
@@ -187,7 +194,6 @@ class Crop(_OnShare):
         )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class SignFlip(_OnShare):
     """Give the first ⌈fraction·p⌉ coordinates independent random signs.
 
@@ -208,30 +214,24 @@ class SignFlip(_OnShare):
     def split(self, p: Size) -> Split | None:
         return None if self._names_coordinates or self.variables else first_share(self.fraction, p)
 
-    def flipped(self, frame: Frame) -> Array:
+    def _flipped(self, frame: Frame) -> Array:
         """1 on the flipped coordinates, and 0 elsewhere."""
         if frame.split:
             return frame.by_sector([1, 0])
         flipped, rest, _ = self._rest(frame.p)
-        flipped[rest[: inputs.whole_count(self.fraction, len(rest))]] = True
-        return frame.operator(flipped.astype(float))
+        flipped[rest[: whole_count(self.fraction, len(rest))]] = True
+        return frame.marked(flipped)
 
-    def moments(self, channel: Channel) -> Channel:
-        if self.variables:
-            return self._averaged_over_branches(channel)
-        flipped = self.flipped(channel.frame)
+    def _fixed_moments(self, channel: Channel) -> Channel:
+        flipped = self._flipped(channel.frame)
         return self._multiplied(channel, 1 - flipped, flipped)
 
-    def pieces(self, frame: Frame) -> list[Piece] | None:
-        if self.variables:
-            return None
-        flipped = self.flipped(frame) != 0
+    def pieces(self, frame: Frame) -> list[Piece]:
+        flipped = self._flipped(frame) != 0
         return [Piece(flipped, _FLIP, {}), Piece(~flipped, Map(), {})]
 
-    def sampler(self, source: Channel) -> Sampler:
-        if self.variables:
-            return self._drawn_sampler(source)
-        flipped = self.flipped(source.frame).astype(bool)
+    def _fixed_sampler(self, source: Channel) -> Sampler:
+        flipped = self._flipped(source.frame).astype(bool)
 
         def flip(copies: Array, rng: Generator) -> Array:
             copies *= 1 - 2 * (rng.integers(2, size=copies.shape, dtype=np.int8) & flipped)
@@ -264,8 +264,8 @@ class Permutation(OnWholeCoordinates):
     Permutation(groups=50, fraction=0.8)
     """
 
-    groups: Any
-    fraction: Scalar = 1.0
+    groups: int | Sequence[int] | sp.Expr
+    fraction: Strength = 1.0
     notation: ClassVar = {"fraction": "r"}
     strength_name: ClassVar = "fraction"
 
@@ -283,7 +283,7 @@ class Permutation(OnWholeCoordinates):
     def _sizes(self, p: Size) -> list[tuple[Size, Size]]:
         """Each group size, with the number of consecutive groups that have it."""
         symbolic = isinstance(p, sp.Basic)
-        if isinstance(self.groups, tuple):
+        if isinstance(self.groups, Sequence):
             if not symbolic and sum(self.groups) != p:
                 raise InvalidInput(f"groups has sizes that sum to {sum(self.groups)}, not to p = {p}")
             return [(size, 1) for size in self.groups]
@@ -310,12 +310,10 @@ class Permutation(OnWholeCoordinates):
             return ()
         sizes = [size for size, times in self._sizes(p) for _ in range(times)]
         starts = np.cumsum([0, *sizes[:-1]]).tolist()
-        runs = (range(a, a + inputs.whole_count(self.fraction, g)) for a, g in zip(starts, sizes, strict=True))
+        runs = (range(a, a + whole_count(self.fraction, g)) for a, g in zip(starts, sizes, strict=True))
         return tuple(run for run in runs if len(run) > 1)
 
-    def moments(self, channel: Channel) -> Channel:
-        if self.variables:
-            return self._averaged_over_branches(channel)
+    def _fixed_moments(self, channel: Channel) -> Channel:
         frame, total = channel.frame, channel.total
         if frame.split:
             contrasts = frame.by_sector([1, 0])
@@ -332,6 +330,7 @@ class Permutation(OnWholeCoordinates):
 
     @staticmethod
     def _dense_moments(total: Array, blocks: tuple[range, ...]) -> tuple[Array, Array]:
+        """The mean map and the fresh covariance, for an input of any covariance `total`."""
         mean, fresh = np.eye(len(total)), np.zeros_like(total)
         for block in blocks:
             square, size = np.ix_(block, block), len(block)
@@ -340,9 +339,7 @@ class Permutation(OnWholeCoordinates):
             fresh[square] = contrasts * (contrasts * total[square]).sum() / (size - 1)
         return mean, fresh
 
-    def sampler(self, source: Channel) -> Sampler:
-        if self.variables:
-            return self._drawn_sampler(source)
+    def _fixed_sampler(self, source: Channel) -> Sampler:
         blocks = self.blocks(source.frame.p)
 
         def permute(copies: Array, rng: Generator) -> Array:
@@ -361,16 +358,19 @@ class Permutation(OnWholeCoordinates):
         ) + strength.definition(self.fraction, tex)
 
 
-def _with_variable(variable: Variable, combine: Callable[[sp.Expr], sp.Expr]) -> Map:
-    return Map(combine(variable.symbol), (variable,))
-
-
 def _noise_map(scale: sp.Expr) -> Map:
-    return _with_variable(Variable(sp.Dummy(real=True), "Normal", (sp.S.Zero, scale)), lambda noise: X + noise)
+    noise = Variable(sp.Dummy(real=True), "Normal", (sp.S.Zero, scale))
+    return Map(X + noise.symbol, (noise,))
+
+
+def _multiplied_by(chances: dict[int, sp.Expr]) -> Map:
+    """x times a factor with those probabilities."""
+    drawn = Variable.finite(chances)
+    return Map(drawn.symbol * X, (drawn,))
 
 
 def _crop_map(zeroed: sp.Expr) -> Map:
-    return _with_variable(Variable.finite({0: zeroed, 1: 1 - zeroed}), lambda kept: kept * X)
+    return _multiplied_by({0: zeroed, 1: 1 - zeroed})
 
 
-_FLIP = _with_variable(Variable.finite({-1: sp.S.Half, 1: sp.S.Half}), lambda sign: sign * X)
+_FLIP = _multiplied_by({-1: sp.S.Half, 1: sp.S.Half})

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import sympy as sp
@@ -19,15 +19,16 @@ from ..basics import operators as op
 from ..basics.frozen import symbols_in
 from ..basics.functions import to_numpy
 from ..basics.inputs import Array, Scalar
-from ..basics.polynomials import coefficients
 from ..basics.reading import evaluable
 from ..basics.special import SWITCHES
 from ..basics.tex import Tex, UserNamed
-from ..basics.variables import FROM_NORMAL, Variable
+from ..basics.variables import FROM_NORMAL, Variable, variables_in
 from ..errors import InvalidInput, NotConverged, NotCovered, TooLarge
 from .channel import Channel
 
-MAX_VARIABLES = 3  # in one strength
+Strength: TypeAlias = Scalar  # a number, a SymPy expression, or a `sympy.stats` variable that each copy draws once
+
+_MAX_VARIABLES = 3  # in one strength
 _SUPPORT = {"Beta": (0.0, 1.0)} | dict.fromkeys(("LogNormal", "Exponential", "Gamma"), (0.0, 1e30))
 
 
@@ -40,6 +41,10 @@ class Draw(sp.Expr):
 
     is_commutative = True
 
+    @classmethod
+    def of(cls, variable: Variable) -> "Draw":
+        return cls(DrawnValue(variable.name, real=True), Str(variable.family), *variable.parameters)
+
     @property
     def variable(self) -> Variable:
         symbol, family, *parameters = self.args
@@ -49,24 +54,18 @@ class Draw(sp.Expr):
         return str(printer._print(self.args[0]))
 
     def _sympystr(self, printer: Printer) -> str:
-        x = self.variable
-        law = dict(x.outcomes) if x.family == "Finite" else f"{x.family}({', '.join(map(_plain, x.parameters))})"
-        return f"({x.name} ~ {law})"
+        return f"({self.variable})"
 
 
-def _plain(value: sp.Expr) -> str:
-    return f"{float(value):.12g}" if value.is_Float else str(value)
-
-
-def checked(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Scalar:
+def checked(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> Scalar:
     """A `scalar`, or an expression in `sympy.stats` variables that stays in range whatever they draw."""
     if not isinstance(value, sp.Expr):
         return inputs.scalar(name, value, low, high)
     value = inputs.scalar(name, _with_draws(name, value), low, high)
     drawn = variables(value)
-    if len(drawn) > MAX_VARIABLES:
-        raise TooLarge(f"{name} has {len(drawn)} random variables, and a strength stops at {MAX_VARIABLES}")
-    if drawn and _is_numeric(value):
+    if len(drawn) > _MAX_VARIABLES:
+        raise TooLarge(f"{name} has {len(drawn)} random variables, and a strength stops at {_MAX_VARIABLES}")
+    if drawn and is_numeric(value):
         lowest, highest = extent(value)
         if not low - 1e-14 <= lowest <= highest <= high + 1e-14:
             bounds = f"between {low:g} and {high:g}" if math.isfinite(high) else f"at least {low:g}"
@@ -79,22 +78,14 @@ def checked(name: str, value: Any, low: float = -math.inf, high: float = math.in
 
 def _with_draws(name: str, value: sp.Expr) -> sp.Expr:
     """With a `Draw` in place of each `sympy.stats` variable."""
-    draws = {x: _as_draw(x) for x in value.free_symbols if hasattr(x, "pspace")}
+    draws = {x: Draw.of(variable) for x, variable in variables_in(name, value).items()}
     if not draws:
         return value
-    if len({x.name for x in draws}) < len(draws):
-        raise InvalidInput(f"two different random variables in {name} share a name; give each its own")
     for node in sp.preorder_traversal(value):
         if node not in draws and type(node).__module__ == "sympy.stats.symbolic_probability":
             raise InvalidInput(f"{name} holds {node}, which is no draw; write its value in its place")
     plain = evaluable(name, value.xreplace({x: draw.args[0] for x, draw in draws.items()}))
     return plain.xreplace({draw.args[0]: draw for draw in draws.values()})
-
-
-def _as_draw(random: sp.Expr) -> Draw:
-    variable = Variable.of(random)
-    parameters = [inputs.scalar(f"a parameter of {random}", x) if x.free_symbols else x for x in variable.parameters]
-    return Draw(DrawnValue(random.name, real=True), Str(variable.family), *parameters)
 
 
 def variables(value: object) -> tuple[Variable, ...]:
@@ -109,11 +100,13 @@ def in_values(expression: sp.Expr) -> sp.Expr:
     return expression.xreplace({draw: draw.variable.symbol for draw in expression.atoms(Draw)})
 
 
-def _is_numeric(value: sp.Expr) -> bool:
+def is_numeric(value: sp.Expr) -> bool:
+    """Whether it holds no symbol but the values drawn."""
     return all(isinstance(symbol, DrawnValue) for symbol in value.free_symbols)
 
 
 def _numbers(variable: Variable) -> list[float]:
+    """Its parameters, checked."""
     numbers = [inputs.real(f"a parameter of {variable.name}", x) for x in variable.parameters]
     variable.check(numbers)
     return numbers
@@ -139,8 +132,8 @@ def extent(value: sp.Expr) -> tuple[float, float]:
     for variable in drawn:
         numbers = _numbers(variable)
         if variable.family == "Finite":
-            half = len(numbers) // 2
-            grids.append(np.array(numbers[:half])[np.array(numbers[half:]) > 0])
+            outcomes, chances = variable.rule(numbers, 1)
+            grids.append(outcomes[chances > 0])
             ends.append(grids[-1])
         else:
             grids.append(FROM_NORMAL[variable.family](np.linspace(-7, 7, 4001 if len(drawn) == 1 else 61), *numbers))
@@ -163,7 +156,7 @@ def sampler(value: Scalar) -> Callable[[tuple[int, ...], Generator], Array]:
 
 def finite_outcomes(value: sp.Expr, require_few: Callable[[int], None]) -> list[tuple[sp.Expr, Scalar]]:
     """What is left of the strength after each draw of its finite variables, with its probability."""
-    draws = [Draw(x.symbol, Str(x.family), *x.parameters) for x in variables(value) if x.family == "Finite"]
+    draws = [Draw.of(x) for x in variables(value) if x.family == "Finite"]
     outcomes = [[pair for pair in draw.variable.outcomes if not pair[1].is_zero] for draw in draws]
     require_few(math.prod(map(len, outcomes)))
     found = []
@@ -203,19 +196,14 @@ def mean(value: Scalar) -> Scalar:
         return value
     result = in_values(value)
     for x in sorted(drawn, key=lambda x: x.family != "Finite"):
-        if x.family == "Finite":
-            result = sp.Add(*(chance * result.xreplace({x.symbol: outcome}) for outcome, chance in x.outcomes))
-        elif powers := coefficients(result, x.symbol):
-            if x.family == "StudentT" and (x.parameters[0] <= len(powers) - 1) == sp.true:
-                raise InvalidInput(f"{value} has no mean, so the augmented rows have no variance")
-            result = sp.Add(*(coefficient * x.moment(order) for order, coefficient in enumerate(powers)))
-        else:
+        if (result := x.mean(result)) is None:
             return _integrated(value)
     return _number_if_possible(result)
 
 
 def _integrated(value: sp.Expr) -> float:
-    if not _is_numeric(value):
+    """`mean` on two product grids, which must agree."""
+    if not is_numeric(value):
         missing = ", ".join(sorted(x.name for x in symbols_in(value))) or "its symbols"
         raise NotCovered(f"the mean of {value} has no closed form; give numbers for {missing}")
     drawn, estimates = variables(value), []
@@ -232,8 +220,7 @@ def _trapezoid_rule(variable: Variable, steps: int) -> tuple[Array, Array]:
     """In the normal score, whose range grows with the steps, so that a heavy tail shows as a change."""
     numbers = _numbers(variable)
     if variable.family == "Finite":
-        points, weights = np.reshape(numbers, (2, -1))
-        return points, weights
+        return variable.rule(numbers, steps)
     z = np.linspace(-1, 1, steps) * (8.2 - 1 / math.log(steps))
     return FROM_NORMAL[variable.family](z, *numbers), np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
 
@@ -255,8 +242,7 @@ def law_of(x: Variable, tex: Tex) -> str:
     return f"${tex(UserNamed(x.name))}$ is {law}"
 
 
-@dataclass(frozen=True, eq=False)
-class FreshPart:
+class FreshPart(NamedTuple):
     """A factor ≥ 0 that depends on the draws, times a positive semi-definite matrix."""
 
     factor: sp.Expr
@@ -300,7 +286,7 @@ class Expansion:
 
     def averaged(self) -> Channel:
         """The moments over all draws, which are those of the Gaussian surrogate."""
-        draws = {x.symbol: Draw(x.symbol, Str(x.family), *x.parameters) for x in self.variables}
+        draws = {x.symbol: Draw.of(x) for x in self.variables}
         channel, gain = self.channel, self.gain.xreplace(draws)
         first, second = mean(gain), mean(gain**2)
         parts = [mean(part.factor.xreplace(draws)) * part.matrix for part in self.fresh]

@@ -8,12 +8,13 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import sympy as sp
 
+from .coordinates import Mask
 from .functions import Own
-from .inputs import Mask
 from .substitution import substitute
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")
+Change = Callable[[Any], object]  # of one of the user's arguments, whose kind only the caller knows
 
 
 class Frozen(Mapping[Key, Item]):
@@ -59,9 +60,9 @@ class Record:
     @property
     def free_symbols(self) -> set[sp.Symbol]:
         """The user's symbols in it."""
-        return symbols_in(tuple(leaf for leaf in self._leaves() if not isinstance(leaf, tuple)))
+        return symbols_in(tuple(leaf for leaf in self._leaves if isinstance(leaf, sp.Basic | Record)))
 
-    def bind(self, values: Mapping[str, Any]) -> Self:
+    def bind(self, values: Mapping[str, object]) -> Self:
         """With the user's symbols replaced by their values, by name."""
         if not self.free_symbols:
             return self
@@ -71,15 +72,17 @@ class Record:
         """With the given arguments changed, and checked."""
         return replace(self, **changes)
 
-    def map_fields(self, inner: Callable[[Any], object], other: Callable[[Any], object] = lambda x: x) -> Self:
+    def map_fields(self, inner: Change, other: Change = lambda x: x) -> Self:
         """Rebuilt with `inner` applied to the records directly inside, and `other` to the rest."""
         return self.rebuilt(**{name: mapped(value, inner, other) for name, value in self.arguments.items()})
 
-    def _leaves(self) -> Iterator[object]:
-        for value in self.arguments.values():
-            yield from value if isinstance(value, tuple) else (value,)
+    @cached_property
+    def _leaves(self) -> list[object]:
+        """Its arguments, with each tuple's items in its place."""
+        return [x for value in self.arguments.values() for x in (value if isinstance(value, tuple) else (value,))]
 
     def _set(self, **values: object) -> None:
+        """For `__post_init__`, to put the checked arguments in place of the given ones."""
         vars(self).update(values)
 
     @cached_property
@@ -121,7 +124,7 @@ def symbols_in(value: object) -> set[sp.Symbol]:
     return set()
 
 
-def mapped(value: object, inner: Callable[[Any], object], other: Callable[[Any], object]) -> object:
+def mapped(value: object, inner: Change, other: Change) -> object:
     """`inner` of each record and `other` of each other item, through tuples and dictionaries."""
     if type(value) is tuple:
         return tuple(mapped(item, inner, other) for item in value)

@@ -122,6 +122,7 @@ class Pieces:
         return [_with_derivatives(piece) for piece in self.expressions]
 
     def _evaluate(self, order: int, u: Array) -> list[Array]:
+        """For order 0 the value, and for order 1 the slope and the curvature."""
         if not self.breaks:
             found = self._compiled[0][order](u)
             return [part if np.ndim(part) else np.full(np.shape(u), float(part)) for part in found]
@@ -174,6 +175,8 @@ def _branches(expression: sp.Expr, low: float, high: float) -> Iterator[tuple[fl
 
 
 def _settled(switch: sp.Basic, point: float) -> sp.Basic:
+    """The form that a switch takes around `point`."""
+
     def at(part: sp.Expr) -> sp.Expr:
         with np.errstate(all="ignore"):
             value = float(to_numpy([ARGUMENT], part)(np.float64(point)))

@@ -3,17 +3,20 @@
 import difflib
 import math
 import numbers
-from collections.abc import Collection, Iterable
-from typing import Any
+import sys
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 import sympy as sp
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..errors import InvalidInput, TooLarge
 
 Array = NDArray[Any]
-Scalar = Any  # a float, or a SymPy expression in the user's symbols
+Scalar: TypeAlias = Any  # an expression is in the user's symbols
+Operator: TypeAlias = Scalar | Array  # a multiple of the identity, a diagonal (as a vector) or a square matrix
+OperatorLike: TypeAlias = Scalar | ArrayLike
 
 MAX_DENSE = 5000
 MAX_COORDINATES = 10**7
@@ -27,66 +30,63 @@ class Unrounded(float):
     """A share, or a number of originals, that is treated as continuous so that it can be differentiated."""
 
 
-class Mask(tuple[int, ...]):
-    """The coordinates that a Boolean mask marks. It remembers its length, which must be the model's p."""
-
-    length: int
-
-
-def is_symbolic(value: Any) -> bool:
+def is_symbolic(value: object) -> bool:
     return isinstance(value, sp.Basic) and bool(value.free_symbols)
 
 
-def real(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+def _is_number(value: object) -> TypeGuard[float]:
+    if isinstance(value, sp.Expr):
+        return value.is_comparable
+    return isinstance(value, (float, int, numbers.Real)) and not isinstance(value, bool)
+
+
+def real(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, np.float32 | np.float16):
         value = float(str(value))  # the decimal that was typed, not its binary neighbour
-    is_number = isinstance(value, numbers.Real) or (isinstance(value, sp.Expr) and value.is_comparable)
-    if isinstance(value, bool) or not is_number:
+    if not _is_number(value):
         raise InvalidInput(f"{name} must be a number, not {_brief(value)}")
+    if not abs(value) <= sys.float_info.max:
+        raise InvalidInput(f"{name} must be finite, and not NaN")
     number = value if isinstance(value, Unrounded) else float(value)
-    if not math.isfinite(number):
-        raise InvalidInput(f"{name} must be finite, not {number}")
     if not low <= number <= high:
         bounds = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
         raise InvalidInput(f"{name} must be {bounds}, not {number:g}")
     return number
 
 
-def scalar(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Scalar:
+def scalar(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> Scalar:
     """A number in range, or an expression that is checked once its symbols have values."""
-    if not (is_symbolic(value) and isinstance(value, sp.Expr)) or value.is_Matrix:
+    if not (isinstance(value, sp.Expr) and value.free_symbols) or value.is_Matrix:
         return real(name, value, low, high)
     if any(hasattr(symbol, "pspace") for symbol in value.free_symbols):
         raise InvalidInput(f"{name} cannot be random; only the strength of a built-in augmentation can be drawn")
     return value
 
 
-def positive(name: str, value: Any) -> Scalar:
+def positive(name: str, value: object) -> Scalar:
     """A `scalar` above 0."""
     if (clean := scalar(name, value, 0)) == 0:
         raise InvalidInput(f"{name} must be above 0")
     return clean
 
 
-def whole(name: str, value: Any, low: int = 1) -> int:
+def whole(name: str, value: object, low: int = 1) -> int:
     number = real(name, value, low)
     if abs(number - round(number)) > 1e-12 * number:
         raise InvalidInput(f"{name} must be a whole number, not {number:g}")
     return int(value) if isinstance(value, numbers.Integral) else round(number)
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_ | numbers.Integral) or value not in (0, 1):
         raise InvalidInput(f"{name} must be True or False, not {_brief(value)}")
     return bool(value)
 
 
-def choice(name: str, value: Any, options: Collection[str]) -> str:
+def choice(name: str, value: object, options: Collection[str]) -> str:
     """The option that `value` spells, whatever its letter case and separators."""
-    if isinstance(value, str) and value in options:
-        return value
     spelled = {_plain(option): option for option in options}
     if not isinstance(value, str) or _plain(value) not in spelled:
         raise InvalidInput(f"unknown {name} {_brief(value)}; {suggestion(str(value), spelled.values())}")
@@ -99,19 +99,16 @@ def suggestion(wrong: str, options: Iterable[str]) -> str:
     return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(options)}"
 
 
-def array(name: str, value: Any) -> Array:
-    """A finite, read-only float copy."""
-    if isinstance(value, np.ndarray) and value.dtype == float and not value.flags.writeable:  # noqa: SIM102
-        if value.flags.owndata and np.isfinite(value).all():
-            return value
+def array(name: str, value: object) -> Array:
+    """Finite, read-only floats; a copy, unless nobody can change them already."""
     try:
         raw = np.asarray(value)
         if raw.dtype.kind in "cUS":
             raise TypeError
         if raw.ndim == 2 and min(raw.shape) > MAX_DENSE:
             raise TooLarge(f"{name} is {raw.shape[0]}×{raw.shape[1]}; dense matrices stop at {MAX_DENSE}")
-        clean = np.array(raw, dtype=float)
-    except (TypeError, ValueError):
+        clean = np.array(raw, dtype=float, copy=True if raw.flags.writeable or not raw.flags.owndata else None)
+    except (TypeError, ValueError, OverflowError):
         raise InvalidInput(f"{name} must be a rectangular array of real numbers") from None
     if not clean.size:
         raise InvalidInput(f"{name} is empty")
@@ -133,15 +130,14 @@ def frozen(values: Array) -> Array:
     return values
 
 
-def vector(name: str, value: Any, length: int) -> Array:
+def vector(name: str, value: object, length: int) -> Array:
     clean = array(name, value)
     if clean.size != length or max(clean.shape, default=1) != length:
         raise InvalidInput(f"{name} must be a vector of length {length}, not of shape {clean.shape}")
     return clean if clean.ndim == 1 else frozen(clean.ravel().copy())
 
 
-def operator(name: str, value: Any, size: int | None = None) -> Any:
-    """A multiple of the identity, a diagonal (as a vector) or a square matrix."""
+def operator(name: str, value: object, size: int | None = None) -> Operator:
     if isinstance(value, numbers.Number | sp.Expr) and not getattr(value, "is_Matrix", False):
         return scalar(name, value)
     clean = array(name, value)
@@ -152,12 +148,15 @@ def operator(name: str, value: Any, size: int | None = None) -> Any:
         raise InvalidInput(
             f"{name} must be a number, a vector of length {size} or a {size}×{size} matrix, not of shape {clean.shape}"
         )
-    if clean.ndim == 2 and np.count_nonzero(clean) == np.count_nonzero(clean.diagonal()):
-        return frozen(clean.diagonal().copy())
-    return clean
+    return frozen(compact(clean)) if clean.ndim == 2 else clean
 
 
-def semidefinite(name: str, value: Any, size: int | None = None) -> Any:
+def compact(matrix: Array) -> Array:
+    """As a vector, if it is diagonal."""
+    return matrix.diagonal().copy() if np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()) else matrix
+
+
+def semidefinite(name: str, value: object, size: int | None = None) -> Operator:
     """An `operator` that is symmetric and positive semi-definite."""
     clean = operator(name, value, size)
     if not isinstance(clean, np.ndarray):
@@ -180,12 +179,12 @@ def semidefinite(name: str, value: Any, size: int | None = None) -> Any:
     return clean
 
 
-def is_list(value: Any) -> bool:
+def is_list(value: object) -> TypeGuard[Sequence[object]]:
     """Whether it lists values, which may differ in shape."""
     return isinstance(value, list | tuple | range) or bool(getattr(value, "ndim", 0))
 
 
-def proportions(name: str, values: Any) -> tuple[Scalar, ...]:
+def proportions(name: str, values: object) -> tuple[Scalar, ...]:
     if not is_list(values):
         raise InvalidInput(f"{name} must be a list of numbers that sum to 1")
     clean = tuple(scalar(name, value, 0, 1) for value in values)
@@ -195,56 +194,18 @@ def proportions(name: str, values: Any) -> tuple[Scalar, ...]:
     return clean if any(map(is_symbolic, clean)) else tuple(value / total for value in clean)
 
 
-def indices(name: str, value: Any) -> tuple[int, ...]:
-    """Coordinates, given by number or as a Boolean mask."""
-    if isinstance(value, Mask):
-        return value
-    try:
-        raw = np.atleast_1d(np.asarray(sorted(value) if isinstance(value, set | frozenset) else value))
-    except (TypeError, ValueError):
-        raw = np.array([None])
-    if raw.dtype == bool:
-        marked = Mask(np.flatnonzero(raw).tolist())
-        marked.length = raw.size
-        return marked
-    if raw.ndim != 1 or (
-        raw.size and (raw.dtype.kind not in "iuf" or not (np.isfinite(raw) & (raw == raw.round())).all())
-    ):
-        raise InvalidInput(f"{name} must list coordinates by number, or be a Boolean mask")
-    distinct = np.unique(raw)
-    if len(distinct) < len(raw) and np.abs(distinct).max() <= 1:
-        raise InvalidInput(f"{name} looks like a 0/1 mask; pass it as Booleans, or list each coordinate once")
-    return tuple(map(int, distinct))
-
-
-def mask(name: str, coordinates: tuple[int, ...], p: int) -> Array:
-    """Those coordinates, as p Booleans."""
-    if isinstance(coordinates, Mask) and coordinates.length != p:
-        raise InvalidInput(f"{name} is a mask of length {coordinates.length}, but the model has p = {p}")
-    if coordinates and not -p <= min(coordinates) <= max(coordinates) < p:
-        raise InvalidInput(f"{name} names a coordinate outside the p = {p} features")
-    chosen = np.zeros(p, dtype=bool)
-    chosen[list(coordinates)] = True
-    return chosen
-
-
-def count(share: Scalar, total: Any) -> Any:
+def count(share: Scalar, total: int | sp.Expr) -> int | sp.Expr:
     """⌈share·total⌉, of the exact product: 0.07 of 100 is 7."""
     if isinstance(share, Unrounded | sp.Basic) or isinstance(total, sp.Basic):
         return share * total
     return math.ceil(share * total * (1 - 1e-14))
 
 
-def whole_count(share: Scalar, total: int) -> int:
-    if isinstance(share, Unrounded):
-        raise NotInFrame
-    return int(count(share, total))
-
-
 def _plain(text: str) -> str:
+    """Without letter case and separators."""
     return "".join(character for character in text.lower() if character.isalnum())
 
 
-def _brief(value: Any) -> str:
+def _brief(value: object) -> str:
     text = " ".join(repr(value).split())
     return text if len(text) <= 40 else text[:37] + "..."

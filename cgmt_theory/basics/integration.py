@@ -103,6 +103,7 @@ class Quadrature:
         return values[:-1], errors[:-1]
 
     def _evaluate(self, point: Sequence[Array]) -> Means:
+        """The integrand itself, once every variable has its values."""
         self.work += len(point[0]) * self.integrand.cost
         if self.work > _MAX_WORK:
             raise NotConverged(f"{self.subject} has too many jumps or narrow places, or a singularity, to integrate")

@@ -1,4 +1,4 @@
-"""Laws of the features' coordinates, of the dependence between rows, and of β*."""
+"""Laws of the features' coordinates, and of the dependence between rows."""
 
 import math
 from collections.abc import Callable
@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike
 
-from ..errors import InvalidInput
 from . import inputs
 from .inputs import Array
 
@@ -131,64 +129,3 @@ class Autoregressive(Dependence):
         for t in range(1, m):
             rows[t] = self.correlation * rows[t - 1] + math.sqrt(1 - self.correlation**2) * rows[t]
         return rows
-
-
-@dataclass(frozen=True)
-class Sparse:
-    """A law for β*: a `share` of its entries are drawn, with standard deviation `scale`, and the rest are 0.
-
-    A model holds one draw, so that theory and simulation speak of the same β*.
-
-    Parameters
-    ----------
-    share
-        Of the entries that are not 0.
-    distribution
-        Their law: "gaussian", "uniform", "gamma", "exponential" or "t3".
-    scale
-        Their standard deviation.
-    known_zeros
-        The share of the zeros that are placed last; the others fall at random.
-    seed
-        Fixes the model's draw.
-
-    Examples
-    --------
-    >>> import cgmt_theory as ct, numpy as np
-    >>> law = ct.Sparse(0.2, known_zeros=0.5)
-    >>> int(np.count_nonzero(law(100, np.random.default_rng(0)))), law.zeros_known(100)
-    (20, range(60, 100))
-    """
-
-    share: float = 1.0
-    distribution: str = "t3"
-    scale: float = 1.0
-    known_zeros: float = 0.0
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        for name in ("share", "known_zeros"):
-            object.__setattr__(self, name, inputs.real(name, getattr(self, name), 0, 1))
-        object.__setattr__(self, "scale", inputs.real("scale", self.scale, 0))
-        object.__setattr__(self, "seed", inputs.whole("seed", self.seed, 0))
-        object.__setattr__(self, "distribution", inputs.choice("distribution", self.distribution, DISTRIBUTIONS))
-
-    def zeros_known(self, p: int) -> range:
-        """The coordinates that are zero in every draw, for `always=` of `Crop` and `SignFlip`."""
-        return range(p - inputs.count(self.known_zeros * (1 - self.share), p), p)
-
-    def __call__(self, p: int, rng: Generator) -> Array:
-        beta = np.zeros(p)
-        support = rng.permutation(self.zeros_known(p).start)[: p - inputs.count(1 - self.share, p)]
-        beta[support] = self.scale * DISTRIBUTIONS[self.distribution](rng, support.shape)
-        return beta
-
-
-def draw_beta(law: Callable[[int, Generator], ArrayLike], p: int) -> Array:
-    """The one draw of β* that a model holds."""
-    inputs.require_vectors(p)
-    try:
-        drawn = law(p, np.random.default_rng(getattr(law, "seed", 0)))
-    except TypeError as error:
-        raise InvalidInput(f"beta as a law must be a function (p, rng) -> vector: {error}") from None
-    return inputs.vector("beta", drawn, p)

@@ -46,10 +46,12 @@ def expanded(expression: sp.Expr) -> sp.Expr:
 
 
 def _is_power(node: sp.Expr) -> bool:
+    """To a whole exponent above 0."""
     return node.is_Pow and node.exp.is_Integer and node.exp > 0
 
 
 def _is_opaque(node: sp.Expr) -> bool:
+    """Whether `expand` must be kept out of its arguments."""
     return not (_is_power(node) or (node.is_Pow and node.base.is_Atom and node.exp.is_Rational))
 
 

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 from functools import lru_cache
 from types import FrameType
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -20,23 +19,11 @@ from .special import SMOOTH, SWITCHES
 _CALLS = 16
 _EQUALITY = ("__eq__", "__ne__")
 _MAX_NODES = 20_000
-_STRUCTURE = (
-    sp.Add,
-    sp.Mul,
-    sp.Pow,
-    sp.Symbol,
-    sp.Tuple,
-    Relational,
-    BooleanAtom,
-    sp.And,
-    sp.Or,
-    sp.Not,
-    sp.Xor,
-    sp.ITE,
-)
+_ARITHMETIC = (sp.Add, sp.Mul, sp.Pow, sp.Symbol, sp.Tuple)
+_LOGIC = (Relational, BooleanAtom, sp.And, sp.Or, sp.Not, sp.Xor, sp.ITE)
 
 
-def traced(name: str, function: Callable[..., Any], *arguments: sp.Symbol, hint: str = "") -> sp.Expr:
+def traced(name: str, function: Callable[..., object], *arguments: sp.Symbol, hint: str = "") -> sp.Expr:
     """What `function` makes of symbols. One that draws random numbers would be frozen at a draw, so it is refused."""
     try:
         results = {sp.sympify(function(*arguments), strict=True) for _ in range(_CALLS)}
@@ -57,7 +44,7 @@ def traced(name: str, function: Callable[..., Any], *arguments: sp.Symbol, hint:
     return result
 
 
-def _holds_generator(function: Callable[..., Any]) -> bool:
+def _holds_generator(function: Callable[..., object]) -> bool:
     """Repeated calls alone would miss a draw that is rarely different."""
     if not inspect.isfunction(function):
         return False
@@ -66,7 +53,7 @@ def _holds_generator(function: Callable[..., Any]) -> bool:
     return any(isinstance(x, np.random.Generator | np.random.RandomState | random.Random) for x in held)
 
 
-def _compared(function: Callable[..., Any], arguments: tuple[sp.Symbol, ...]) -> sp.Basic | None:
+def _compared(function: Callable[..., object], arguments: tuple[sp.Symbol, ...]) -> sp.Basic | None:
     """A varying quantity to which the function applies == or !=. That leaves no mark on its result, so watch a call."""
     found: list[sp.Basic] = []
 
@@ -110,7 +97,7 @@ def evaluable(name: str, expression: sp.Expr) -> sp.Expr:
             return node.rewrite(sp.Piecewise)
         if isinstance(node, sp.im):
             return sp.S.Zero
-        known = isinstance(node, _STRUCTURE + SWITCHES) or type(node).__name__ in SMOOTH
+        known = isinstance(node, _ARITHMETIC + _LOGIC + SWITCHES) or type(node).__name__ in SMOOTH
         known &= not isinstance(node, sp.core.function.AppliedUndef)
         if isinstance(node, sp.Expr) and node.is_number:
             number = node.evalf(17)

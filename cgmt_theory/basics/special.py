@@ -54,6 +54,8 @@ class Phi(sp.Function):
 
 
 class LogPhi(sp.Function):
+    """log Φ."""
+
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return Hazard(self.args[0])
 
@@ -105,6 +107,8 @@ SWITCHES = (sp.Max, sp.Min, sp.Abs, sp.sign, sp.Heaviside, sp.Piecewise, sp.floo
 
 
 class _Printer(NumPyPrinter):
+    """Prints the known functions by their names, and everything else so that it works on arrays of floats."""
+
     def _print(self, node: sp.Basic, **settings: bool) -> str:
         if isinstance(node, sp.Function) and type(node).__name__ in self._settings["user_functions"]:
             return f"{type(node).__name__}({', '.join(map(self._print, node.args))})"
@@ -146,6 +150,7 @@ def to_many_digits(argument: sp.Symbol, expressions: Sequence[sp.Expr]) -> Calla
 
 
 def _in_digits(argument: sp.Symbol, expressions: Sequence[sp.Expr], digits: int) -> Callable[[float], Array]:
+    """Evaluated node by node in an mpmath context of its own, which `lambdify` cannot use."""
     mp = mpmath.MPContext()
     mp.dps = digits
     own = {

@@ -1,14 +1,14 @@
 """Puts values in place of the user's symbols."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import sympy as sp
 
 from .functions import Own
 
 
-def substitute(value: Any, values: Mapping[str, Any]) -> Any:
+def substitute(value: object, values: Mapping[str, object]) -> sp.Basic:
+    """By name. What is no SymPy object stays as it is."""
     if not isinstance(value, sp.Basic):
         return value
     if isinstance(value, sp.Symbol) and not isinstance(value, Own):

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -14,6 +13,8 @@ from ..errors import InvalidInput, NotCovered, TooLarge
 from .functions import Own
 from .gauss import beta_rule, gamma_rule, gauss_rule, normal_rule
 from .inputs import Array, frozen
+from .polynomials import coefficients
+from .reading import evaluable
 
 _MAX_OUTCOMES = 5000
 
@@ -67,9 +68,9 @@ class Variable:
         return cls(_symbol(name), "Finite", parameters, name)
 
     @classmethod
-    def of(cls, random: Any) -> "Variable":
+    def of(cls, random: sp.Expr) -> "Variable":
         """From a variable of `sympy.stats`."""
-        distribution: Any = getattr(random.pspace, "distribution", None)
+        distribution: sp.Basic = getattr(random.pspace, "distribution", None)
         family = type(distribution).__name__.removesuffix("Distribution")
         if family in FROM_NORMAL:
             variable = cls(_symbol(random.name), family, tuple(distribution.args), random.name)
@@ -91,6 +92,22 @@ class Variable:
     def outcomes(self) -> list[tuple[sp.Expr, sp.Expr]]:
         half = len(self.parameters) // 2
         return list(zip(self.parameters[:half], self.parameters[half:], strict=True))
+
+    def mean(self, expression: sp.Expr) -> sp.Expr | None:
+        """The mean of an expression over this variable; None unless it is finite, or the expression a polynomial."""
+        if self.family != "Finite":
+            terms = coefficients(expression, self.symbol)
+            return sp.Add(*(x * self.moment(order) for order, x in enumerate(terms))) if terms else None
+        return sp.Add(*(chance * self._at(value, expression) for value, chance in self.outcomes if chance != 0))
+
+    def _at(self, value: sp.Expr, expression: sp.Expr) -> sp.Expr:
+        try:
+            found = expression.xreplace({self.symbol: value})
+        except (TypeError, ValueError):  # SymPy will not compare what is not real
+            found = sp.nan
+        if found.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I):
+            raise InvalidInput(f"the map is not real and finite where {self.name} is {value}")
+        return found
 
     def moment(self, order: int) -> sp.Expr:
         """Of a continuous variable. SymPy would integrate, and return special functions for polynomials."""
@@ -153,10 +170,31 @@ class Variable:
         if self.family == "Finite":
             half = len(numbers) // 2
             return np.array(numbers[:half], float)[np.cumsum(numbers[half:-1]).searchsorted(rng.random(shape), "right")]
+        quick: dict[str, Callable[..., Array]]
         quick = {"Uniform": rng.uniform, "Gamma": rng.gamma, "Beta": rng.beta, "StudentT": rng.standard_t}
         if self.family in quick:
-            return quick[self.family](*numbers, shape)  # type: ignore[operator]
+            return quick[self.family](*numbers, shape)
         return FROM_NORMAL[self.family](rng.standard_normal(shape), *numbers)
+
+    def __str__(self) -> str:
+        shown = ", ".join(f"{float(x):.12g}" if x.is_Float else str(x) for x in self.parameters)
+        return f"{self.name} ~ " + (str(dict(self.outcomes)) if self.family == "Finite" else f"{self.family}({shown})")
+
+
+def variables_in(name: str, expression: sp.Expr) -> dict[sp.Expr, Variable]:
+    """The law of each `sympy.stats` variable in the user's expression, in the order of their names."""
+    found = {x: Variable.of(x) for x in sorted(_random_parts(expression), key=str)}
+    if len({x.name for x in found}) < len(found):
+        raise InvalidInput(f"two different random variables in {name} share a name; give each its own")
+    for random, variable in found.items():
+        if _random_parts(sp.Tuple(*variable.parameters)):
+            raise InvalidInput(f"the parameters of {random} cannot be random; write it with independent variables")
+        found[random] = replace(variable, parameters=tuple(evaluable(random.name, x) for x in variable.parameters))
+    return found
+
+
+def _random_parts(expression: sp.Basic) -> set[sp.Expr]:
+    return {x for x in sp.preorder_traversal(expression) if hasattr(x, "pspace")}
 
 
 def _symbol(name: str) -> sp.Symbol:
@@ -171,6 +209,7 @@ def _graded(points: Array, weights: Array, unit: float, nodes: int) -> tuple[Arr
 
 @lru_cache(maxsize=256)
 def _rule(family: str, numbers: tuple[float, ...], nodes: int) -> tuple[Array, Array]:
+    """`Variable.rule`, kept by the numbers of the law."""
     first, second = (*numbers, 1.0)[:2]
     match family:
         case "Finite":

@@ -2,11 +2,12 @@
 
 import numbers
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..basics import inputs
 from ..basics import operators as op
@@ -19,13 +20,17 @@ _HALVES = 12
 _LEAST_SHARE = 0.01  # of an estimated mean, so that the equations keep their form
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class FittedMixture(Mixture):
     """A cluster for each class of the user's `rows`, whose labels are `signs`."""
 
-    rows: Array = field(repr=False)
-    signs: Array = field(repr=False)
+    rows: Array
+    signs: Array
     amplification: ClassVar[float] = 2.5  # of the variants' shifts, so that the largest bounds the error
+
+    def __init__(self, rows: Array, signs: Array) -> None:
+        self._set(rows=rows, signs=signs)
+        super().__init__(*_estimates(rows, signs))
 
     @cached_property
     def variants(self) -> tuple[Mixture, ...]:
@@ -52,17 +57,18 @@ def require_enough_rows(signs: Array, p: int) -> None:
         )
 
 
-def fitted_arguments(data: Any, labels: Any, intercept: bool) -> dict[str, object]:
-    """The arguments of `Model` that the data fix."""
+def fitted_arguments(data: ArrayLike, labels: ArrayLike | None, intercept: bool) -> dict[str, object]:
+    """The arguments of `Model` that the data fix, and m."""
     rows = _rows(data)
     if labels is None or intercept:
         rows = frozen(rows - rows.mean(0))
+    found = {"m": len(rows), "p": rows.shape[1], "data": rows}
     if labels is None:
-        return {"p": rows.shape[1], "data": rows, "covariance": _covariance(rows)}
+        return found | {"covariance": _covariance(rows)}
     signs, classes = _signs(labels, len(rows))
-    mixture = FittedMixture(*_estimates(rows, signs), rows=rows, signs=signs)
+    mixture = FittedMixture(rows, signs)
     _require_near_origin(rows, mixture)
-    return {"p": rows.shape[1], "data": rows, "data_labels": signs, "classes": classes, "mixture": mixture}
+    return found | {"data_labels": signs, "classes": classes, "mixture": mixture}
 
 
 def _estimates(rows: Array, signs: Array) -> tuple[list[Array], list[int], list[float], list[Array]]:
@@ -92,7 +98,7 @@ def _covariance(rows: Array) -> Array:
     return frozen(centred.T @ centred / len(rows))
 
 
-def _rows(data: Any) -> Array:
+def _rows(data: ArrayLike) -> Array:
     """Each observation as one row, so that images are flattened."""
     try:
         rows = np.asarray(data)
@@ -104,7 +110,7 @@ def _rows(data: Any) -> Array:
     return inputs.array("data", rows.reshape(len(rows), -1))
 
 
-def _signs(labels: Any, count: int) -> tuple[Array, tuple[Hashable, Hashable]]:
+def _signs(labels: ArrayLike, count: int) -> tuple[Array, tuple[Hashable, Hashable]]:
     """The labels as ±1, and the user's names for −1 and +1."""
     given = np.asarray(labels, dtype=object)
     if given.ndim not in (1, 2) or given.size != len(given):

@@ -1,13 +1,14 @@
 """Means over a Gaussian latent and the label that it gives."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import sympy as sp
 
 from ..basics.inputs import Array
 from ..basics.integration import normal_means
-from .losses import probability_link
+from .losses import margins, probability_link
 
 
 def positive_chance(link: sp.Expr, latents: Array) -> Array:
@@ -16,6 +17,14 @@ def positive_chance(link: sp.Expr, latents: Array) -> Array:
     if not function.breaks:
         return function.value(latents)
     return (function.value(latents) + function.value(np.nextafter(latents, -np.inf))) / 2
+
+
+@lru_cache(maxsize=256)
+def is_symmetric(link: sp.Expr) -> bool:
+    """Whether opposite latents give opposite labels alike, so that without an offset the classes are equal."""
+    latents = margins(probability_link(link)).clip(-300, 300)
+    with np.errstate(all="ignore"):
+        return bool(np.abs(positive_chance(link, latents) + positive_chance(link, -latents) - 1).max() < 1e-15)
 
 
 def latent_means(

@@ -1,18 +1,21 @@
 """Losses of the margin and label links, as SymPy expressions of `ARGUMENT`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection
 from functools import lru_cache
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import sympy as sp
 
 from ..basics import inputs
-from ..basics.functions import ARGUMENT, Own, Pieces, Sigmoid, Softplus, pieces
+from ..basics.frozen import symbols_in
+from ..basics.functions import ARGUMENT, Pieces, Sigmoid, Softplus, pieces
 from ..basics.inputs import Array
 from ..basics.narrow import NODES
 from ..basics.reading import evaluable, traced
 from ..errors import InvalidInput
+
+OfOneVariable: TypeAlias = str | sp.Expr | Callable[[sp.Symbol], sp.Expr]
 
 _u = ARGUMENT
 LOSSES = {
@@ -29,13 +32,15 @@ LINKS = {
 }
 
 
-def function_of_one_variable(name: str, given: Any, named: dict[str, sp.Expr], bound: Iterable[str]) -> sp.Expr:
+def function_of_one_variable(
+    name: str, given: OfOneVariable, named: dict[str, sp.Expr], bound: Collection[str]
+) -> sp.Expr:
     """A name, a Python function of a symbol, or an expression with one symbol that `bound` leaves free."""
     if isinstance(given, str):
         return named[inputs.choice(name, given, named)]
     if callable(given) and not isinstance(given, sp.Symbol):
-        given = traced(name, given, ARGUMENT)
-        if not given.has(ARGUMENT):
+        given = expression = traced(name, given, ARGUMENT)
+        if not expression.has(ARGUMENT):
             raise InvalidInput(f"{name} does not depend on its argument")
     if not isinstance(given, sp.Expr):
         raise InvalidInput(f"{name} must be one of {', '.join(named)}, or a SymPy expression")
@@ -53,7 +58,7 @@ def function_of_one_variable(name: str, given: Any, named: dict[str, sp.Expr], b
 
 
 def has_parameters(expression: sp.Expr) -> bool:
-    return any(not isinstance(symbol, Own) for symbol in expression.free_symbols)
+    return bool(symbols_in(expression))
 
 
 def margins(function: Pieces) -> Array:

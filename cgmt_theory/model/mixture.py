@@ -1,21 +1,25 @@
 """Gaussian mixtures: classes that are made of clusters."""
 
+from __future__ import annotations
+
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 import sympy as sp
-from scipy.special import ndtr
+from numpy.typing import ArrayLike
 
 from ..basics import inputs
 from ..basics import operators as op
 from ..basics.frozen import Record
-from ..basics.inputs import Array, Scalar
+from ..basics.inputs import Array, Operator, OperatorLike, Scalar
 from ..errors import InvalidInput, TooLarge
+from .fisher import fisher_error
 
-MAX_CLUSTERS = 100
+_MAX_CLUSTERS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +29,14 @@ class Cluster:
     label: int
     probability: Scalar
     mean: Array | Scalar
-    covariance: Array | Scalar
+    covariance: Operator
 
     def mean_vector(self, p: int) -> Array:
         """θ."""
         return self.mean if isinstance(self.mean, np.ndarray) else np.full(p, self.mean / math.sqrt(p))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class Mixture(Record):
     """Rows that fall into at most 100 Gaussian clusters, each of which has a label.
 
@@ -54,18 +58,38 @@ class Mixture(Record):
     Cluster(label=1, probability=0.2, mean=1.0, covariance=2.0)
     """
 
-    means: Any
-    labels: Any
-    probabilities: Any = None
-    covariances: Any = 1.0
-    _spread: ClassVar = "covariances"  # the argument that holds them
+    means: tuple[Array | Scalar, ...]
+    labels: tuple[int, ...]
+    probabilities: tuple[Scalar, ...]
+    covariances: tuple[Operator, ...]
+
+    def __init__(
+        self,
+        means: Sequence[Scalar | ArrayLike] | Array,
+        labels: ArrayLike,
+        probabilities: Sequence[Scalar] | Array | None = None,
+        covariances: OperatorLike | Sequence[OperatorLike] = 1.0,
+    ) -> None:
+        self._set(means=means, labels=labels, probabilities=probabilities, covariances=covariances)
+        self.__post_init__()
 
     def __post_init__(self) -> None:
+        self._check(known=())
+
+    def rebuilt(self, **changes: object) -> Self:
+        """With the given arguments changed. Covariances that stay are not factorised again."""
+        other = object.__new__(type(self))
+        other._set(**self.arguments | changes)
+        other._check(known=[cluster.covariance for cluster in self.clusters])
+        return other
+
+    def _check(self, known: Sequence[Operator]) -> None:
+        """Cleans its arguments, and takes the `known` covariances as clean."""
         for name in ("means", "labels"):
             if not inputs.is_list(getattr(self, name)):
                 raise InvalidInput(f"{name} must be a list with an entry for each cluster")
-        if (count := len(self.means)) > MAX_CLUSTERS:
-            raise TooLarge(f"means lists {count} clusters, and a mixture stops at {MAX_CLUSTERS}")
+        if (count := len(self.means)) > _MAX_CLUSTERS:
+            raise TooLarge(f"means lists {count} clusters, and a mixture stops at {_MAX_CLUSTERS}")
         labels = tuple(inputs.real("labels", label) for label in self.labels)
         if set(labels) != {1, -1}:
             raise InvalidInput("labels must give each cluster the label 1 or -1, and both must occur")
@@ -74,30 +98,14 @@ class Mixture(Record):
         for name in ("labels", "probabilities"):
             if len(getattr(self, name)) != count:
                 raise InvalidInput(f"{name} has {len(getattr(self, name))} entries for the {count} clusters of means")
-        self._set(means=tuple(map(_mean, self.means)), covariances=_covariances(self.covariances, count))
+        self._set(means=tuple(map(_mean, self.means)), covariances=_covariances(self.covariances, count, known))
         if 0 in (self.share(1), self.share(-1)):
             raise InvalidInput("each class must have a probability above 0")
-        self._require_one_size()
-
-    def _require_one_size(self) -> None:
         if len(sizes := self._sizes) > 1:
             raise InvalidInput(f"the means and covariances differ in their numbers of features: {sorted(sizes)}")
 
-    def rebuilt(self, **changes: Any) -> Self:
-        """With the given arguments changed. Covariances that stay are not factorised again."""
-        old = getattr(self, self._spread)
-        new = changes.get(self._spread, old)
-        if new is not old and not (isinstance(new, tuple) and isinstance(old, tuple) and _same(new, old)):
-            return super().rebuilt(**changes)
-        found = super().rebuilt(**changes | {self._spread: 1.0})
-        if len(found.labels) != len(self.labels):
-            return super().rebuilt(**changes)
-        found._set(**{self._spread: old, "covariances": self.covariances})
-        found._require_one_size()
-        return found
-
     @staticmethod
-    def symmetric(separation: Scalar, positive: Scalar = 0.5, covariance: Any = 1.0) -> "SymmetricMixture":
+    def symmetric(separation: Scalar, positive: Scalar = 0.5, covariance: OperatorLike = 1.0) -> SymmetricMixture:
         """Two clusters with the means ±θ, where θ is spread evenly over the coordinates.
 
         Parameters
@@ -125,18 +133,19 @@ class Mixture(Record):
 
     def share(self, label: int) -> Scalar:
         """The probability of a class."""
-        return sum(chance for y, chance in zip(self.labels, self.probabilities, strict=True) if y == label)
+        return sum(cluster.probability for cluster in self.clusters if cluster.label == label)
 
     @cached_property
-    def pooled_covariance(self) -> Array | Scalar:
+    def pooled_covariance(self) -> Operator:
         """The mean of the clusters' covariances."""
-        if all(covariance is self.covariances[0] for covariance in self.covariances):
-            return self.covariances[0]
+        if all(cluster.covariance is self.clusters[0].covariance for cluster in self.clusters):
+            return self.clusters[0].covariance
         return operator_sum([cluster.probability * cluster.covariance for cluster in self.clusters])
 
     @property
     def _sizes(self) -> set[int]:
-        return {len(x) for x in (*self.means, *self.covariances) if isinstance(x, np.ndarray)}
+        """The numbers of features of its arrays."""
+        return {len(x) for each in self.clusters for x in (each.mean, each.covariance) if isinstance(x, np.ndarray)}
 
     def require_size(self, p: int) -> None:
         """Refuse a p that its arrays do not have."""
@@ -155,6 +164,10 @@ class Mixture(Record):
         p : the number of features.
         label_noise : the probability that a label is flipped.
 
+        Returns
+        -------
+        The probability of a wrong label.
+
         Examples
         --------
         >>> import cgmt_theory as ct
@@ -170,19 +183,10 @@ class Mixture(Record):
     @cached_property
     def _fisher_error(self) -> float:
         p = max(self._sizes, default=1)  # without arrays, all happens along the constant vector
-        labels, chances = np.array(self.labels), np.array(self.probabilities)
         means = np.array([cluster.mean_vector(p) for cluster in self.clusters])
-        centres = {y: chances[labels == y] @ means[labels == y] / self.share(y) for y in (1, -1)}
-        gap = centres[1] - centres[-1]
-        guess = min(self.share(1), self.share(-1))
-        if op.size(gap) <= op.NEGLIGIBLE * op.size(means):
-            return guess
-        scatter = np.sqrt(chances)[:, None] * (means - [centres[y] for y in self.labels])
-        direction = _solve(np.ones(p) * self.pooled_covariance, scatter, gap)
-        variances = [direction @ op.apply(np.atleast_1d(x), direction) for x in self.covariances]
-        scores = means @ direction
-        deviations = np.sqrt(np.maximum(variances, (1e-12 * op.size(scores)) ** 2))
-        return min(guess, _least_error(labels, chances, scores, deviations))
+        covariances = [np.atleast_1d(cluster.covariance) for cluster in self.clusters]
+        pooled = np.ones(p) * self.pooled_covariance
+        return fisher_error(np.array(self.labels), np.array(self.probabilities), means, covariances, pooled)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -192,20 +196,17 @@ class SymmetricMixture(Mixture):
     means: tuple[Scalar, ...] = field(init=False)
     labels: tuple[int, ...] = field(init=False)
     probabilities: tuple[Scalar, ...] = field(init=False)
-    covariances: tuple[Array | Scalar, ...] = field(init=False)
+    covariances: tuple[Operator, ...] = field(init=False)
     separation: Scalar = 1.0
     positive: Scalar = 0.5
-    covariance: Any = 1.0
-    _spread: ClassVar = "covariance"
+    covariance: OperatorLike = 1.0
 
-    def __post_init__(self) -> None:
-        separation, positive = (
-            inputs.scalar("separation", self.separation, 0),
-            inputs.scalar("positive", self.positive, 0, 1),
-        )
+    def _check(self, known: Sequence[Operator]) -> None:
+        separation = inputs.scalar("separation", self.separation, 0)
+        positive = inputs.scalar("positive", self.positive, 0, 1)
         if positive in (0, 1):
             raise InvalidInput("positive must be strictly between 0 and 1, so that both classes occur")
-        covariance = inputs.semidefinite("covariance", self.covariance)
+        covariance = _covariance("covariance", self.covariance, known)
         length = (sp.sqrt if inputs.is_symbolic(separation) else math.sqrt)(separation)
         self._set(separation=separation, positive=positive, covariance=covariance, covariances=(covariance,) * 2)
         self._set(means=(length, -length), labels=(1, -1), probabilities=(positive, 1 - positive))
@@ -214,7 +215,7 @@ class SymmetricMixture(Mixture):
         return "Mixture.symmetric" + super().__repr__().removeprefix(type(self).__name__)
 
 
-def operator_sum(parts: list[Array | Scalar]) -> Array | Scalar:
+def operator_sum(parts: list[Operator]) -> Operator:
     """The sum of multiples of I, diagonals and matrices."""
     sizes = [len(part) for part in parts if isinstance(part, np.ndarray)]
     if not sizes:
@@ -222,48 +223,22 @@ def operator_sum(parts: list[Array | Scalar]) -> Array | Scalar:
     return op.add(*(part if isinstance(part, np.ndarray) else np.full(sizes[0], part) for part in parts))
 
 
-def _same(first: tuple[object, ...], second: tuple[object, ...]) -> bool:
-    return len(first) == len(second) and all(a is b for a, b in zip(first, second, strict=True))
-
-
-def _mean(given: Any) -> Array | Scalar:
+def _mean(given: object) -> Array | Scalar:
     return inputs.vector("each mean", given, len(given)) if inputs.is_list(given) else inputs.scalar("each mean", given)
 
 
-def _covariances(given: Any, count: int) -> tuple[Array | Scalar, ...]:
+def _covariance(name: str, given: object, known: Sequence[Operator]) -> Operator:
+    """Checked, unless it equals a `known` one, which then stands for it."""
+    clean = inputs.operator(name, given)
+    same = [earlier for earlier in known if earlier is clean or np.array_equal(earlier, clean)]
+    return same[0] if same else inputs.semidefinite(name, given)
+
+
+def _covariances(given: object, count: int, known: Sequence[Operator]) -> tuple[Operator, ...]:
     """One for each cluster, with one object for equal ones."""
     if not (inputs.is_list(given) and len(given) == count):
-        try:
-            return (inputs.semidefinite("covariances", given),) * count
-        except InvalidInput as error:
-            raise InvalidInput(
-                f"{error}; give one for all clusters, or a list with one for each of the {count}"
-            ) from None
-    found: list[Array | Scalar] = []
+        return (_covariance(f"covariances, if not a list for the {count} clusters,", given, known),) * count
+    found: list[Operator] = []
     for index, entry in enumerate(given):
-        clean = inputs.operator(f"covariances[{index}]", entry)
-        same = [earlier for earlier in found if earlier is clean or np.array_equal(earlier, clean)]
-        found.append(same[0] if same else inputs.semidefinite(f"covariances[{index}]", entry))
+        found.append(_covariance(f"covariances[{index}]", entry, [*found, *known]))
     return tuple(found)
-
-
-def _solve(covariance: Array, scatter: Array, gap: Array) -> Array:
-    """(covariance + scatterᵀ·scatter)⁻¹·gap, by Woodbury's identity. A gap without variance gets all the weight."""
-    floor = 1e-13 * (op.size(covariance) or op.size(gap) ** 2)
-    right = np.vstack([gap, scatter])
-    if covariance.ndim == 1:
-        solved = right / np.maximum(covariance, floor)
-    else:
-        solved = np.linalg.solve(covariance + floor * np.eye(len(gap)), right.T).T
-    core = np.eye(len(scatter)) + scatter @ solved[1:].T
-    return solved[0] - np.linalg.solve(core, scatter @ solved[0]) @ solved[1:]
-
-
-def _least_error(labels: Array, chances: Array, means: Array, deviations: Array) -> float:
-    """Of a threshold on scores that are normal in each cluster: on a grid, which then closes in on its best point."""
-    thresholds = np.unique(means[:, None] + deviations[:, None] * np.linspace(-8.5, 8.5, 137))
-    for _ in range(5):
-        errors = ndtr(labels * (thresholds[:, None] - means) / deviations) @ chances
-        best = thresholds[errors.argmin()]
-        thresholds = best + np.linspace(-1, 1, 65) * np.diff(thresholds)[max(errors.argmin() - 1, 0) :][:2].max()
-    return float(errors.min())

@@ -1,42 +1,44 @@
 """The model: sizes, data, augmentation, loss and penalty."""
 
+from __future__ import annotations
+
+import inspect
 import math
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import sympy as sp
+from numpy.typing import ArrayLike
 
 from ..augmentations.augmentation import Augmentation, Identity
-from ..augmentations.combine import Each, OneOf, cycle
+from ..augmentations.combine import surrogate_of
 from ..augmentations.linear import Surrogate
 from ..augmentations.mixup import Mixup
 from ..basics import inputs
 from ..basics import operators as op
 from ..basics.frozen import describe, mapped, symbols_in
-from ..basics.inputs import Array, Scalar
-from ..basics.laws import Dependence, Empirical, draw_beta
+from ..basics.inputs import Array, Operator, OperatorLike, Scalar
+from ..basics.laws import Dependence, Empirical
 from ..basics.substitution import substitute
 from ..errors import InvalidInput, NotCovered
 from . import losses
 from .arguments import Values as Values
-from .arguments import checked, names_its_arguments, require_known
+from .arguments import checked, differs, names_its_arguments, require_known
+from .beta import BetaLaw, draw_beta
 from .fitted import fitted_arguments
-from .labels import latent_means
+from .labels import is_symmetric, latent_means
+from .losses import OfOneVariable
 from .mixture import Cluster, Mixture, operator_sum
 
-_MAY_BE_SYMBOLIC = (
-    "lam", "signal", "l1", "label_noise", "offset", "loss", "labels", "augmentation", "test_augmentation",
-    "covariance", "test_covariance", "penalty", "terms", "mixture", "class_weights",
-)  # fmt: skip
 Arguments = dict[str, Any]  # of a model, as the user gave them
 _NO_DATA = {"data": None, "data_labels": None, "classes": None}
 
 
 @names_its_arguments
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class Model:
     """m blocks of k rows in p dimensions, and the linear classifier that is fitted to them.
 
@@ -47,7 +49,8 @@ class Model:
     Parameters
     ----------
     m, p : the numbers of originals and of features.
-    k : the copies of each original: a number, `math.inf` with `average_copies`, or a dictionary by label.
+    k : the copies of each original: a number, `math.inf` with `average_copies`, or a dictionary by label, in
+        which one class may have 0 with `keep_original`.
     lam, l1, penalty : the ridge, the lasso, and the matrix of a further quadratic penalty.
     signal : the variance of the latent xᵀβ*/√p; 1 by default.
     beta : β* as a vector, or a law such as `Sparse`; by default it is constant.
@@ -86,48 +89,82 @@ class Model:
 
     m: int
     p: int
-    k: Any = 1
-    lam: Scalar = 0.0
-    signal: Scalar = None
-    beta: Any = None
-    augmentation: Augmentation | None = None
-    covariance: Any = None
-    test_covariance: Any = None
-    average_copies: bool = False
-    keep_original: bool = False
-    row_covariance: Any = None
-    terms: Any = None
-    label_mix: Any = None
-    weights: Any = None
-    loss: Any = "logistic"
-    labels: Any = "logistic"
-    label_noise: Scalar = 0.0
-    offset: Scalar = 0.0
-    intercept: bool = False
-    mixture: Mixture | None = None
-    class_weights: Any = None
-    test_augmentation: Augmentation | None = None
-    test_copies: int = 1
-    l1: Scalar = 0.0
-    penalty: Any = None
-    distribution: str = "gaussian"
-    dependence: Dependence | None = None
-    values: Mapping[Any, Any] = Values({})
-    data: Array | None = field(default=None, init=False)
-    data_labels: Array | None = field(default=None, init=False)
-    classes: tuple[Hashable, Hashable] | None = field(default=None, init=False)
+    k: Any  # a number, or one for each of the labels 1 and −1
+    lam: Scalar
+    signal: Scalar | None
+    beta: Array | BetaLaw | None
+    augmentation: Augmentation | None
+    covariance: Operator | None
+    test_covariance: Operator | None
+    average_copies: bool
+    keep_original: bool
+    row_covariance: Array | None
+    terms: tuple[tuple[Array, Operator], ...] | None
+    label_mix: Array | None
+    weights: Array | None
+    loss: sp.Expr
+    labels: sp.Expr
+    label_noise: Scalar
+    offset: Scalar
+    intercept: bool
+    mixture: Mixture | None
+    class_weights: str | Mapping[int, Scalar] | None
+    test_augmentation: Augmentation | None
+    test_copies: int
+    l1: Scalar
+    penalty: Operator  # or None
+    distribution: str
+    dependence: Dependence | None
+    values: Mapping[str, Scalar]
+    data: Array | None = field(init=False)
+    data_labels: Array | None = field(init=False)
+    classes: tuple[Hashable, Hashable] | None = field(init=False)
 
-    def __post_init__(self) -> None:
-        self._fill(_NO_DATA | vars(self), _ARGUMENTS)
+    def __init__(
+        self,
+        *,
+        m: int,
+        p: int,
+        k: float | Mapping[Hashable, int] = 1,
+        lam: Scalar = 0.0,
+        signal: Scalar | None = None,
+        beta: ArrayLike | BetaLaw | None = None,
+        augmentation: Augmentation | None = None,
+        covariance: OperatorLike | None = None,
+        test_covariance: OperatorLike | None = None,
+        average_copies: bool = False,
+        keep_original: bool = False,
+        row_covariance: ArrayLike | None = None,
+        terms: Sequence[tuple[ArrayLike, OperatorLike]] | None = None,
+        label_mix: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        loss: OfOneVariable = "logistic",
+        labels: OfOneVariable = "logistic",
+        label_noise: Scalar = 0.0,
+        offset: Scalar = 0.0,
+        intercept: bool = False,
+        mixture: Mixture | None = None,
+        class_weights: str | Mapping[Hashable, Scalar] | None = None,
+        test_augmentation: Augmentation | None = None,
+        test_copies: int = 1,
+        l1: Scalar = 0.0,
+        penalty: OperatorLike | None = None,
+        distribution: str = "gaussian",
+        dependence: Dependence | None = None,
+        values: Mapping[sp.Symbol | str, ArrayLike] | None = None,
+    ) -> None:
+        given = {name: x for name, x in locals().items() if name in _ARGUMENTS and x is not _ARGUMENTS[name]}
+        self._fill(_DEFAULTS | given, given)
 
-    def _fill(self, arguments: Mapping[str, object], changed: Mapping[str, object]) -> "Model":
-        vars(self).update(checked(arguments, changed))
+    def _fill(self, arguments: Mapping[str, object], changed: Collection[str]) -> Model:
+        """Takes all its fields at once, and checks those that have changed."""
+        vars(self).update(vars(checked(arguments, changed, _DEFAULTS)))
         if self.weights is not None:
             _ = self.row_weights
         return self
 
     @classmethod
-    def from_data(cls, data: Any, labels: Any = None, **arguments: Any) -> "Model":
+    def from_data(cls, data: ArrayLike, labels: ArrayLike | None = None, **arguments: object) -> Model:
         """The model with the moments of your own rows. `simulate` draws from them, and tests on those left over.
 
         Parameters
@@ -156,11 +193,18 @@ class Model:
         if isinstance(labels, str | sp.Expr) or callable(labels):
             arguments["labels"], labels = labels, None
         fitted = fitted_arguments(data, labels, inputs.flag("intercept", arguments.get("intercept", False)))
-        given = _ARGUMENTS | _NO_DATA | {"m": len(data)} | arguments | fitted
-        return object.__new__(cls)._fill(given, _ARGUMENTS)
+        return object.__new__(cls)._fill(_DEFAULTS | fitted | arguments, _ARGUMENTS)
 
-    def replace(self, **changes: Any) -> "Model":
-        """A copy with the given arguments changed. `data=None` forgets the rows and keeps their moments.
+    def replace(self, **changes: Any) -> Model:
+        """A copy with the given arguments changed.
+
+        Parameters
+        ----------
+        **changes : any arguments of `Model`. `data=None` forgets the rows and keeps their moments.
+
+        Returns
+        -------
+        The new model.
 
         Examples
         --------
@@ -168,7 +212,7 @@ class Model:
         >>> ct.Model(m=200, p=500).replace(lam=0.1)
         Model(m=200, p=500, lam=0.1)
         """
-        current = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        current = {name: getattr(self, name) for name in _DEFAULTS}
         if "data" in changes and changes["data"] is None:
             current |= _NO_DATA
             del changes["data"]
@@ -176,9 +220,7 @@ class Model:
         changes = {name: value for name, value in changes.items() if value is not current[name]}
         if current["data"] is not None:
             fixed = ["p", "covariance", "mixture"] + ["intercept"] * (self.data_labels is not None)
-            if stale := [
-                name for name in fixed if name in changes and not np.array_equal(changes[name], current[name])
-            ]:
+            if stale := [x for x in fixed if x in changes and not np.array_equal(changes[x], current[x])]:
                 raise InvalidInput(
                     f"the rows of this model were fitted for its {stale[0]}; call from_data again, "
                     "or pass data=None to keep only their moments"
@@ -189,7 +231,12 @@ class Model:
 
     @property
     def kappa(self) -> float:
-        """p/m."""
+        """p/m.
+
+        >>> import cgmt_theory as ct
+        >>> ct.Model(m=200, p=500).kappa
+        2.5
+        """
         return self.p / self.m
 
     @property
@@ -213,11 +260,16 @@ class Model:
 
     @cached_property
     def positive_share(self) -> float:
-        """P(y = +1) in the population."""
+        """P(y = +1) in the population.
+
+        >>> import cgmt_theory as ct
+        >>> round(ct.Model(m=200, p=500, offset=-1.5).positive_share, 3)
+        0.221
+        """
         model = self.bound
         if model.mixture:
             return sum(cluster.probability for cluster in model.clusters if cluster.label == 1)
-        if not model.offset and model.labels in losses.LINKS.values():
+        if not model.offset and is_symmetric(model.labels):
             return 0.5
         variances, counts = np.unique(model._latent_variances(), return_counts=True)
         shares = [latent_means(lambda z, chance: chance[None], model.link, model.offset, x)[0] for x in variances**0.5]
@@ -280,14 +332,14 @@ class Model:
         return weight
 
     @property
-    def own_labels(self) -> list[tuple[Array, Array | Scalar]]:
+    def own_labels(self) -> list[tuple[Array, Operator]]:
         """The (row covariance, feature covariance) terms, if each row has its own label."""
         if self.row_covariance is not None:
             return [(self.row_covariance, self.feature_covariance)]
         return list(self.terms or ())
 
     @property
-    def feature_covariance(self) -> Array | Scalar:
+    def feature_covariance(self) -> Operator:
         """Σ_o; for `terms` or a mixture, the covariance of an average row or cluster."""
         if self.mixture:
             return self.mixture.pooled_covariance
@@ -332,7 +384,7 @@ class Model:
                 f"weights must have one entry for each row of a block ({rows}), each block ({m}) "
                 f"or each observation ({m}×{rows}), not the shape {weights.shape}"
             )
-        weights = weights.reshape(shape)
+        weights = weights.reshape(int(shape[0]), -1)
         return weights[:, :1] if (weights == weights[:, :1]).all() else weights
 
     @property
@@ -361,15 +413,16 @@ class Model:
     @cached_property
     def _symbols(self) -> dict[str, set[sp.Symbol]]:
         """By the arguments that hold any."""
-        return {name: found for name in _MAY_BE_SYMBOLIC if (found := symbols_in(getattr(self, name)))}
+        given = (name for name in _ARGUMENTS if getattr(self, name) is not _DEFAULTS[name])
+        return {name: found for name in given if (found := symbols_in(getattr(self, name)))}
 
     @property
-    def bound(self) -> "Model":
+    def bound(self) -> Model:
         """The model with numbers in place of all its symbols."""
         return self._with_values if self._symbols else self
 
     @cached_property
-    def _with_values(self) -> "Model":
+    def _with_values(self) -> Model:
         values = self.values
         if missing := sorted({symbol.name for symbol in self.free_symbols} - set(values)):
             raise InvalidInput(f"no value for {', '.join(missing)}; pass values={{{missing[0]}: ...}} to Model")
@@ -378,8 +431,12 @@ class Model:
             for name in self._symbols
         })  # fmt: skip
 
-    def surrogate(self) -> "Model":
+    def surrogate(self) -> Model:
         """The Gaussian model with the same second moments. Mixup, which has none, stays as it is.
+
+        Returns
+        -------
+        The new model.
 
         Examples
         --------
@@ -388,38 +445,31 @@ class Model:
         Model(m=200, p=500)
         """
         return self.replace(
-            augmentation=self.augmentation and self._matched(self.augmentation),
-            test_augmentation=self.test_augmentation and self._matched(self.test_augmentation),
+            augmentation=self._matched(self.augmentation),
+            test_augmentation=self._matched(self.test_augmentation),
             distribution="gaussian",
             dependence=self.dependence and self.dependence.gaussian(),
             data=None,
         )
 
-    def _matched(self, augmentation: Augmentation) -> Augmentation:
-        """The Gaussian map with its moments, copy by copy."""
-        if isinstance(augmentation, Surrogate | Mixup | Identity):
+    def _matched(self, augmentation: Augmentation | None) -> Augmentation | None:
+        """The Gaussian map with its moments on this model's features."""
+        if augmentation is None or isinstance(augmentation, Surrogate | Mixup | Identity):
             return augmentation
-        if augmentation.linear:
-            law: str | Empirical = "gaussian"
-        elif self.data_labels is None:
-            law = self.feature_law
-        else:
+        if self.data_labels is not None and not augmentation.linear:
             raise NotCovered("a non-linear map has other moments on each class of your rows; pass data=None first")
-        if cycle(augmentation) == 1:
-            return Surrogate(augmentation, law)
-        options, draws = augmentation.branches(self.p)
-        slots = ([(a, x) for a, x in zip(options, row, strict=True) if x != 0] for row in draws)
-        return Each([Surrogate(OneOf(*zip(*slot, strict=True)), law) for slot in slots])
+        return surrogate_of(augmentation, "gaussian" if augmentation.linear else self.feature_law, self.p)
 
     def __repr__(self) -> str:
         names = {"loss": losses.LOSSES, "labels": losses.LINKS}
         shown = []
-        for item in fields(self):
-            value = getattr(self, item.name)
-            value = next((name for name, known in names.get(item.name, {}).items() if known == value), value)
-            if isinstance(value, np.ndarray) or (bool(value) if item.name == "values" else value != item.default):
-                shown.append(f"{item.name}={repr(value) if isinstance(value, str) else describe(value)}")
+        for name, default in _DEFAULTS.items():
+            if differs(value := getattr(self, name), default):
+                value = next((word for word, known in names.get(name, {}).items() if known == value), value)
+                shown.append(f"{name}={repr(value) if isinstance(value, str) else describe(value)}")
         return f"Model({', '.join(shown)})"
 
 
-_ARGUMENTS = {item.name: item.default for item in fields(Model) if item.init}
+_ARGUMENTS = {name: argument.default for name, argument in inspect.signature(Model).parameters.items()}
+_DEFAULTS = _ARGUMENTS | _NO_DATA  # as the checks would leave them
+_DEFAULTS |= {"loss": losses.LOSSES["logistic"], "labels": losses.LINKS["logistic"], "values": Values({})}

@@ -33,6 +33,7 @@ class Outputs(Generic[Value]):
         return {1: self.positive_error, -1: self.negative_error}
 
     def to_dict(self) -> dict[str, object]:
+        """The outputs by name."""
         return {name: getattr(self, name) for name in ALL_OUTPUTS}
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ import sympy as sp
 
 from ..basics import inputs
 from ..basics.frozen import Record
+from ..basics.inputs import Scalar
 from ..errors import InvalidInput
 from .model import Model
 
@@ -22,9 +23,9 @@ class Parameter:
     """`set` gives the model with another value, which it writes at `place`."""
 
     name: str
-    value: Any  # as the user gave it; None for a symbol that has no value yet
+    value: Scalar  # as the user gave it; None for a symbol that has no value yet
     place: Place
-    set: Callable[[Any], Model]
+    set: Callable[[object], Model]
 
     @property
     def is_symbol(self) -> bool:
@@ -77,11 +78,11 @@ def parameter(model: Model, key: Key, other_symbols: Collection[str] = ()) -> Pa
     found = [x for x in found if not (isinstance(x.value, sp.Symbol) and x.value.name == name)]
     if name in symbols:
         found.append(_symbol(model, name))
-    derived = _derived(model) if isinstance(key, str) else {}
-    if not found and name in derived:
-        return derived[name]
+    if not found and key == "kappa":
+        return _kappa(model)
     if not found:
-        known = sorted({*symbols, *derived, *(place[-1] for place in arguments if isinstance(place[-1], str))})
+        names = (place[-1] for place in arguments if isinstance(place[-1], str))
+        known = sorted({*symbols, *names, *["kappa"] * isinstance(key, str)})
         hint = inputs.suggestion(name, known) if known else "it has no symbols"
         hint = "it is in values, but nothing uses it" if name in model.values else hint
         raise InvalidInput(f"the model has no parameter {name!r}; {hint}")
@@ -100,30 +101,29 @@ def _symbol(model: Model, name: str) -> Parameter:
     return Parameter(name, model.values.get(name), ("values", name), with_value)
 
 
-def _argument(model: Model, place: Place, value: Any) -> Parameter:
+def _argument(model: Model, place: Place, value: object) -> Parameter:
     name = str(place[-1])
     if place == ("signal",) and value is None and model.beta is None:
         value = 1.0
-    if name != "probabilities" or len(value) != 2:
+    if not (name == "probabilities" and isinstance(value, tuple) and len(value) == 2):
         return Parameter(name, value, place, lambda x: replaced(model, place, x))
     # Two probabilities are one number: the first.
     return Parameter(name, value[0], place, lambda x: replaced(model, place, _pair(x)))
 
 
-def _pair(given: Any) -> object:
+def _pair(given: object) -> object:
+    """Two probabilities, from both or from the first."""
     if np.iterable(given):
         return given
     first = inputs.scalar("probabilities", given, 0, 1)
     return first, 1 - first
 
 
-def _derived(model: Model) -> dict[str, Parameter]:
-    """Quantities that are no argument, and are set through one."""
+def _kappa(model: Model) -> Parameter:
+    """p/m, which is no argument, and is set through an m that need not be whole."""
 
     def with_kappa(kappa: object) -> Model:
-        if not (ratio := inputs.real("kappa", kappa, 0)):
-            raise InvalidInput("kappa must be positive")
-        m = inputs.real("m = p/kappa", model.p / ratio)
+        m = inputs.real("m = p/kappa", model.p / inputs.positive("kappa", kappa))
         return model.replace(m=round(m) if abs(m - round(m)) < 1e-13 * m else inputs.Unrounded(m))
 
-    return {"kappa": Parameter("kappa", model.kappa, ("m",), with_kappa)}
+    return Parameter("kappa", model.kappa, ("m",), with_kappa)

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from ..augmentations.augmentation import Identity, in_coordinates
+from ..augmentations.augmentation import Identity
 from ..augmentations.mixup import Mixup
 from ..basics import inputs
 from ..basics import operators as op
 from ..basics.inputs import Array
 from ..basics.laws import DISTRIBUTIONS
 from ..errors import InvalidInput, NotCovered, TooLarge
-from ..model.labels import positive_chance
 from ..model.mixture import Cluster
 from ..model.model import Model
+from .origins import Origin
 
 MAX_ENTRIES = 2 * 10**8  # of the design matrix: 1.6 GB, and a fit needs about twice that
 _ENTRIES_OF_A_MIX = 20  # what a fit holds for one row of plain mixup, which is never formed
@@ -70,19 +70,14 @@ class Source:
             raise InvalidInput(f"simulation needs a Model, not {type(model).__name__}")
         self.model = model = model.bound
         _require_feasible(model)
-        self.origins = origins_of(model)
-        channels = [in_coordinates(model.p, x.covariance, model.feature_law) for x in self.origins]
+        self.origins = [Origin(model, cluster) for cluster in origins_of(model)]
+        channels = [origin.source for origin in self.origins]
         direction = model.beta_direction()
         beta = np.ones(model.p) if direction is None else direction
         signal = float(beta @ op.apply(channels[0].covariance, beta)) / model.p
         self.beta = beta * (0.0 if model.mixture else model.beta_scale(signal))
         self.mixup = model.augmentation if isinstance(model.augmentation, Mixup) else None
         self.samplers = [] if self.mixup else [(model.augmentation or Identity()).sampler(x) for x in channels]
-        terms = [model.own_labels or [(np.ones((1, 1)), x.covariance)] for x in channels if model.data is None]
-        self.roots = [
-            [(op.power(rows, 0.5), op.power(np.atleast_1d(features), 0.5)) for rows, features in listed]
-            for listed in terms
-        ]
         self.class_weights = model.class_weight(1), model.class_weight(-1)
 
     def draw(self, rng: Generator) -> Dataset:
@@ -92,9 +87,10 @@ class Source:
             origin, originals = self._originals(rng)
         else:
             drawn, held_out = np.split(rng.permutation(len(model.data)), [int(model.m)])
-            origin = np.zeros(len(drawn), int) if model.data_labels is None else model.data_labels[drawn] < 0
+            origin = np.zeros(len(drawn), int) if model.data_labels is None else 1 * (model.data_labels[drawn] < 0)
             originals = model.data[drawn, None]
-        positive = self._positive(origin.astype(int), originals)
+        chances = [x.positive_in_blocks(originals, self.beta) for x in self.origins]
+        positive = np.array(chances)[origin, np.arange(len(origin))]
         labels = np.where(rng.random(positive.shape) < positive, 1.0, -1.0)
         mixing = None
         if self.mixup:
@@ -102,20 +98,19 @@ class Source:
         else:
             rows, labels, weights = self._copied(origin, originals, labels, rng)
         weights = weights * np.where(labels > 0, *self.class_weights)
-        return Dataset(rows / math.sqrt(model.p), labels, weights, self.beta, held_out, mixing)
+        rows /= math.sqrt(model.p)
+        return Dataset(rows, labels, weights, self.beta, held_out, mixing)
 
     def _originals(self, rng: Generator) -> tuple[Array, Array]:
         """Each block's origin, and its rows before augmentation."""
         model = self.model
-        standard = [self._standard(len(rows), rng) for rows, _ in self.roots[0]]
+        standard = [self._standard(len(rows), rng) for rows, _ in self.origins[0].roots]
         origin = np.zeros(len(standard[0]), int)
         if model.mixture:
             origin = rng.choice(len(self.origins), len(origin), p=model.mixture.probabilities)
         originals = np.empty_like(standard[0])
         for index in np.unique(origin):
-            here, terms = origin == index, zip(self.roots[index], standard, strict=True)
-            noise = sum(rows @ op.apply(root, z[here]) for (rows, root), z in terms)
-            originals[here] = self.origins[index].mean_vector(model.p) + noise
+            originals[origin == index] = self.origins[index].originals(z[origin == index] for z in standard)
         return origin, originals
 
     def _standard(self, rows: int, rng: Generator) -> Array:
@@ -126,16 +121,6 @@ class Source:
             return DISTRIBUTIONS[model.distribution](rng, (count, rows, model.p))
 
         return model.dependence.draw(independent, model.m, rng) if model.dependence else independent(model.m)
-
-    def _positive(self, origin: Array, originals: Array) -> Array:
-        """P(y = +1) for each label of each block."""
-        model = self.model
-        if model.mixture:
-            return 0.5 + (0.5 - model.label_noise) * np.array(model.mixture.labels)[origin, None]
-        latents = originals @ self.beta / math.sqrt(model.p)
-        if model.label_mix is not None:
-            latents = latents @ model.label_mix.T
-        return positive_chance(model.link, latents + model.offset)
 
     def _copied(self, origin: Array, originals: Array, labels: Array, rng: Generator) -> tuple[Array, ...]:
         """Rows, labels and weights. Blocks with one origin and one number of copies are augmented together."""

@@ -95,8 +95,8 @@ def minimiser(model: Model, data: Dataset) -> Classifier:
         raise NoMinimiser("no minimiser exists: a simulated training set has one class, so the intercept runs away")
     penalty = np.full(model.p, model.lam)
     if model.penalty is not None:
-        penalty = op.add(penalty, model.penalty if np.ndim(model.penalty) else np.full(model.p, model.penalty))
-    rotatable = not model.l1 and not np.ndim(model.penalty)
+        penalty = op.add(penalty, np.ones(model.p) * model.penalty)
+    rotatable = not model.l1 and not isinstance(model.penalty, np.ndarray)
     size = min(rows.shape) if rotatable else model.p
     if size > MAX_DENSE:
         raise TooLarge(f"a fit would need a {size}×{size} Hessian, and those stop at {MAX_DENSE}")
@@ -152,6 +152,7 @@ class _Objective:
         return total, slope, curvature, pull, stiffness
 
     def minimise(self, beta: Array, width: float) -> Array:
+        """From `beta`. A Hessian costs many steps, so it is kept while they are short and shrink fast."""
         margins = self.terms @ (self.rows @ beta)
         total, slope, curvature, pull, stiffness = self.parts(beta, margins, width)
         factor, last = None, np.inf
@@ -165,9 +166,8 @@ class _Objective:
                 step = -scipy.linalg.cho_solve(factor, gradient, check_finite=False)
             last, shift = float(np.linalg.norm(step)), self.terms @ (self.rows @ step)
             promised = -gradient @ step
-            if last <= (1e-2 * width if self.kinked else 1e-10) * np.linalg.norm(beta) or promised <= 1e-24 * abs(
-                total
-            ):
+            accuracy = 1e-2 * width if self.kinked else 1e-10
+            if last <= accuracy * np.linalg.norm(beta) or promised <= 1e-24 * abs(total):
                 return beta + step
             length, trial = 1.0, self.parts(beta + step, margins + shift, width)
             while not trial[0] <= total - 1e-4 * length * promised + 1e-14 * abs(total) and length > 1e-20:
@@ -186,6 +186,7 @@ class _Objective:
         raise NotConverged("a simulated fit did not converge; a larger lam makes it better conditioned")
 
     def _loss_hessian(self, curvature: Array, least_stiffness: float) -> Array:
+        """Without the rows whose curvature is lost beside the others', and beside the penalty's."""
         if self.mixes_rows:
             return self.rows.T @ ((self.to_rows * curvature) @ self.terms @ self.rows)
         curvature = abs(self.to_rows) @ curvature
@@ -195,13 +196,13 @@ class _Objective:
         return (scaled.T @ scaled).astype(float, copy=False)
 
     def _factor(self, curvature: Array, stiffness: Array) -> tuple[Array, bool]:
+        """Cholesky's factor of the Hessian; if it has none, in double precision, and then with a ridge."""
         diagonal = op.diagonal(self.penalty) + stiffness
         hessian = self._loss_hessian(curvature, diagonal.min())
+        diagonal += hessian.diagonal()
         if self.penalty.ndim == 2:
             hessian += self.penalty
-        hessian.flat[:: len(hessian) + 1] = (
-            hessian.diagonal() + (stiffness if self.penalty.ndim == 2 else diagonal)
-        ) * (1 + 1e-14)
+        np.fill_diagonal(hessian, diagonal * (1 + 1e-14))
         try:
             return np.linalg.cholesky(hessian).T, False  # SciPy's has a second thread pool, which fights NumPy's
         except np.linalg.LinAlgError:

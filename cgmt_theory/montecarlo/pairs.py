@@ -9,21 +9,17 @@ import numpy as np
 from numpy.random import Generator
 
 from ..augmentations import strength
-from ..augmentations.augmentation import Augmentation, Identity, Sampler, Scalable, in_coordinates
+from ..augmentations.augmentation import Augmentation, Identity, Sampler, Scalable, augment_chosen
 from ..augmentations.channel import Channel
 from ..augmentations.combine import OneOf
-from ..augmentations.coordinatewise import Coordinatewise
 from ..augmentations.linear import Surrogate, gaussian_sampler
 from ..augmentations.mixup import Mixup
-from ..augmentations.sampled import Sampled
-from ..augmentations.standard import Crop, Permutation, SignFlip
 from ..basics import operators as op
 from ..basics.inputs import Array
 from ..basics.laws import DISTRIBUTIONS
-from ..model.losses import probability_link
-from ..model.mixture import Cluster
 from ..model.model import Model
 from .data import origins_of
+from .origins import Origin
 
 Known = Mapping[tuple[Augmentation, ...], Channel]  # the moments of options, by their steps
 
@@ -59,11 +55,7 @@ def applied(augmentation: Augmentation | None) -> Iterator[Augmentation]:
 
 def keeps_gaussian(augmentation: Augmentation | None) -> bool:
     """Whether it maps Gaussian rows to Gaussian rows, given the choices and strengths that it draws."""
-    return not any(
-        isinstance(part, Crop | SignFlip | Permutation | Coordinatewise | Sampled)
-        or (isinstance(part, Mixup) and part.coordinatewise)
-        for part in applied(augmentation)
-    )
+    return all(part.keeps_gaussian for part in applied(augmentation))
 
 
 class Pairs:
@@ -84,11 +76,10 @@ class Pairs:
         self.size = self.copies + self.kept
         augmentation = Identity() if self.mixup else model.augmentation or Identity()
         options, self.chances = _at_nodes(augmentation).branches(model.p)
-        clusters = origins_of(model)
-        self.origins = [_Origin(model, cluster) for cluster in clusters]
+        self.origins = [Origin(model, cluster) for cluster in origins_of(model)]
         self.maps: list[list[_Map]] = []
         for index, origin in enumerate(self.origins):
-            twin = next(j for j, other in enumerate(clusters) if other.covariance is origin.cluster.covariance)
+            twin = next(j for j, x in enumerate(self.origins) if x.cluster.covariance is origin.cluster.covariance)
             own = known[index] if known else {}
             self.maps.append(self.maps[twin] if twin < index else [_Map.of(x, origin.source, own) for x in options])
 
@@ -105,8 +96,8 @@ class Pairs:
         positive = np.empty((2, count, self._labels))
         for index in np.unique(origins):
             chosen, origin = origins == index, self.origins[index]
-            originals = origin.draw(chosen.sum(), rng)
-            positive[:, chosen] = self._positive(originals, origin.cluster)
+            originals = _paired_originals(origin, chosen.sum(), rng)
+            positive[:, chosen] = origin.positive_in_blocks(originals, self.beta)
             blocks = originals if model.own_labels else self._copies(originals, choices[chosen], index, rng)
             rows[:, chosen] = np.concatenate([originals, blocks], axis=2) if self.kept else blocks
         if self.mixup:
@@ -119,32 +110,22 @@ class Pairs:
 
     @property
     def _labels(self) -> int:
+        """The number of labels in a block."""
         if not self.model.own_labels:
             return 1
         return self.size if self.model.label_mix is None else len(self.model.label_mix)
 
-    def _positive(self, originals: Array, cluster: Cluster) -> Array | float:
-        model = self.model
-        if cluster.label:
-            return float(0.5 + cluster.label * (0.5 - model.label_noise))
-        latents = originals @ self.beta / math.sqrt(model.p)
-        if model.label_mix is not None:
-            latents = latents @ model.label_mix.T
-        return probability_link(model.link).value(latents + model.offset)
-
     def _copies(self, originals: Array, choices: Array, origin: int, rng: Generator) -> Array:
+        """Both kinds of copy of an option get the same draws."""
         copies = np.repeat(originals, self.copies, axis=2)
         for index in np.unique(choices):
             chosen, (samplers, whole), seed = choices == index, self.maps[origin][index], rng.integers(2**63)
-            for side, sampler in enumerate(samplers):
-                shared = np.random.default_rng(seed)
-                if whole:
-                    copies[side, chosen] = sampler(np.repeat(originals[side], self.copies, axis=1), shared)[chosen]
-                else:
-                    copies[side, chosen] = sampler(copies[side, chosen][:, None], shared)[:, 0]
+            for of_kind, sampler in zip(copies, samplers, strict=True):
+                augment_chosen(sampler, of_kind, chosen, np.random.default_rng(seed), whole)
         return copies
 
     def _weights(self, given: Array, places: Array, label: int) -> Array:
+        """ω for each row, with the copies that stand in for all k scaled up, and those past the label's k at 0."""
         model = self.model
         used = min(k := model.copies(label), self.copies)
         scale = (np.arange(self.copies) < used) * (1 if k == math.inf else k) / max(used, 1)
@@ -167,38 +148,28 @@ class _Map(NamedTuple):
         return cls((real, gaussian_sampler(channel)), whole or bool(channel.common.any()))
 
 
-class _Origin:
-    """The originals of one cluster, or all of them."""
-
-    def __init__(self, model: Model, cluster: Cluster) -> None:
-        self.cluster, self.distribution, self.mean = cluster, model.distribution, cluster.mean_vector(model.p)
-        self.source = in_coordinates(model.p, cluster.covariance, model.feature_law)
-        terms = model.own_labels or [(np.ones((1, 1)), cluster.covariance)]
-        self.roots = [(op.power(rows, 0.5), op.power(self.source.frame.operator(x), 0.5)) for rows, x in terms]
-        self.data = model.data
-        if self.data is not None and cluster.label:
-            self.data = self.data[model.data_labels == cluster.label]
+def _paired_originals(origin: Origin, count: int, rng: Generator) -> Array:
+    """By kind (real, Gaussian), block, row and coordinate."""
+    model, mean = origin.model, origin.mean
+    originals = origin.originals(_paired(model.distribution, (count, len(x), model.p), rng) for x, _ in origin.roots)
+    originals = np.broadcast_to(originals, (2, *originals.shape[1:])).copy()
+    if model.data is not None:
+        data = model.data[model.data_labels == origin.cluster.label] if origin.cluster.label else model.data
         # The cluster's mean is that of its rows, less what is noise in it.
-        self.shift = self.mean if self.data is None else self.mean - self.data.mean(0)
+        originals[0, :, 0] = data[rng.integers(len(data), size=count)] + (mean - data.mean(0))
+        if count >= _FEWEST_CENTRED:  # the two kinds share no originals here, but can share their exact mean
+            originals = mean + (originals - originals.mean(1, keepdims=True)) * math.sqrt(count / (count - 1))
+    return originals
 
-    def draw(self, count: int, rng: Generator) -> Array:
-        """By kind (real, Gaussian), block, row and coordinate."""
-        originals = sum(self._term(rows, root, count, rng) for rows, root in self.roots) + self.mean
-        originals = np.broadcast_to(originals, (2, *originals.shape[1:])).copy()
-        if self.data is not None:
-            originals[0, :, 0] = self.data[rng.integers(len(self.data), size=count)] + self.shift
-            if count >= _FEWEST_CENTRED:  # the two kinds share no originals here, but can share their exact mean
-                originals = self.mean + (originals - originals.mean(1, keepdims=True)) * math.sqrt(count / (count - 1))
-        return originals
 
-    def _term(self, rows: Array, root: Array, count: int, rng: Generator) -> Array:
-        standard = DISTRIBUTIONS[self.distribution](rng, (1, count * len(rows), len(root)))
-        if self.distribution != "gaussian":
-            # Normals of the same ranks are independent normals, and close to the real entries.
-            normals = np.empty(standard.shape)
-            normals.flat[np.argsort(standard, axis=None)] = np.sort(rng.standard_normal(standard.size))
-            standard = np.concatenate([standard, normals])
-        return rows @ op.apply(root, standard).reshape(-1, count, len(rows), len(root))
+def _paired(distribution: str, shape: tuple[int, ...], rng: Generator) -> Array:
+    """Standardised entries, and then, unless they are normal, normals of the same ranks, which are close to them."""
+    standard = DISTRIBUTIONS[distribution](rng, (1, *shape))
+    if distribution == "gaussian":
+        return standard
+    normals = np.empty(standard.shape)
+    normals.flat[np.argsort(standard, axis=None)] = np.sort(rng.standard_normal(standard.size))
+    return np.concatenate([standard, normals])
 
 
 def _at_nodes(augmentation: Augmentation) -> Augmentation:

@@ -1,6 +1,7 @@
 """How a fitted classifier does on new rows: exactly where they are Gaussian, and otherwise on a test set."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,18 +9,18 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import ndtr
 
-from ..augmentations.augmentation import in_coordinates
 from ..basics import operators as op
 from ..basics.inputs import Array
 from ..basics.laws import DISTRIBUTIONS
 from ..errors import InvalidInput, TooLarge
-from ..model.labels import latent_means, positive_chance
+from ..model.labels import latent_means
 from ..model.mixture import Cluster
 from ..model.model import Model
 from .data import origins_of
 from .fit import Classifier
+from .origins import Origin
 
-MAX_TEST_ENTRIES = 2 * 10**9  # in all the augmented copies of a trial's test set
+_MAX_TEST_ENTRIES = 2 * 10**9  # in all the augmented copies of a trial's test set
 _ENTRIES_A_BATCH = 10**6
 _NEVER = 1e-11  # a class with a smaller share has no error rate that rounding would leave intact
 
@@ -44,7 +45,7 @@ class Tester:
 
     def __init__(self, model: Model, truth: Array) -> None:
         self.model, self.best = model, Classifier(truth, model.offset)
-        self.parts = [_TestRows(model, origin, truth) for origin in origins_of(model) if origin.probability]
+        self.parts = [_TestRows(model, cluster, truth) for cluster in origins_of(model) if cluster.probability]
         self.on_data = model.data is not None and model.test_covariance is None and model.m < len(model.data)
         if model.data_labels is not None and model.test_covariance is None and not self.on_data:
             raise InvalidInput(f"m = {model.m} leaves none of the labelled rows to test on; pass a smaller m")
@@ -58,7 +59,7 @@ class Tester:
                 least_error = self.parts[0].held_out(self.best, held_out, None).error
         else:
             found = [part.fresh(fitted, rng) for part in self.parts]
-        chances = np.array([part.origin.probability for part in self.parts])
+        chances = np.array([part.cluster.probability for part in self.parts])
         mean = Means(*chances @ found)
         classes = (mean.missed_positive, mean.positive), (mean.missed_negative, 1 - mean.positive)
         on_classes = [missed / share if share > _NEVER else math.nan for missed, share in classes]
@@ -73,22 +74,20 @@ class Tester:
         }
 
 
-class _TestRows:
-    """The test rows of one origin: a cluster, or all of them if labels come from a latent."""
+class _TestRows(Origin):
+    """The test rows of one origin."""
 
-    def __init__(self, model: Model, origin: Cluster, truth: Array) -> None:
-        self.model, self.origin, self.truth, self.link = model, origin, truth, model.link
-        covariance = origin.covariance if model.test_covariance is None else model.test_covariance
-        channel = in_coordinates(model.p, covariance, model.feature_law)
-        self.covariance, self.mean = channel.covariance, origin.mean_vector(model.p)
-        self.mean_label = origin.label * (1 - 2 * model.label_noise)
-        self.sampler = model.test_augmentation and model.test_augmentation.sampler(channel)
+    def __init__(self, model: Model, cluster: Cluster, truth: Array) -> None:
+        covariance = cluster.covariance if model.test_covariance is None else model.test_covariance
+        super().__init__(model, replace(cluster, covariance=covariance))
+        self.truth, self.covariance = truth, self.source.covariance
+        self.sampler = model.test_augmentation and model.test_augmentation.sampler(self.source)
         # The trials' own spread falls as 1/√m, so the test set grows with m.
-        self.size = max(round(min(max(10 * model.m, 2000), 50_000) * origin.probability), 1000)
-        if self.sampler and (entries := self.size * model.test_copies * model.p) > MAX_TEST_ENTRIES:
+        self.size = max(round(min(max(10 * model.m, 2000), 50_000) * cluster.probability), 1000)
+        if self.sampler and (entries := self.size * model.test_copies * model.p) > _MAX_TEST_ENTRIES:
             raise TooLarge(
                 f"a trial's test copies would hold {entries:.1e} numbers, and simulation stops at "
-                f"{MAX_TEST_ENTRIES:.0e}; lower test_copies, or scale m and p down together"
+                f"{_MAX_TEST_ENTRIES:.0e}; lower test_copies, or scale m and p down together"
             )
 
     @cached_property
@@ -110,7 +109,7 @@ class _TestRows:
         left = variance - slope**2 if variance - slope**2 > 1e-14 * variance else 0.0
         verdicts = latent_means(
             lambda z, positive: _verdicts(slope * z + intercept, left, positive),
-            self.link, model.offset, deviation, -intercept / slope if slope else 0.0,
+            model.link, model.offset, deviation, -intercept / slope if slope else 0.0,
         )  # fmt: skip
         return Means(overlap, variance, 0.0, *verdicts)
 
@@ -132,7 +131,7 @@ class _TestRows:
         """On the user's rows with those numbers, augmented only if there is a generator."""
         data, labels = self.model.data, self.model.data_labels
         assert data is not None
-        if labels is not None and len(numbers := numbers[labels[numbers] == self.origin.label]) < 2:
+        if labels is not None and len(numbers := numbers[labels[numbers] == self.cluster.label]) < 2:
             raise InvalidInput(f"m = {self.model.m} leaves too few rows of one class to test on; pass a smaller m")
         plain, found = (
             Means(*np.vstack([self._samples(fitted, data[x], generator) for x in self._batches(numbers)]).mean(0))
@@ -145,23 +144,18 @@ class _TestRows:
         return found._replace(**{x: getattr(found, x) + getattr(exact, x) - getattr(plain, x) for x in moments})
 
     def _batches(self, numbers: Array) -> list[Array]:
+        """Few enough rows at a time that their copies fit in memory."""
         entries = len(numbers) * self.model.test_copies * self.model.p
         return np.array_split(numbers, min(-(-entries // _ENTRIES_A_BATCH), len(numbers)))
 
     def _samples(self, fitted: Classifier, rows: Array, rng: Generator | None) -> Array:
         """The functions of `Means`, as columns. With a generator the score is averaged over augmented copies."""
-        model, root = self.model, math.sqrt(self.model.p)
-        if model.mixture:
-            latents, positive = np.array(self.mean_label), np.full(len(rows), (1 + self.mean_label) / 2)
-        else:
-            latents = rows @ self.truth / root
-            positive = positive_chance(self.link, latents + model.offset)
+        latents = self.latents(rows, self.truth)
         if rng and self.sampler:
-            rows = self.sampler(np.repeat(rows[:, None], model.test_copies, axis=1), rng).mean(1)
-        scores = rows @ fitted.beta / root
-        return np.column_stack(
-            [scores * latents, scores**2, scores, *_verdicts(scores + fitted.intercept, 0, positive)]
-        )
+            rows = self.sampler(np.repeat(rows[:, None], self.model.test_copies, axis=1), rng).mean(1)
+        scores = rows @ fitted.beta / math.sqrt(self.model.p)
+        verdicts = _verdicts(scores + fitted.intercept, 0, self.positive(latents))
+        return np.column_stack([scores * latents, scores**2, scores, *verdicts])
 
 
 def _verdicts(mean: Array, variance: float, positive: Array) -> Array:

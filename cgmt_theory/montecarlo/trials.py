@@ -11,10 +11,10 @@ from ..augmentations.sampled import Sampled
 from ..basics import inputs
 from ..basics import operators as op
 from ..basics.inputs import Array, frozen
-from ..basics.laws import Sparse
 from ..basics.progress import with_progress
 from ..basics.tables import Table, Tabular
 from ..errors import TooLarge
+from ..model.beta import Sparse
 from ..model.losses import convex_loss
 from ..model.model import Model
 from ..model.outputs import ALL_OUTPUTS, OUTPUTS, Outputs, by_name
@@ -22,7 +22,7 @@ from .data import MAX_ENTRIES, Source
 from .fit import minimiser
 from .testing import Tester
 
-MAX_TRIALS = 10**6
+_MAX_TRIALS = 10**6
 _WORTH_PROCESSES = 4e10  # multiply-adds in all the trials' Hessians, about a second of work
 
 
@@ -84,8 +84,8 @@ def simulate(
 
     trials, seed = inputs.whole("trials", trials), inputs.whole("seed", seed, 0)
     source = Source(model)
-    if trials > MAX_TRIALS or trials * model.p > MAX_ENTRIES:
-        raise TooLarge(f"trials stops at {MAX_TRIALS:.0e} and trials × p at {MAX_ENTRIES:.0e}, since each fit is kept")
+    if trials > _MAX_TRIALS or trials * model.p > MAX_ENTRIES:
+        raise TooLarge(f"trials stops at {_MAX_TRIALS:.0e} and trials × p at {MAX_ENTRIES:.0e}, since each fit is kept")
     rows = model.m * model.rows
     if workers is not None:
         workers = -1 if workers == -1 else inputs.whole("workers", workers)
@@ -113,6 +113,7 @@ def _has_own_code(model: Model) -> bool:
 
 
 def _trial(source: Source, tester: Tester, stream: np.random.SeedSequence) -> tuple[list[float], Array]:
+    """The outputs in their order, and β̂."""
     model, rng = source.model, np.random.default_rng(stream)
     data = source.draw(rng)
     beta, intercept = fitted = minimiser(model, data)

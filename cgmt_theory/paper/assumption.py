@@ -74,6 +74,7 @@ def assumption_11(subject: Model | Augmentation | None) -> Assumption:
 
 
 def _numerically(source: Model | Augmentation) -> Assumption:
+    """On all the coordinates at once, for moments that are arrays."""
     if not isinstance(source, Model):
         raise NotCovered("these moments are not known symbolically; pass a Model, so that p is known")
     model = source.bound

@@ -74,6 +74,7 @@ def _terms(variant: str) -> Callable[..., Array]:
 
 
 def _evaluate(model: Model, unknowns: Array, variant: str) -> tuple[Array, float]:
+    """The relative residuals, and the training loss."""
     alpha, sigma_1, sigma_2, _, _, nu_1, nu_2, r_1, r_2, _ = unknowns
     model, (gamma, kappa_star), k = model.bound, _constants(model), model.k
     means = block_expectation(
@@ -120,7 +121,7 @@ def solve_paper_equations(model: Model, variant: str = "corrected") -> dict[str,
     >>> round(ct.paper.solve_paper_equations(model)["train_loss"], 3)
     0.312
     """
-    from scipy.optimize import root
+    from scipy.optimize import root  # slow to import
 
     variant = inputs.choice("variant", variant, ten.VARIANTS)
     logs = np.log(list(paper_unknowns(solve(model)).values()))
