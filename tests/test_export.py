@@ -19,7 +19,7 @@ from test_one_system import CLUSTERS, EXACT, INFINITE, RAMP, SYMMETRIC, P, model
 import cgmt_theory as ct
 from cgmt_theory.command.cli import main
 from cgmt_theory.model.outputs import ALL_OUTPUTS
-from cgmt_theory.render import source
+from cgmt_theory.render import source, supplement
 from cgmt_theory.render.export import script
 from cgmt_theory.symbolic import symbols as s
 
@@ -135,21 +135,22 @@ def test_a_script_is_written_from_the_system_that_it_is_given():
 
 def test_a_script_holds_only_the_parts_that_it_needs():
     plain, squared = (ct.derive(model_of(loss=loss)).to_python() for loss in ("logistic", "squared"))
-    assert "class OverT" in plain and "class OverT" not in squared
-    assert not any(x in plain for x in ("SoftMean", "with_tied_rows", "pair_expectation", "unpacked", "_draws"))
-    assert max(map(len, plain.splitlines())) <= 120
+    assert "def prox" in plain and "def prox" not in squared
+    assert not any(x in plain for x in ("SoftMean", "def block", "def pairs", "unpacked", "_draws", "KINKS", "#if"))
+
+
+@pytest.mark.parametrize(("kind", "most"), [("plain", 115), ("three copies", 170), ("kept", 230), ("mixup", 170)])
+def test_a_script_is_short(kind, most):
+    lines = ct.derive(model_of(**KINDS[kind])).to_python().splitlines()
+    assert len(lines) <= most and max(map(len, lines)) <= 120
 
 
 def test_a_script_stops_if_its_grid_or_its_root_misses():
     text = ct.derive(model_of(k=1, augmentation=None)).to_python()
-    for old, new, message in [
-        ('"qhat": E[', '"qhat": 1e-3 / fineness + E[', "halving the steps"),
-        ('"qhat": E[', '"qhat": 3 * qhat + 5 + E[', "no result"),
-        ("return 6.3 + fineness", "return 3", "lost a part of the probability"),
-    ]:
-        assert old in text
-        with pytest.raises(SystemExit, match=message):
-            run(text.replace(old, new))
+    for new in ("1e-3/n + E(g**2)", "3*qhat + 5 + E(g**2)", "np.nan*E(g**2)"):
+        assert "E(g**2)" in text
+        with pytest.raises(SystemExit, match="no result"):
+            run(text.replace("E(g**2)", new))
 
 
 @pytest.mark.parametrize(
@@ -186,7 +187,8 @@ def test_arrays_are_kept_to_rounding_up_to_a_limit():
     factor = rng.standard_normal((30, 30))
     for values in (np.repeat([1.0, 0.3], 500), RAMP, rng.random(9), correlated(99), np.diag(RAMP), factor @ factor.T):
         code = "\n".join(source.assignment("x", source.array(values)))
-        exec("\n".join([*source.fixed_part(code), code]), scope := {})
+        imports, definitions = supplement.fixed_part(code, supplement.Traits())
+        exec("\n".join([imports, *definitions, code]), scope := {})
         assert scope["x"] == pytest.approx(values, rel=1e-14) and len(code) < 6000
     with pytest.raises(ct.TooLarge, match="300000 numbers"):
         source.array(rng.random(300_001))

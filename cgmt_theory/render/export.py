@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -32,16 +33,16 @@ from ..symbolic.specialise import by_symbol
 from ..symbolic.stationarity import entries
 from ..symbolic.symbols import Role
 from ..symbolic.system import System
-from . import script_laws
-from .source import Printer, array, assignment, bracketed, call, comment, filled, fixed_part, indented, listed, number
+from . import script_laws, supplement
+from .source import Printer, array, assignment, bracketed, call, comment, filled, indented, listed, number
 
 ACCURACY = 1e-6
 _EXAMPLE_VALUES, _EXAMPLE_SIZES = (0.4, 0.1, 2.0), (3600, 5040, 720720)
 _OFFSET, _TEST_SIGNAL, _REFERENCE = Own("offset", real=True), latent_variance("new"), Own("reference_error")
 _RESERVED = (
-    "u", "s", "p", "row", "fineness", "equations", "outputs", "right", "statistics", "unknowns", "errors", "clusters",
-    "mean", "shares", "ell", "ell_slope", "ell_curvature", "positive_chance", "START", "UNITS", "WEIGHTS_OF_BLOCKS",
-)  # fmt: skip
+    "u s p n loss link equations outputs right unknowns clusters mean shares overlap variance train_loss train_risk "
+    "error best wrong chances START UNITS KINKS TURNS WEIGHTS_OF_BLOCKS"
+)
 _MEANINGS = {
     s.kappa: "p/m: features for each original",
     s.lam: "the ridge penalty",
@@ -55,14 +56,15 @@ _MEANINGS = {
     **{x: f"copies of an original with the label {label:+d}" for label, x in s.class_copies.items()},
     **{x: f"the weight of a row with the label {label:+d}" for label, x in s.class_weights.items()},
 }
-_HEADER = '''"""Solves the limiting equations of one model, and prints the outputs as JSON.
+_HEADER = '''"""Solves the limiting equations of one model to six digits, and prints the outputs as JSON.
 
-The parameters come first, then the equations, and then the quadrature that evaluates them. The result is printed
-only if the residual vanishes, and if halving the steps of the quadrature leaves it unchanged to six digits.
-
-Written by cgmt_theory from its derivation, which uses the dependent CGMT of Esmaili Mallory, Huang and Austern
-(COLT 2025, PMLR 291). It needs only NumPy and SciPy.
+Written by cgmt_theory from its derivation by the dependent CGMT (Esmaili Mallory, Huang and Austern, COLT 2025).
 """'''
+_RULE = "# " + " Quadrature and root finding. Every rule gets finer as n grows. ".center(100, "-")
+_MAIN = 'if __name__ == "__main__":\n    print(json.dumps(solve(), indent=2))'
+_CLASS_ERRORS = """\
+outputs |= dict(test_error=sum(wrong), excess_error=sum(wrong) - best, balanced_error=np.mean(wrong/chances))
+outputs |= dict(zip(["positive_error", "negative_error"], wrong/chances))"""
 
 
 def script(system: System) -> str:
@@ -132,7 +134,13 @@ class _Script:
     def __init__(self, binding: Binding, solution: Solution, examples: Sequence[str]) -> None:
         self.binding, self.system, self.model, self.solution = binding, binding.system, binding.model, solution
         self.given, self.geometry, self.examples = solution.model, binding.geometry, examples
-        self.print = Printer([*_RESERVED, *script_laws.RESERVED])
+        self.print = Printer(
+            [
+                *_RESERVED.split(),
+                *script_laws.RESERVED.split(),
+                *supplement.reserved(),
+            ]
+        )
         self.unknowns = {x: self.print(x.symbol) for x in self.system.unknowns}
         self.free = [x for x in self.unknowns if x.role.is_multiplier or x.role is Role.INTERCEPT]
         self.sectors = sectors_of(binding.template) if self.system.moments and binding.template else None
@@ -147,8 +155,12 @@ class _Script:
             self.definitions = {x: self.system.scalars[x] for x in self.definitions}
         self.rounded = {x for x, stand in stands.items() if not self._unrounded(x, sp.S(stand.given))}
         self.fixed = {s.p, s.n}
+        if self.given.augmentation is None and self.model.k == 1 and not self.system.layout.own_labels:
+            self.shown_as[s.k] = sp.S.One
         self.clusters = self._clusters() if self.model.clusters else []
         self.dense = any(x.ndim == 2 for x in self.arrays.values())
+        self.averages = [x.xreplace(self.shown_as) for x in self.system.averages]
+        self.traits = self._traits()
 
     def _unrounded(self, symbol: sp.Symbol, given: sp.Expr) -> bool:
         return symbol not in self.numbers or math.isclose(substitute(given, self.binding.values), self.numbers[symbol])
@@ -227,92 +239,142 @@ class _Script:
             total.append(share.value * entries(expression).replace(Mean, lambda x: x).xreplace(at))
         return sp.Add(*total)
 
-    def _function(self, names: Sequence[str], variable: str, expression: sp.Expr) -> tuple[list[str], list[str]]:
-        """The definitions of a function and of its derivatives, and the keyword for its breaks."""
-        symbols = expression.free_symbols - {ARGUMENT}
-        function = pieces(expression.xreplace({x: sp.S(self.binding.values[x.name]) for x in symbols}))
-        _require_stable(function, len(names))
-        branches, breaks, lines = function.expressions, function.breaks, []
-        if symbols and not expression.has(*SWITCHES):
-            branches = (expression,)
-        else:
-            self.fixed |= symbols
-        for order, name in enumerate(names):
-            forms = [for_floats(x).diff(ARGUMENT, order) for x in branches]
-            codes = [self.print(x, {ARGUMENT: variable}) for x in forms]
-            if len(set(codes)) > 1:
-                below = [f"{variable} < {number(x)}" for x in breaks]
-                codes = [
-                    call("np.where", *below, *codes)
-                    if len(below) == 1
-                    else call("np.select", listed(below), listed(codes[:-1]), codes[-1])
-                ]
-            whole = codes[0] if any(x.has(ARGUMENT) for x in forms) else f"{codes[0]} + 0*{variable}"
-            lines += ["", "", f"def {name}({variable}):", *indented(assignment("return", whole))]
-        lines = [line.replace("return = ", "return ") for line in lines]
-        cuts = np.union1d(breaks, function.narrow)
-        return lines, [f"breaks={listed(map(number, cuts))}"] * bool(len(cuts))
+    def _pieces(self, expression: sp.Expr) -> Pieces:
+        return pieces(expression.xreplace({x: sp.S(self.binding.values[x.name]) for x in _symbols_of(expression)}))
 
-    def _functions(self) -> tuple[list[str], list[str]]:
-        """The loss and the link: their definitions, and the statements that gather them."""
-        definitions, statements = [], []
-        if averages := self.system.averages:
-            names = ("ell", "ell_slope", "ell_curvature")
-            lines, breaks = self._function(names, "u", averages[0].law.loss)
-            lines.insert(3, '    """The loss of a row with the margin u."""')
-            definitions, statements = lines, bracketed("loss = Loss(", [*names, *breaks], ")")
-        if not self.model.clusters:
-            lines, breaks = self._function(["positive_chance"], "s", self.given.link)
-            lines.insert(3, '    """P(y = +1), for the latent s."""')
-            offset = [self.code(_OFFSET)] if self.given.offset != 0 else []
-            definitions += lines
-            statements += bracketed("link = Link(", ["positive_chance", *offset, *breaks], ")")
-        return definitions, statements
+    def _forms(self, expression: sp.Expr, variable: str, orders: int) -> list[str]:
+        """A function and its derivatives."""
+        function, symbols, forms = self._pieces(expression), _symbols_of(expression), []
+        _require_stable(function, orders)
+        editable = symbols and not expression.has(*SWITCHES)
+        branches = (expression,) if editable else function.expressions
+        self.fixed |= set() if editable else symbols
+        below = [f"{variable} < {number(x)}" for x in function.breaks]
+        for order in range(orders):
+            derivatives = [for_floats(x).diff(ARGUMENT, order) for x in branches]
+            codes = [self.print(x, {ARGUMENT: variable}) for x in derivatives]
+            if len(set(codes)) == 1:
+                forms.append(codes[0] if derivatives[0].has(ARGUMENT) else f"{codes[0]} + 0*{variable}")
+            elif len(below) == 1:
+                forms.append(call("np.where", *below, *codes))
+            else:
+                forms.append(call("np.select", listed(below), listed(codes[:-1]), codes[-1]))
+        return forms
+
+    def _loss(self, expression: sp.Expr) -> list[str]:
+        function, body = self._pieces(expression), ['"""The loss at the margin u, its slope and its curvature."""']
+        line = np.sinh(np.linspace(-30, 30, 601))
+        with np.errstate(all="ignore"):
+            finite = line[np.abs(function.derivatives(line)[0]) < 1e100]
+        if len(finite) < len(line):
+            body.append(f"u = np.clip(u, {finite[0]:.3g}, {finite[-1]:.3g})  # beyond which it overflows")
+        forms = self._forms(expression, "u", 3)
+        body += [f"return {', '.join(forms)}"] if len("".join(forms)) < 100 else bracketed("return (", forms, ")")
+        lines = ["", "", "def loss(u):", *indented(body)]
+        if self.traits.kinks:
+            kinks = listed(map(number, np.union1d(function.breaks, function.narrow)))
+            lines += ["", "", "# Both sides of each place where the loss is not smooth.", *assignment("KINKS", kinks)]
+            lines.append("KINKS = np.union1d(KINKS, np.nextafter(KINKS, -np.inf))")
+        return lines
+
+    def _link(self) -> list[str]:
+        function, shifted = self._pieces(self.given.link), self.given.offset != 0
+        offset = self.code(_OFFSET)
+        if self.traits.symmetric and not function.breaks:
+            body = [f"return {self._forms(self.given.link, '(y*s)', 1)[0]}".replace("((y*s))", "(y*s)")]
+        else:
+            body = [f"s = s + {offset}"] * shifted + assignment("positive", self._forms(self.given.link, "s", 1)[0])
+            body.append("return positive if y > 0 else 1 - positive")
+        lines = ["", "", "def link(y, s):", *indented(['"""P(y | s), for the label y and the latent s."""', *body])]
+        if self.traits.cut:
+            turns = f"np.array({listed(map(number, [0, *np.setdiff1d([*function.breaks, *function.narrow], [0])]))})"
+            lines += ["", "", "# Where the link turns.", *assignment("TURNS", turns + f" - ({offset})" * shifted)]
+        return lines
+
+    def _traits(self) -> supplement.Traits:
+        laws, latent = list(dict.fromkeys(x.law for x in self.averages)), not self.model.clusters
+        loss, link = self._pieces(laws[0].loss) if laws else None, self._pieces(self.given.link) if latent else None
+        editable = self.given.offset != 0 or latent and _symbols_of(self.given.link)
+        intercept = any(x.role is Role.INTERCEPT for x in self.free)
+        symmetric = latent and self.binding.labels.symmetric and not editable and not intercept
+        jumps = bool(link and (link.breaks or len(link.narrow)))
+        kinks = bool(loss and (loss.breaks or len(loss.narrow)))
+        falling = bool(loss and np.all(loss.derivatives(np.sinh(np.linspace(-4, 30, 200)))[0] <= 0))
+        own = self.system.layout.own_labels
+        monotone = falling and not own and all(script_laws.pushes_one_way(law, self._number) for law in laws)
+        return supplement.Traits(
+            symmetric=symmetric,
+            plain=symmetric and len(laws) == 1 and script_laws.is_plain(laws[0], monotone and not kinks),
+            latent=latent,
+            linked=latent and not own,
+            own=own,
+            jumps=jumps,
+            kinks=kinks,
+            monotone=monotone,
+            infinite=self.system.layout.sizes.infinite,
+            intercept=intercept,
+        )
+
+    def _number(self, expression: sp.Expr) -> sp.Expr:
+        """At the parameters that the script starts with."""
+        for name, value in reversed(self.definitions.items()):
+            expression = expression.xreplace({name: value})
+        return substitute(sp.S(expression.xreplace(self.numbers)), self.binding.values)
 
     def _errors(self) -> list[str]:
-        intercept = self.print(s.intercept) if self.free[-1:] and self.free[-1].role is Role.INTERCEPT else "0"
+        intercept = self.print(s.intercept) if self.traits.intercept else "0"
         if self.model.clusters:
             self.numbers[_REFERENCE] = self.model.reference_error
             self.fixed.add(_REFERENCE)
-            clusters = [call("Cluster", *map(self.code, x)) for x in self.clusters]
-            lines = bracketed("clusters = [", clusters, "]")
-            lines.append(f"errors = cluster_errors(clusters, {intercept}, {self.print(_REFERENCE)})")
-        else:
-            self.numbers[signal := _TEST_SIGNAL] = self.geometry.test_signal
-            if self.sectors and self.sectors.beta is not None:
-                parts = zip(self.sectors.split.shares, self.sectors.tests[0].along, self.sectors.beta, strict=True)
-                signal = sp.cancel(sp.Add(*(math.prod(x) for x in parts)).xreplace(self.sectors.signals))
-            found = ['statistics["overlap"]', 'statistics["variance"]', self.code(signal)]
-            lines = bracketed("errors = latent_errors(", ["link", intercept, *found, "fineness"], ")")
-        return [*lines, f'return statistics | errors | {{"intercept": {intercept}}}, unknowns']
-
-    def _equations(self, gathered: Sequence[str]) -> list[str]:
-        system, names = self.system, [self.unknowns[x] for x in self.free]
-        averages = [x.xreplace(self.shown_as) for x in system.averages]
-        editable = self.given.offset != 0 or self.given.link.free_symbols - {ARGUMENT}
-        laws = script_laws.Laws(self.print, averages, self.binding.labels.symmetric and not editable)
-
-        def side(value: sp.Expr) -> str:
-            return self.code(value.xreplace(self.shown_as).xreplace(laws.written))
-
-        body = ["# The features give the order parameters."]
-        body += [line for name, value in self.definitions.items() for line in self._definition(name, value)]
-        body += [y for x, name in self.unknowns.items() if x not in self.free for y in assignment(name, side(x.value))]
-        body += ["", "# The training loss gives the multipliers.", *gathered]
-        if s.label_slope in self.numbers:
-            body.append(f"{self.print(s.label_slope)} = label_slope(link, {self.code(latent_variance())}, fineness)")
-        sides = [f'"{0 if x.role is Role.INTERCEPT else self.unknowns[x]}": {side(x.value)}' for x in self.free]
-        body += [*laws.lines, "", *bracketed("right = {", sides, "}"), "", "def outputs():"]
-        statistics = [f'"{name}": {side(value)}' for name, value in system.statistics._asdict().items()]
-        unknowns = filled("unknowns = dict(", [f"{x}={x}" for x in self.unknowns.values()], ")")
-        body += [*indented([*bracketed("statistics = {", statistics, "}"), *unknowns, *self._errors()]), ""]
-        summary = (
-            '"""The right side of the equation of each of these unknowns, and a function that gives the outputs."""'
-        )
+            return [
+                "# For each cluster: its chance and label, and the mean and variance of its test score.",
+                *bracketed("clusters = [", [call("", *map(self.code, x)) for x in self.clusters], "]"),
+                "chance, y, centre, spread = np.transpose(clusters)",
+                f"error = chance*special.ndtr(-y*({intercept} + centre)/np.sqrt(spread + 1e-300))",
+                "wrong, chances = (np.array([x[y > 0].sum(), x[y < 0].sum()]) for x in (error, chance))",
+                *_CLASS_ERRORS.replace("best", self.print(_REFERENCE)).splitlines(),
+            ]
+        self.numbers[signal := _TEST_SIGNAL] = self.geometry.test_signal
+        if self.sectors and self.sectors.beta is not None:
+            parts = zip(self.sectors.split.shares, self.sectors.tests[0].along, self.sectors.beta, strict=True)
+            signal = sp.cancel(sp.Add(*(math.prod(x) for x in parts)).xreplace(self.sectors.signals))
+        rho = self.code(signal.xreplace({sp.Float(1): sp.S.One}))
+        score, best = f"overlap, variance, {rho}, n", f"{rho}, {rho}, {rho}, n"
+        if self.traits.symmetric:
+            return [
+                f"error, best = error_rate({score}), error_rate({best})  # the second is that of beta*",
+                "outputs |= dict(test_error=error, excess_error=error - best, balanced_error=error)",
+                "outputs |= dict(positive_error=error, negative_error=error)",
+            ]
+        offset = self.code(_OFFSET) if self.given.offset != 0 else "0"
         return [
-            *filled("def equations(", [*names, "fineness"], "):"),
-            *indented([summary, *body, "return right, outputs"]),
+            f"wrong = np.array([error_rate(y, {intercept}, {score}) for y in (1, -1)])",
+            f"best = sum(error_rate(y, {offset}, {best}) for y in (1, -1))  # the error of beta*",
+            f"chances = np.array([label_chance(y, 0, {rho}, 4*n)[0] for y in (1, -1)])",
+            *_CLASS_ERRORS.splitlines(),
         ]
+
+    def _equations(self) -> list[str]:
+        statistics, shown = self.system.statistics, self.shown_as
+        body = ['"""The right sides of the equations of these unknowns; and the outputs, and all the unknowns."""']
+        body += [line for name, value in self.definitions.items() for line in self._definition(name, value)]
+        for x, name in self.unknowns.items():
+            body += [] if x in self.free else assignment(name, self.code(x.value))
+        if s.label_slope in self.numbers:
+            slope = f"2*label_chance(1, 0, {self.code(latent_variance())}, 4*n)[1]  # E[y*s]/Var s"
+            body.append(f"{self.print(s.label_slope)} = {slope}")
+        sides = {"0" if x.role is Role.INTERCEPT else self.unknowns[x]: x.value.xreplace(shown) for x in self.free}
+        sides["train_loss"] = statistics.train_loss.xreplace(shown)
+        body += ["", *script_laws.Laws(self.print, self.traits, sides).lines(), ""]
+        penalty = statistics.train_risk - statistics.train_loss
+        body += assignment("overlap", self.code(statistics.overlap))
+        body += assignment("variance", self.code(statistics.variance))
+        body += assignment("train_risk", f"right[-1] + {self.code(penalty)}")
+        intercept = self.print(s.intercept) if self.traits.intercept else "0"
+        found = "overlap=overlap, variance=variance, train_loss=right[-1], train_risk=train_risk"
+        body += [f"outputs = dict({found}, intercept={intercept})", *self._errors()]
+        body += filled("return right[:-1], outputs, dict(", [f"{x}={x}" for x in self.unknowns.values()], ")")
+        return [*filled("def equations(", [*(self.unknowns[x] for x in self.free), "n"], "):"), *indented(body)]
 
     def _start(self) -> list[str]:
         """Rounded, with a floor under whatever may vanish."""
@@ -322,11 +384,11 @@ class _Script:
         start, units = [], []
         for x, value in values.items():
             floors = {Role.INTERCEPT: 1.0, Role.PULL: 0.03 * math.sqrt(gradient), Role.CURVATURE: 1e-4 * ridge}
-            unit = max(1e-2 * abs(value), floors.get(x.role, 1e-8 * gradient)) or 1.0
-            start.append(f'"{self.unknowns[x]}": {value:.3g}')
-            units.append(f'"{self.unknowns[x]}": {10.0 ** round(math.log10(unit)):g}')
-        lines = comment("A rough start, and the size below which each unknown is small.")
-        return lines + filled("START = {", start, "}") + filled("UNITS = {", units, "}")
+            unit = max(1e-3 * abs(value), floors.get(x.role, 1e-8 * gradient)) or 1.0
+            start.append(f'"{self.unknowns[x]}": {value:.4g}')
+            units.append(f"{10.0 ** round(math.log10(unit)):g}")
+        *lines, last = filled("UNITS = np.array([", units, "])")
+        return [*filled("START = {", start, "}"), *lines, f"{last}  # the size below which each of them is small"]
 
     def _meanings(self) -> tuple[dict[sp.Basic, str], str]:
         """What each of our parameters is, and a sentence that shows those of the augmentations in their places."""
@@ -347,7 +409,7 @@ class _Script:
         sentences = "".join(f" {name} is made by {x}." for name, x in printed.items())
         return _MEANINGS | {x: text for x, text in given if isinstance(x, sp.Symbol)}, sentences
 
-    def _parameters(self) -> list[str]:
+    def _parameters(self, code: str) -> list[str]:
         """Every symbol that has been printed, but is not defined."""
         defined = {*self.definitions, *(x.symbol for x in self.unknowns), s.label_slope}
         numbers = {x: value for x, value in self.numbers.items() if x not in defined}
@@ -356,22 +418,22 @@ class _Script:
             for x in self.print.names
             if x.is_Symbol and not isinstance(x, Own) and x.name in self.binding.values
         }
-        if latent_variance() in self.print.names:
+        if not self.model.clusters:
             numbers.setdefault(latent_variance(), self.geometry.signal)
         lines: dict[bool, list[str]] = {True: [], False: []}
-        meanings, maps = self._meanings()
+        (meanings, maps), words = self._meanings(), set(re.findall(r"\w+", re.sub(r'(?s)""".*?"""|#[^\n]*', "", code)))
         for x, value in (numbers | user).items():
-            if x in self.print.names:
+            if x in self.print.names and self.print(x) in words:
                 meaning = "as realised in whole coordinates" if x in self.rounded else meanings.get(x)
                 lines[self._editable(x)].append(
                     f"{self.print(x)} = {number(float(f'{value:.15g}'))}" + f"  # {meaning}" * bool(meaning)
                 )
-        heading = "Parameters."
+        heading = ""
         if self.examples:
             heading = f"EXAMPLE PARAMETERS, to edit: the derivation gave no value for {', '.join(self.examples)}."
         note = "These were computed from the model, or enter what was. To change what they depend on, export it again."
         fixed = ["", *comment(note), *lines[False]] if lines[False] else []
-        return [*comment(repr(self.given).replace("×", "x")), "", *comment(heading + maps), *lines[True], *fixed]
+        return [*comment(repr(self.given).replace("×", "x")), *comment((heading + maps).strip()), *lines[True], *fixed]
 
     def _arrays(self) -> list[str]:
         lines, shares = [], self.geometry.frame.shares
@@ -391,13 +453,18 @@ class _Script:
         return ["", "", *note, *lines] if lines else []
 
     def source(self) -> str:
-        functions, gathered = self._functions()
-        equations = [*functions, "", "", *self._equations(gathered)]
-        end = [*self._arrays(), "", "", 'if __name__ == "__main__":', "    main(equations, START, UNITS)", ""]
-        top = "\n".join([*self._parameters(), "", *self._start(), *equations])
-        imports, fixed = fixed_part("\n".join([top, *end]))
-        rule = "# " + " The rest is the same for every model of this kind. ".center(100, "-")
-        return "\n".join([_HEADER, "", imports, "", top, "", "", rule, "", fixed, *end])
+        functions = self._loss(self.averages[0].law.loss) if self.averages else []
+        functions += self._link() if self.traits.latent else []
+        top = "\n".join([*self._start(), *functions, "", "", *self._equations()])
+        end = "\n".join([*self._arrays(), "", "", _MAIN])
+        imports, definitions = supplement.fixed_part(f"{top}\n{end}", self.traits)
+        fixed = "\n\n\n".join(sorted(definitions, key=lambda x: not x.startswith("BENDS")))
+        parameters = self._parameters(top + fixed)
+        return "\n".join([_HEADER, "", imports, "", *parameters, top, "", "", _RULE, fixed, end, ""])
+
+
+def _symbols_of(function: sp.Expr) -> set[sp.Symbol]:
+    return function.free_symbols - {ARGUMENT}
 
 
 def _is_vector(name: sp.Basic) -> bool:

@@ -1,6 +1,5 @@
 """Expressions, numbers and arrays as Python source. No name or text of the user's is ever copied into code."""
 
-import ast
 import base64
 import builtins
 import keyword
@@ -9,9 +8,6 @@ import textwrap
 import unicodedata
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from importlib import resources
-from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -25,62 +21,13 @@ from ..errors import NotCovered, TooLarge
 
 WIDTH = 120
 MAX_NUMBERS = 300_000  # in one array of a script, which is then about 3 MB
-_MODULES = ("quadrature", "draws", "labels", "losses", "blocks", "conditioning", "pairs", "features", "roots")
 _FUNCTIONS = {
     **{name: f"{prefix}.{f.__name__}" for prefix, module in (("special", special), ("np", np))
        for name, f in SMOOTH.items() if getattr(module, f.__name__, None) is f},
     **{name: name for name in ("SoftMass", "SoftMean", "SoftAbs", "SoftSquare")},
-    "Softplus": "softplus", "Hazard": "hazard",
+    "Hazard": "hazard",
 }  # fmt: skip
 _RECIPROCALS = {"cot": "tan", "sec": "cos", "csc": "sin", "coth": "tanh", "sech": "cosh", "csch": "sinh"}
-
-
-class _Definition(NamedTuple):
-    """A top-level statement of the script's fixed part."""
-
-    names: frozenset[str]
-    uses: frozenset[str]
-    text: str
-    module: str = ""  # that it imports from, if it is an import
-
-
-def _names_in(tree: ast.AST) -> frozenset[str]:
-    return frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
-
-
-@cache
-def _definitions() -> tuple[_Definition, ...]:
-    """In the order of the script: the imports, and then each module's statements."""
-    imports, statements = {"import functools": ("functools", ""), "from scipy import linalg": ("linalg", "scipy")}, []
-    for module in _MODULES:
-        source = resources.files(f"{__package__}.supplement").joinpath(f"{module}.py").read_text("ascii")
-        lines = source.splitlines()
-        for node in ast.parse(source).body[1:]:
-            if isinstance(node, ast.Import):
-                imports[ast.unparse(node)] = node.names[0].asname or node.names[0].name, ""
-            elif isinstance(node, ast.ImportFrom):
-                listed = () if node.level else node.names
-                imports |= {f"from {node.module} import {x.name}": (x.name, str(node.module)) for x in listed}
-            else:
-                first = min(x.lineno for x in (node, *getattr(node, "decorator_list", ())))
-                names = _names_in(node.targets[0]) if isinstance(node, ast.Assign) else frozenset([vars(node)["name"]])
-                statements.append(_Definition(names, _names_in(node), "\n".join(lines[first - 1 : node.end_lineno])))
-    found = (_Definition(frozenset([name]), frozenset(), text, at or text) for text, (name, at) in imports.items())
-    return (*found, *statements)
-
-
-def fixed_part(code: str) -> tuple[str, str]:
-    """The imports and the definitions that `code` needs, and those that they need."""
-    needed, size = _names_in(ast.parse(code)), 0
-    while size < (size := len(needed)):
-        needed = needed.union(*(x.uses for x in _definitions() if x.names & needed))
-    used, imports = [x for x in _definitions() if x.names & needed], dict[str, str]()
-    for x in sorted((x for x in used if x.module), key=lambda x: (x.text.startswith("from"), x.text)):
-        imports[x.module] = f"{imports[x.module]}, {min(x.names)}" if x.module in imports else x.text
-    scientific = [line for line in imports.values() if re.search("numpy|scipy", line)]
-    header = [*(line for line in imports.values() if line not in scientific), "", *scientific]
-    texts = [x.text if "\n" not in x.text else f"\n\n{x.text}\n\n" for x in used if not x.module]
-    return "\n".join(header), re.sub("\n{4,}", "\n\n\n", "\n".join(texts)).strip()
 
 
 class Printer(NumPyPrinter):
@@ -88,8 +35,7 @@ class Printer(NumPyPrinter):
 
     def __init__(self, reserved: Iterable[str]) -> None:
         super().__init__({"strict": True})
-        ours = (name for x in _definitions() for name in x.names)
-        self.taken, self.names = {*reserved, *ours, *keyword.kwlist, *dir(builtins)}, dict[sp.Basic, str]()
+        self.taken, self.names = {*reserved, *keyword.kwlist, *dir(builtins)}, dict[sp.Basic, str]()
 
     def fresh(self, wish: str) -> str:
         """An identifier in ASCII that is like `wish`, and unlike every other."""
@@ -120,6 +66,8 @@ class Printer(NumPyPrinter):
         if isinstance(node, sp.Float):
             return number(float(node))
         name = type(node).__name__ if isinstance(node, sp.Function) else ""
+        if name == "Softplus":
+            return f"np.logaddexp(0, {self._print(node.args[0])})"
         if name in _FUNCTIONS or name in _RECIPROCALS:
             inside = ", ".join(map(self._print, node.args))
             return f"{_FUNCTIONS[name]}({inside})" if name in _FUNCTIONS else f"(1/np.{_RECIPROCALS[name]}({inside}))"
@@ -132,7 +80,7 @@ class Printer(NumPyPrinter):
 
 
 def number(value: float) -> str:
-    return str(int(value)) if float(value).is_integer() and abs(value) < 1e4 else repr(float(value))
+    return str(int(value)) if float(value).is_integer() and abs(value) < 1e15 else repr(float(value))
 
 
 def listed(items: Iterable[str]) -> str:
@@ -158,22 +106,22 @@ def bracketed(start: str, items: Sequence[str], end: str) -> list[str]:
     line = f"{start}{', '.join(items)}{end}"
     if len(line) <= WIDTH - 12:
         return [line]
-    return [start, *indented(part for item in items for part in _folded(f"{item},")), end]
+    return [start, *indented(part for item in items for part in folded(f"{item},")), end]
 
 
 def filled(start: str, items: Sequence[str], end: str) -> list[str]:
     """The same with as many items on a line as fit."""
     lines = bracketed(start, items, end)
     joined = " ".join(item.replace(" ", "\0") + "," for item in items)
-    return lines if len(lines) == 1 else [start, *indented(x.replace("\0", " ") for x in _folded(joined, "")), end]
+    return lines if len(lines) == 1 else [start, *indented(x.replace("\0", " ") for x in folded(joined, "")), end]
 
 
 def assignment(name: str, value: str) -> list[str]:
     line = f"{name} = {value}"
-    return [line] if len(line) <= WIDTH - 4 else [f"{name} = (", *indented(_folded(value)), ")"]
+    return [line] if len(line) <= WIDTH - 4 else [f"{name} = (", *indented(folded(value)), ")"]
 
 
-def _folded(code: str, indent: str = "    ") -> list[str]:
+def folded(code: str, indent: str = "    ") -> list[str]:
     """For code inside brackets, where any space may become a new line. A sign stays with its term."""
     kept = re.sub(r"(?<= [-+]) |(?<=,) (?=[a-z]\w*(?:, \w+)?\])", "\1", code) if indent else code
     lines = textwrap.wrap(kept, WIDTH - 16, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
