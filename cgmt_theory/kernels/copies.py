@@ -17,7 +17,7 @@ from .integrands import Polynomials, polynomials
 from .integrator import Budget, Integrator, Sampling
 from .labels import LabelledScore
 from .loss import LossKernel
-from .quadrature import NODES, on_panels
+from .quadrature import NODES, Panels
 from .smoothing import Rule, Smoothing
 
 KINK_NOISE = 1e-8
@@ -37,12 +37,14 @@ class Factorised(Integrator):
 
     def __init__(self, averages: Sequence[Average], scalars: tuple[sp.Symbol, ...], sampling: Sampling) -> None:
         super().__init__(averages, scalars, sampling)
+        # Once it has freed a block this large, glibc keeps freed memory. Fresh pages would take up to half the time.
+        np.empty(2**21)
         self.count, places = len(averages), dict[CopiesLaw, list[int]]()
         for index, average in enumerate(averages):
             places.setdefault(average.law, []).append(index)
         self.populations = [
             (
-                indices,
+                np.array(indices),
                 Cases(law, scalars, sampling.labels, sampling.weights),
                 Quadrature(
                     polynomials(tuple(averages[i].args[0] for i in indices), law, scalars), self.loss, self.budget
@@ -82,10 +84,14 @@ class Fineness(NamedTuple):
     nodes: int
 
 
-class _Panels(NamedTuple):
-    """The plan for one row's margin. It moves with the row's `mean`."""
+class _OneRow(NamedTuple):
+    """The plan for one row's margin, which moves with the row's `mean`.
 
-    edges: Array
+    Its score has panels of its own unless they are the same, or a narrow one would lose its digits beside that mean.
+    """
+
+    margins: Panels
+    scores: Panels | None
     mean: float
 
 
@@ -102,93 +108,94 @@ class Quadrature:
 
     def __init__(self, polynomials: Polynomials, loss: LossKernel, budget: Budget) -> None:
         self.polynomials, self.loss, self.budget = polynomials, loss, budget
-        self._plans: dict[Hashable, tuple[list[float], Plan | _Panels]] = {}
+        self._plans: dict[Hashable, tuple[list[float], Plan | _OneRow]] = {}
 
     def __call__(self, case: Case, scalars: Sequence[float], fine: Fineness, key: Hashable = None) -> Array:
         """A recent plan serves nearby cases, for as long as it still holds all the probability."""
         case = _as_one_row(case) or self._regular(case)
-        rows = [row for group in case.groups for row in group.rows]
-        point = [case.step, case.score.variance, case.score.overlap, case.score.shift, *(x.size for x in case.groups)]
-        point += [x for row in rows for x in (row.gain, row.variance, row.step, row.weight, 1 + abs(row.mean))]
+        score, rows = case.score, [row for group in case.groups for row in group.rows]
+        point = [case.step, score.variance, score.overlap, score.shift, *[x.size for x in case.groups]]
+        for row in rows:
+            point += row.gain, row.variance, row.step, row.weight, 1 + abs(row.mean)
         old, plan = self._plans.get((key, len(rows)), (None, None))
         if self.loss.smooth and old and plan is not None and len(old) == len(point):
             slack, defect = _REUSE[min(fine.level, 2)]
-            moved = max(abs(a - b) / (abs(b) or _TINY) for a, b in zip(point, old, strict=True))
-            if isinstance(plan, _Panels):  # its probability does not show whether it still follows the loss
+            moved = max([abs(a / b - 1) if b else math.inf for a, b in zip(point, old, strict=True) if a != b] + [0.0])
+            if isinstance(plan, _OneRow):  # its probability does not show whether it still follows the loss
                 slack, moved = 1e-3 if fine.level else slack, max(moved, abs(rows[0].mean - plan.mean) / 30)
             if moved <= slack:
                 values = self._integrals(case, plan, scalars, fine)
-                if moved <= 1e-3 or abs(values[-1] - case.score.mass) < defect:
+                if moved <= 1e-3 or abs(values[-1] - score.mass) < defect:
                     return values
         self._plans[key, len(rows)] = point, (plan := self._plan(case))
         return self._integrals(case, plan, scalars, fine)
 
     def _regular(self, case: Case) -> Case:
         """A kink can pin β̂ to 0 where the copies differ. A trace of noise keeps that multiplier finite."""
-        trace = (KINK_NOISE**2 if self.loss.kinked else 1e-24 * case.score.variance) + _TINY
-        groups = [
-            x._replace(
-                rows=[r._replace(variance=r.variance + (trace + (1e-10 * r.mean) ** 2) * r.noisy) for r in x.rows]
-            )
-            for x in case.groups
-        ]
-        score, rows = case.score, [row for group in groups for row in group.rows]
-        if not any(row.gain for row in rows):
-            return case._replace(
-                score=LabelledScore(score.law, score.label, 0, 0, score.signal, score.shift), groups=groups
-            )
-        if score.variance < (least := 1e-20 * max(row.variance for row in rows) + _TINY):
-            score = LabelledScore(score.law, score.label, least, score.overlap, score.signal, score.shift)
-        return case._replace(step=max(case.step, _TINY), score=score, groups=groups)
+        score, groups = case.score, case.groups
+        trace = (KINK_NOISE**2 if self.loss.kinked else 1e-24 * score.variance) + _TINY
 
-    def _plan(self, case: Case) -> Plan | _Panels:
+        def traced(row: Row) -> Row:
+            variance = row.variance + (trace + (1e-10 * row.mean) ** 2) * row.noisy
+            return row if variance == row.variance else row._replace(variance=variance)
+
+        groups = [Group(x.size, x.averaged, list(map(traced, x.rows))) for x in groups]
+        rows, step = [row for group in groups for row in group.rows], max(case.step, _TINY)
+        if not (score.variance or case.step) or not any([row.gain for row in rows]):  # the rows share nothing
+            score, step = LabelledScore(score.law, score.label, 0, 0, score.signal, score.shift), case.step
+        elif score.variance < (least := 1e-20 * max([row.variance for row in rows]) + _TINY):
+            score = LabelledScore(score.law, score.label, least, score.overlap, score.signal, score.shift)
+        return Case(case.chance, case.label, step, score, groups)
+
+    def _plan(self, case: Case) -> Plan | _OneRow:
         if case.step or not case.score.variance:
             self.budget.spend(6e4 * sum(len(group.rows) for group in case.groups))
             return Planner(self.loss, case).plan()
         loss, placed = self._one_row(case)
-        return _Panels(score_edges(loss, case.score, placed.row.mean, placed.step), placed.row.mean)
+        edges, middle = score_edges(loss, case.score, placed.row.mean, placed.step), placed.row.mean - loss.origin
+        return _OneRow(Panels(edges), Panels(edges - middle) if middle else None, placed.row.mean)
 
     def _one_row(self, case: Case) -> tuple[LossKernel, Placed]:
         (row,) = case.groups[0].rows
         loss = self.loss.for_scores([(row.mean, case.score.variance)])
         return loss, Placed.of(row, loss, loss.origin - row.mean)
 
-    def _integrals(self, case: Case, plan: Plan | _Panels, scalars: Sequence[float], fine: Fineness) -> Array:
+    def _integrals(self, case: Case, plan: Plan | _OneRow, scalars: Sequence[float], fine: Fineness) -> Array:
         self.budget.spend(3e4 * sum(len(group.rows) for group in case.groups))
         if isinstance(plan, Plan):
             moments = reduce(np.add, (self._moments(case, plan, window, fine) for window in plan.windows))
         else:
-            (loss, placed), (x, lengths) = self._one_row(case), on_panels(plan.edges, fine.nodes)
-            # From the edges, or a narrow score would lose its digits beside a large mean.
-            w = on_panels(plan.edges - middle, fine.nodes)[0] if (middle := plan.mean - loss.origin) else x
-            x = x + (placed.row.mean - plan.mean)
-            sums = case.groups[0].size * np.array(
-                self.polynomials.summands(*_variables(placed, loss, x, fine.level)[1])
-            )
-            densities = case.score.density(w, fine.level) * lengths
-            moments = self.polynomials.of_sums(sums) @ densities.T
-        return self.polynomials.combined(moments * [1, case.label], case.step, scalars)
+            moments = self._of_one_row(case, plan, fine)
+        if case.label < 0:
+            moments[:, 1] *= -1
+        return self.polynomials.combined(moments, case.step, scalars)
+
+    def _of_one_row(self, case: Case, plan: _OneRow, fine: Fineness) -> Array:
+        (loss, placed), (x, lengths) = self._one_row(case), plan.margins.rule(fine.nodes)
+        w = x if plan.scores is None else plan.scores.rule(fine.nodes)[0]
+        _, variables = _variables(placed, loss, x + (placed.row.mean - plan.mean), fine.level)
+        sums = np.array([*self.polynomials.summands(*variables), x])
+        sums *= case.groups[0].size
+        sums[-1] = 1
+        return self.polynomials.of_sums(sums).dot((case.score.density(w, fine.level) * lengths).T)
 
     def _moments(self, case: Case, plan: Plan, window: Window, fine: Fineness) -> Array:
         """Each monomial's integral over one window of t, under the density and under its score."""
-        t, lengths = on_panels(window.edges, fine.nodes) if window.period else (np.zeros(1), np.ones(1))
+        t, lengths = window.panels.rule(fine.nodes) if window.period else (np.zeros(1), np.ones(1))
         planned = iter(zip(plan.smoothings, plan.limits, strict=True))
-        w, sums, random = t + plan.origin, np.zeros((len(self.polynomials.sums), len(t))), []
+        w, sums, random = t + plan.origin, np.zeros((len(self.polynomials.sums) + 1, len(t))), []
         for group in case.groups:
             rows = [(Placed.of(row, plan.loss, plan.origin), *next(planned)) for row in group.rows]
             if group.is_random:
                 random.append((group, [x for row in rows for x in self._nodes(*row, plan.loss, t, case.step, fine)]))
             else:
-                means = group.size * np.sum(
-                    [self._means(placed, smoothing, plan.loss, t, fine) for placed, smoothing, _ in rows], axis=0
-                )
-                w, sums = (
-                    w - case.step * means[0],
-                    sums + means[1:] * (self.polynomials.averaged == group.averaged)[:, None],
-                )
+                means = group.size * sum(self._means(x, smoothing, plan.loss, t, fine) for x, smoothing, _ in rows)
+                w = w - case.step * means[0]
+                sums[:-1] += means[1:] * (self.polynomials.averaged == group.averaged)[:, None]
+        sums[-1] = 1
         if not random:
             densities = case.score.density(w, fine.level) if window.period else case.score.totals[:, None]
-            return self.polynomials.of_sums(sums) @ (densities * lengths).T
+            return self.polynomials.of_sums(sums).dot((densities * lengths).T)
         moments = reduce(
             np.add, (self._of_random(random, *x) for x in self._runs(case.score, window, random, w, fine.level))
         )
@@ -220,7 +227,8 @@ class Quadrature:
             rule, scored = placed.weighted(rule, t, fine.level)
             functions = np.array(self.polynomials.functions(*variables))
             functions = functions[:, None] if push.ndim == 1 else functions
-            rule = rule._replace(weights=placed.row.chance * rule.weights)
+            if placed.row.chance != 1:
+                rule = rule._replace(weights=placed.row.chance * rule.weights)
             weighted = rule.weights * functions
             if scored is not None:
                 weighted[self.polynomials.scored] = scored * functions[self.polynomials.scored]
@@ -238,28 +246,38 @@ class Quadrature:
 
     def _of_random(self, random: list[tuple[Group, list[_Nodes]]], coefficients: Array, table: Array) -> Array:
         """The monomials' moments at each t, summed over one run of the series."""
-        polynomials, moments = self.polynomials, None
+        polynomials, moments, plus_one = self.polynomials, None, table + 1
         start = len(table) - sum(nodes.shifts.size for _, listed in random for nodes in listed)
-        waves: Array | float = table[:start] + 1
-        shape, conjugates = (start, table.shape[1]), np.ascontiguousarray(coefficients.conj()).view(float).T
+        waves: Array | float = plus_one[:start]
+        shape, conjugates = (start, table.shape[1]), coefficients.conj().view(float).T
         for group, listed in random:
-            one, brackets = np.zeros(shape, dtype=complex), np.zeros((len(polynomials.scored), *shape), dtype=complex)
+            ones, found = [], []
             for rule, shifts, weighted in listed:
-                part, start = table[start : start + shifts.size].reshape(*shifts.shape, -1), start + shifts.size
-                self.budget.spend(1e4 + 2 * part.size + weighted.size * (0.3 + shape[1] / 60))
-                one[rule.rows] += rule.average(part.view(float)).view(complex)
-                part = (part + 1).view(float)
-                found = weighted @ part if shifts.ndim == 1 else (weighted.swapaxes(0, 1) @ part).swapaxes(0, 1)
-                brackets[:, rule.rows] += found.view(complex)
+                place, start = slice(start, start + shifts.size), start + shifts.size
+                self.budget.spend(1e4 + 2 * shifts.size * shape[1] + weighted.size * (0.3 + shape[1] / 60))
+                ones.append((rule.rows, rule.average(table[place].view(float).reshape(*shifts.shape, -1))))
+                found.append((rule.rows, rule.averages(weighted, plus_one[place].view(float))))
+            one, brackets = _gathered(ones, shape[0]), _gathered(found, shape[0])
             powers, waves = falling_powers(one, round(group.size), polynomials.order, waves), 1.0
             terms, ways = polynomials.of_brackets(brackets, powers).view(float), polynomials.ways(group.size)
             self.budget.spend(terms.size * len(random) / 2)
             if len(random) == 1:  # the series can be summed first, which leaves far fewer numbers
-                return (ways @ (terms @ conjugates).reshape(len(terms), -1)).reshape(len(ways), -1, 2)
+                summed = terms.reshape(-1, len(conjugates)).dot(conjugates).reshape(len(terms), -1)
+                return ways.dot(summed).reshape(len(ways), -1, 2)
             own = (ways @ terms.reshape(len(terms), -1)).view(complex).reshape(-1, *shape)
             moments = own if moments is None else polynomials.merged(moments, own)
         assert moments is not None
         return moments.view(float) @ conjugates
+
+
+def _gathered(parts: list[tuple[slice | Array, Array]], count: int) -> Array:
+    """The complex sum, at `count` values of t, of real pairs that each belong to some of them."""
+    rows, total = parts[0]
+    if not isinstance(rows, slice):
+        total = np.zeros((*total.shape[:-2], count, total.shape[-1]))
+    for rows, part in parts[isinstance(parts[0][0], slice) :]:
+        total[..., rows, :] += part
+    return total.view(complex)
 
 
 def _variables(

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtr
 
-from ..basics.inputs import Array
+from ..basics.inputs import Array, frozen
 from ..errors import NotConverged
 from .grids import WINDOW_EDGE, Window
 from .labels import LabelledScore
@@ -25,42 +26,42 @@ class Series:
 
     def __init__(self, score: LabelledScore, window: Window, level: int, nodes: int) -> None:
         period = window.period * (1 + 0.12 * max(level - 1, 0))  # so that comparing levels tests it too
-        self.centre, self.damping, self.spacing = window.centre, window.damping, 2j * math.pi / period
+        self.centre, self.damping, self.spacing = window.centre, window.damping, 2 * math.pi / period
         sharpest = score.sharpest
         bandwidth = (TAIL if level else 5.0) * math.hypot(1 / sharpest, 1 / window.taper)
         half = math.ceil(bandwidth * period / (2 * math.pi)) + 1
         _require_affordable(half)
-        offsets = np.arange(-half, half) * (period / (2 * half))
-        densities = score.density(window.centre + offsets, level)
-        if window.damping:
-            densities *= np.exp(-window.damping * offsets)
+        offsets = period * _turns(half)
+        densities = score.density(window.centre + offsets if window.centre else offsets, level)
+        densities *= np.exp(-window.damping * offsets - math.log(half)) if window.damping else 1 / half
         if window.taper < math.inf:
             middle = window.period / 2 - WINDOW_EDGE * window.taper / 2
             densities *= ndtr((middle - offsets) / window.taper) * ndtr((middle + offsets) / window.taper)
-        series = np.fft.rfft(densities)[:, :-1] / half
+        series = np.fft.rfft(densities)[:, :-1]
         series[:, 0] /= 2
-        series[:, 1::2] *= -1
-        sizes = np.abs(series)
         negligible = (1e-40 if window.damping else 1e-7) / math.sqrt(score.variance * max(score.signal, 1))
-        smallest = _SMALLEST_TERM[min(level, 2)] * (sizes[:, :1] + negligible)
-        self.coefficients = series[:, : 1 + np.flatnonzero((sizes > smallest).any(0)).max(initial=0)]
+        sizes = np.abs(series)
+        _, needed = (sizes > _SMALLEST_TERM[min(level, 2)] * (sizes[:, :1] + negligible)).nonzero()
+        self.coefficients = series[:, : 1 + max(needed.tolist(), default=0)]
         _require_affordable(nodes * self.coefficients.shape[1])
 
     def runs(self, x: Array) -> Iterator[tuple[Array, Array]]:
-        """For runs of j: their coefficients, and exp(zⱼ·x) − 1, which is accurate for small x.
-
-        Each table is the product of a coarse and a fine one, so it needs few exponentials.
-        """
-        total = self.coefficients.shape[1]
-        count = min(max(_BATCH // len(x), 16), total)
-        stride = math.isqrt(count - 1) + 1
-        fine = np.expm1(x[:, None] * (self.spacing * np.arange(stride)))[:, None]
+        """For runs of j: their coefficients, and exp(zⱼ·x) − 1, which is accurate for small x."""
+        total, count = self.coefficients.shape[1], max(_BATCH // len(x), 16)
+        growth = np.expm1(self.damping * x)[:, None] if self.damping else 0.0
         for start in range(0, total, count):
-            stop = min(start + count, total)
-            coarse = np.expm1(x[:, None] * (self.damping + self.spacing * np.arange(start, stop, stride)))[..., None]
-            table = (coarse + 1) * fine
-            table += coarse
-            yield self.coefficients[:, start:stop], np.ascontiguousarray(table.reshape(len(x), -1)[:, : stop - start])
+            # One tangent of half the angle gives the sine and the cosine, at a tenth of the cost of either.
+            tangent = np.tan(x[:, None] * (np.arange(start, min(start + count, total)) * (self.spacing / 2)))
+            table = np.empty(tangent.shape, dtype=complex)
+            table.imag = sine = tangent * (2 * growth + 2) / (tangent * tangent + 1)
+            table.real = growth - tangent * sine
+            yield self.coefficients[:, start : start + count], table
+
+
+@lru_cache(maxsize=64)
+def _turns(half: int) -> Array:
+    """Equal steps round one period, in the order of the FFT."""
+    return frozen(np.fft.fftfreq(2 * half))
 
 
 def _require_affordable(work: int) -> None:
@@ -71,8 +72,11 @@ def _require_affordable(work: int) -> None:
 def falling_powers(minus_one: Array, k: int, order: int, factor: Array | float) -> list[Array | float]:
     """factor·(1 + minus_one)^(k − r) for r = 0, …, order; zero for r > k, where no term needs it."""
     one, lowest = minus_one + 1, max(k - order, 0)
-    if lowest < 100:
-        factor = factor * one**lowest
+    if lowest < 256:  # by squaring, which is thrice as fast as NumPy's complex power
+        square = one
+        for place in range(lowest.bit_length()):
+            square = square * square if place else one
+            factor = factor * square if lowest >> place & 1 else factor
     else:  # NumPy's complex log1p loses the digits that a large k brings back
         real, imaginary = minus_one.real, minus_one.imag
         logarithm = np.empty_like(one)

@@ -12,11 +12,11 @@ from ..errors import NotConverged
 from .cases import Case, Row
 from .labels import LabelledScore
 from .loss import LossKernel, decay_steps
-from .quadrature import DEPTH, GAUSSIAN_WIDTH, LOG_WIDTH, TAIL, accumulated, panel_edges, steps
+from .quadrature import DEPTH, GAUSSIAN_WIDTH, LOG_WIDTH, TAIL, Panels, accumulated, panel_edges, steps
 from .smoothing import Rule, Smoothing, reach_of
 
-_UNIFORM = np.linspace(-1, 1, 33)
-_SPREAD_OUT = np.concatenate([_UNIFORM, np.sinh(np.linspace(-9, 9, 48)[1:-1]) / math.sinh(9)])
+_SEEDS = np.linspace(0, 1, 65)[1:-1]
+_SPREAD_OUT = np.concatenate([np.linspace(-1, 1, 33), np.sinh(np.linspace(-9, 9, 48)[1:-1]) / math.sinh(9)])
 _TILTS = np.outer([1, -1], TAIL * 1.6 ** -np.array([0, 0.5, 1, 2, 3, 4.5, 6, 8, 11])).ravel()
 _SIDES = np.array([1.0, -1.0])
 _PROBE_NODES = 7
@@ -45,7 +45,7 @@ class Window(NamedTuple):
     Where the rows share nothing, t is 0, and so is the period.
     """
 
-    edges: Array
+    panels: Panels
     period: float
     centre: float = 0.0
     damping: float = 0.0
@@ -120,7 +120,7 @@ class Planner:
         """The t at which w₀ reaches each end of its range, if all rows are like this one, and extreme."""
         row, ends = placed.row, np.array([-TAIL, TAIL]) * self.spread - self.origin
         pull, shift = self.total_step * row.gain * row.weight, placed.offset + math.copysign(reach, row.gain) * _SIDES
-        u, g, _ = self.loss.prox(shift + row.gain * ends, placed.step + pull * row.gain)
+        u, g, _ = self.loss.prox(shift + row.gain * ends, placed.step + pull * row.gain, rough=self.spread > 0.1)
         slight = abs(pull) * np.abs(g).max() < self.spread
         low, high = ends + pull * g if slight else (u - placed.step * g - shift) / row.gain
         return low, high
@@ -134,7 +134,7 @@ class Planner:
 
     def plan(self) -> Plan:
         if not self.spread:  # the rows are independent
-            return Plan([Window(np.zeros(1), 0.0)], self.smoothings, [math.inf] * len(self.rows), self.loss, 0.0)
+            return Plan([Window(Panels(np.zeros(1)), 0.0)], self.smoothings, [math.inf] * len(self.rows), self.loss, 0.0)
         t = self._seeds()
         seen = self._probe(t)
         for _ in range(30):
@@ -173,14 +173,13 @@ class Planner:
 
     def _seeds(self) -> Array:
         low, high = self.low, self.high
-        seeds = [np.array(self._corners((-1, 0, 1))), (low + high + (high - low) * _UNIFORM[1:-1]) / 2]
+        seeds = [self._corners((-1, 0, 1)), low + (high - low) * _SEEDS, [low, high]]
         for placed, smoothing in self._moving[:: 1 + len(self._moving) // 4]:
             x, needed = smoothing.loss_panels
             features, deviation = np.interp(np.arange(0, needed[-1], 0.4), needed, x), math.sqrt(placed.row.variance)
             features = np.round(features / deviation) * deviation if deviation else features
             seeds.append((features - placed.offset) / placed.row.gain)
-        t = np.concatenate(seeds)
-        return np.unique(np.concatenate([t[(low < t) & (t < high)], [low, high]]))
+        return np.array(sorted({t for t in np.concatenate(seeds).tolist() if low <= t <= high}))
 
     @cached_property
     def _lowest_score(self) -> float:
@@ -203,7 +202,8 @@ class Planner:
         for placed, smoothing in zip(self.rows, self.smoothings, strict=True):
             row, room = placed.row, rooms[1 if placed.row.gain > 0 else -1]
             x = np.array([placed.offset - abs(row.gain) * room - smoothing.reach])
-            found.append((room, float(self.loss.prox(x, placed.step + self.case.step * row.weight * row.gain**2).g[0])))
+            step = placed.step + self.case.step * row.weight * row.gain**2
+            found.append((room, float(self.loss.prox(x, step, rough=True).g[0])))
         return found
 
     def _limits(self) -> list[float]:
@@ -298,7 +298,7 @@ class Planner:
         forced = set(self._corners((-1, 1), math.inf if len(self.rows) == 1 else self.spread))
         edges = panel_edges(points, np.interp(points, t, needed), list(forced))
         period, damping = _period(np.interp(points, t, above).max(), np.interp(points, t, below).max(), self.spread)
-        windows, limits = [Window(edges, period, damping=damping)], [math.inf] * len(self.rows)
+        windows, limits = [Window(Panels(edges), period, damping=damping)], [math.inf] * len(self.rows)
         if self.random:
             sharpest, limits = self.score.sharpest, self._limits()
             for placed, smoothing, limit in zip(self.rows, self.smoothings, limits, strict=True):
@@ -310,7 +310,7 @@ class Planner:
 
     def _local_windows(self, whole: Window, sharpest: float) -> list[Window]:
         """Where β̂ is close to β*, the density has a step; a series for each panel then needs few terms."""
-        edges = whole.edges
+        edges = whole.panels.edges
         tilts = np.outer([1, -1], np.geomspace(0.3 / self.spread, 10 / sharpest, 14)).ravel()
         upper, lower = _chernoff(self._averages(edges, tilts)[1], tilts)
         windows, saved = [], 0.0
@@ -326,8 +326,8 @@ class Planner:
                 continue
             damping = min(max(beyond - end, 0) / taper, 100 / period) * self.damps
             saving = whole.period / sharpest - period / taper  # in terms of the series
-            local = Window(edges[i : i + 2], period, (low + high) / 2, damping, taper)
-            windows.append(local if saving > -100 else whole._replace(edges=local.edges))
+            local = Window(Panels(edges[i : i + 2]), period, (low + high) / 2, damping, taper)
+            windows.append(local if saving > -100 else whole._replace(panels=local.panels))
             saved += max(saving, 0) - 100  # each window has a cost of its own
         return windows if windows and (saved > 0 or self.damps) else [whole]
 

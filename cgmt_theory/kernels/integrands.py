@@ -1,9 +1,10 @@
 """Derived integrands as polynomials in the sums over a block's rows, and the moments of those sums."""
 
 import itertools
+import operator
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache
 
 import numpy as np
 import sympy as sp
@@ -30,11 +31,12 @@ class Polynomials:
         parts = (itertools.combinations(monomial, size) for monomial in present for size in range(len(monomial) + 1))
         self.monomials: list[Monomial] = sorted(set(itertools.chain(*parts)), key=lambda x: (len(x), x))
         self.order = len(self.monomials[-1])
-        self._padded = np.array([(*x, *[-1] * (self.order - len(x))) for x in self.monomials], dtype=int)
+        self._padded = np.array([(*x, *[-1] * (self.order - len(x))) for x in self.monomials], dtype=int).T
         entries = [
             (i, 2 * self.monomials.index(x) + scored, c) for i, t in enumerate(terms) for (x, scored), c in t.items()
         ]
-        self._integrand, self._moment, weights = (list(column) for column in zip(*entries, strict=True))
+        integrand, moment, weights = (list(column) for column in zip(*entries, strict=True))
+        self._integrand, self._moment = np.array(integrand), np.array(moment)
         self._weights, self.count = to_numpy([step, *scalars], weights), len(polynomials)
         self._plan_merging()
         self._plan_factorising([symbol for symbol, _ in law.rows[0].values])
@@ -54,9 +56,14 @@ class Polynomials:
         expansions = [
             {} if self.averaged[list(x)].any() else factorised(tuple(summands[i] for i in x)) for x in self.monomials
         ]
-        products = sorted({product for found in expansions for product in found}, key=sp.default_sort_key)
-        functions = sorted({f for product in products for f in product}, key=sp.default_sort_key)
-        self.products = [tuple(map(functions.index, product)) for product in products]
+        present = {product for found in expansions for product in found}
+        # With the commonest functions first, many products share all their factors but the last.
+        uses = Counter(f for product in present for f in product)
+        functions = sorted(uses, key=lambda f: (-uses[f], sp.default_sort_key(f)))
+        places = {product: tuple(sorted(map(functions.index, product))) for product in present}
+        products = sorted(present, key=lambda product: (len(product), places[product]))
+        runs = itertools.groupby((places[product] for product in products[1:]), lambda x: x[:-1])
+        self._heads = [(head, _as_index([x[-1] for x in run])) for head, run in runs]
         self._ways = np.array([[found.get(product, 0) for product in products] for found in expansions], dtype=float)
         self._lengths = np.array([len(product) for product in products], dtype=int)
         self.scored = np.array([f.has(s.row_score) for f in functions], dtype=bool)
@@ -64,26 +71,23 @@ class Polynomials:
         self.summands, self.functions = to_numpy(arguments, summands), to_numpy(arguments, functions)
 
     def of_sums(self, sums: Array) -> Array:
-        """The monomials, where the sums are known."""
-        return np.concatenate([sums, np.ones((1, sums.shape[1]))])[self._padded].prod(axis=1)
+        """The monomials, where the sums are known. The last of `sums` is a line of ones."""
+        return np.multiply.reduce(sums.take(self._padded, axis=0))
 
     def of_brackets(self, brackets: Array, powers: Sequence[Array | float]) -> Array:
         """Each product of brackets [f] times its power of [1]; `ways` takes these to the monomials' moments."""
-        terms = np.empty((len(self.products), *brackets.shape[1:]), dtype=complex)
-        known: dict[tuple[int, ...], Array] = {}
-        for term, product in zip(terms, self.products, strict=True):
-            head = product[:-1]
-            if head and head not in known:
-                known[head] = reduce(
-                    np.multiply, (brackets[i] for i in head[1:]), brackets[head[0]] * powers[len(product)]
-                )
-            np.multiply(
-                known[head] if head else powers[len(product)], brackets[product[-1]] if product else 1, out=term
-            )
+        terms, start = np.empty((len(self._lengths), *brackets.shape[1:]), dtype=complex), 1
+        terms[0] = powers[0]
+        for head, index in self._heads:
+            factor, lasts = powers[len(head) + 1], brackets[index]
+            for place in head:
+                factor = factor * brackets[place]
+            np.multiply(lasts, factor, out=terms[start : (start := start + len(lasts))])
         return terms
 
     def ways(self, count: float) -> Array:
-        return self._ways * np.cumprod([1.0, *(count - i for i in range(self.order))])[self._lengths]
+        falling = list(itertools.accumulate((count - i for i in range(self.order)), operator.mul, initial=1.0))
+        return self._ways * np.array(falling)[self._lengths]
 
     def merged(self, left: Array, right: Array) -> Array:
         """The moments of two independent groups together, from each one's along the first axis."""
@@ -97,6 +101,11 @@ class Polynomials:
     def combined(self, moments: Array, step: float, scalars: Sequence[float]) -> Array:
         """The integrals, from each monomial's under the density and under its score."""
         return np.bincount(self._integrand, moments.ravel()[self._moment] * self._weights(step, *scalars), self.count)
+
+
+def _as_index(places: list[int]) -> slice | Array:
+    """A slice if it can be, which copies nothing."""
+    return slice(places[0], places[-1] + 1) if places[-1] - places[0] < len(places) else np.array(places)
 
 
 @lru_cache(maxsize=512)

@@ -4,6 +4,7 @@ Written as base + Σᵢ weightᵢ·Φ((s − centreᵢ)/scaleᵢ), a link has it
 """
 
 import math
+from collections.abc import Callable
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from ..model.losses import probability_link
 from .quadrature import LOG_WIDTH, TAIL, on_panels, steps
 
 _COMPONENTS = (5, 16, 24, 36)  # of the logistic link, by level
-_ROOT_2PI = math.sqrt(2 * math.pi)
+_LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 
 
 class Steps(NamedTuple):
@@ -40,6 +41,7 @@ class LinkKernel:
         self.continuous = not (np.abs(self._jumps) > 1e-14).any()
         self._by_level = [None if link.breaks else _as_steps(link.expressions[0], n) for n in _COMPONENTS]
         exact = self._by_level[-1]
+        self.closed_form = exact is not None
         self._panels = np.empty((0, 2)) if exact else self._resolving_panels()
         self.narrowest = float(exact.variances[np.abs(exact.weights) > 1e-9].min()) if exact else 0.0
         self.typical = float(np.average(exact.variances, weights=np.abs(exact.weights))) / 2 if exact else 0.0
@@ -100,6 +102,10 @@ class LabelLaw(NamedTuple):
         """Whether changing the sign of the latent changes that of the label."""
         return self.link is not None and self.link.symmetric and not self.offset
 
+    def sides(self, label: int) -> tuple[int, ...]:
+        """The labels to sum over for this one. For 0 that is both, or by symmetry one, which then counts twice."""
+        return (label,) if label else (1,) if self.symmetric else (1, -1)
+
 
 class LabelledScore:
     """A score w ~ N(0, variance), with Cov[w, s] = overlap and Var s = signal, and the weight f(s + shift) of a label.
@@ -115,43 +121,34 @@ class LabelledScore:
         self.variance, self.overlap, self.signal = variance, overlap, signal
         self.slope = overlap / variance if variance else 0.0
         self.residual = max(signal - self.slope * overlap, 1e-13 * signal, 1e-200)  # Var(s | w)
-        self._sides = (label,) if label else (1,) if law.symmetric else (1, -1)
 
-    def _steps(self, level: int, smoothing: float, sharp: Array | None = None) -> Steps:
-        link, offset, parts = self.law.link, self.law.offset, []
+    def _steps(self, level: int, smoothing: float, sharp: Callable[[], Array] | None = None) -> Steps:
+        link = self.law.link
         assert link is not None
-        for side in self._sides:
-            middle = offset + side * self.shift
-            found = link.steps(level, middle, self.signal, smoothing, None if sharp is None else middle + side * sharp)
-            base = found.base if side > 0 else 1 - found.base - math.fsum(found.weights.tolist())
-            centres = side * (found.centres - middle) if middle or side < 0 else found.centres
-            parts.append(Steps(base if base > 1e-14 else 0.0, found.weights, centres, found.variances))
-        if len(parts) == 2:
-            return Steps(
-                parts[0].base + parts[1].base, *(np.concatenate(x) for x in list(zip(*parts, strict=True))[1:])
-            )
-        base, weights, centres, variances = parts[0]
-        return parts[0] if self.label else Steps(2 * base, 2 * weights, centres, variances)
+        if link.closed_form:
+            return _closed_form(self.law, self.label, self.shift, level)
+        return _labelled(self.law, self.label, self.shift, level, self.signal, smoothing, sharp and sharp())
 
-    def given(self, w: Array, level: int = 3) -> tuple[Array, Array]:
-        """E[f | w] and E[f′ | w]."""
+    def given(self, w: Array, level: int = 3) -> Array:
+        """E[f | w] and E[f′ | w], as two lines."""
         if self.law.link is None or not (self.signal or self.label or self.shift):
-            return np.ones(len(w)), np.zeros(len(w))
+            return np.array([np.ones(len(w)), np.zeros(len(w))])
         base, weights, centres, variances = self._steps(level, self.residual)
         scales = (variances + self.residual) ** -0.5
-        z = (self.slope * w[:, None] - centres) * scales
-        return ndtr(z) @ weights + base, np.exp(-0.5 * z * z) @ (weights * scales / _ROOT_2PI)
+        z = (self.slope * w - centres[:, None]) * scales[:, None]
+        found = np.array([weights.dot(ndtr(z)), (weights * scales).dot(np.exp(z * z * -0.5 - _LOG_ROOT_2PI))])
+        if base:
+            found[0] += base
+        return found
 
     def density(self, w: Array, level: int = 3) -> Array:
-        """The two rows of `given`, times the density of w."""
-        return np.array(self.given(w, level)) * (
-            np.exp(w * w * (-0.5 / self.variance)) / (_ROOT_2PI * self.variance**0.5)
-        )
+        """The two lines of `given`, times the density of w."""
+        return self.given(w, level) * np.exp(w * w * (-0.5 / self.variance) - math.log(2 * math.pi * self.variance) / 2)
 
     @cached_property
     def totals(self) -> Array:
         """E f and E f′."""
-        return np.array(LabelledScore(self.law, self.label, 0, 0, self.signal, self.shift).given(np.zeros(1)))[:, 0]
+        return LabelledScore(self.law, self.label, 0, 0, self.signal, self.shift).given(np.zeros(1))[:, 0]
 
     @property
     def mass(self) -> float:
@@ -171,7 +168,7 @@ class LabelledScore:
         if not ((link := self.law.link) and self.overlap):
             return np.zeros(len(w) - 1)
         latent, width = w * self.slope + self.shift, 2.2 * math.sqrt(self.residual + link.typical)
-        centres = {side * (at - self.law.offset) for side in self._sides for at in (0.0, *link.link.breaks)}
+        centres = {side * (at - self.law.offset) for side in self.law.sides(self.label) for at in (0.0, *link.link.breaks)}
         needs = [np.abs(steps(np.arcsinh((latent - centre) / width))) for centre in centres]
         return (needs[0] if len(needs) == 1 else np.max(needs, axis=0)) * (1.3 / LOG_WIDTH)
 
@@ -184,12 +181,38 @@ class LabelledScore:
         along = overlaps[:, None] / deviations
         residuals = self.signal - along**2
         residuals[residuals < 1e-15 * self.signal] = 0  # the square root of a rounding error would be large
-        boundary = float(below.mean()) * self.signal / (float(along.mean()) or 1)
-        sharp = boundary + math.sqrt(residuals.min()) * np.sinh(np.arange(-20.0, 21))
+
+        def sharp() -> Array:
+            boundary = float(below.mean()) * self.signal / (float(along.mean()) or 1)
+            return boundary + math.sqrt(residuals.min()) * np.sinh(np.arange(-20.0, 21))
+
         base, weights, centres, spreads = self._steps(3, self.signal / 16, sharp)
         scales = np.sqrt(self.signal + spreads)
         correlations, complements = -along / scales, np.sqrt(spreads + residuals) / scales
         return base * ndtr(below[:, 0]) + _quadrant(below, -centres / scales, correlations, complements) @ weights
+
+
+def _labelled(
+    law: LabelLaw, label: int, shift: float, level: int, signal: float, smoothing: float, sharp: Array | None = None
+) -> Steps:
+    """The weight f(s + shift) of a label. The last four arguments are those of `LinkKernel.steps`."""
+    assert law.link is not None
+    parts = []
+    for side in law.sides(label):
+        middle = law.offset + side * shift
+        found = law.link.steps(level, middle, signal, smoothing, None if sharp is None else middle + side * sharp)
+        base = found.base if side > 0 else 1 - found.base - math.fsum(found.weights.tolist())
+        parts.append(Steps(base if base > 1e-14 else 0.0, found.weights, side * (found.centres - middle), found.variances))
+    if len(parts) == 2:
+        return Steps(parts[0].base + parts[1].base, *(np.concatenate(x) for x in list(zip(*parts, strict=True))[1:]))
+    base, weights, centres, variances = parts[0]
+    return parts[0] if label else Steps(2 * base, 2 * weights, centres, variances)
+
+
+@lru_cache(maxsize=256)
+def _closed_form(law: LabelLaw, label: int, shift: float, level: int) -> Steps:
+    """Such a link's steps are good for every latent."""
+    return _labelled(law, label, shift, level, math.inf, 0.0)
 
 
 def _quadrant(first: Array, second: Array, correlation: Array, complement: Array) -> Array:

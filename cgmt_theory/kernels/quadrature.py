@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
-import scipy.linalg
 import scipy.special
 
 from ..basics import inputs
@@ -59,6 +58,18 @@ def on_panels(edges: Array, nodes: int) -> tuple[Array, Array]:
     return (edges[:-1, None] + widths * points).ravel(), (widths * weights).ravel()
 
 
+class Panels:
+    """Intervals between `edges`, which keep the rules that have been put on them."""
+
+    def __init__(self, edges: Array) -> None:
+        self.edges, self._rules = edges, dict[int, tuple[Array, Array]]()
+
+    def rule(self, nodes: int) -> tuple[Array, Array]:
+        if nodes not in self._rules:
+            self._rules[nodes] = on_panels(self.edges, nodes)
+        return self._rules[nodes]
+
+
 def steps(values: Array) -> Array:
     return values[1:] - values[:-1]
 
@@ -66,20 +77,21 @@ def steps(values: Array) -> Array:
 def accumulated(*increments: Array) -> Array:
     """The number of panels needed up to each point, given each cause's need on each interval."""
     total = np.zeros(len(increments[0]) + 1)
-    np.sqrt(sum(part * part for part in increments)).cumsum(out=total[1:])
+    np.add.accumulate(reduce(np.hypot, increments), out=total[1:])
     return total
 
 
 def panel_edges(points: Array, needed: Array, forced: Sequence[float] = ()) -> Array:
     """Edges that span `points`, include `forced`, and put at most one unit of `needed` in each panel."""
-    ends = [points[0], *sorted(x for x in forced if points[0] < x < points[-1]), points[-1]]
+    first, last = float(points[0]), float(points[-1])
+    ends = [first, *sorted(x for x in forced if first < x < last), last]
     marks = np.interp(ends, points, needed).tolist()
     if not marks[-1] - marks[0] < _MOST_PANELS:
         raise NotConverged("an integrand varies too sharply to integrate at these parameters")
     edges = [ends[0]]
     for end, low, high in zip(ends[1:], marks, marks[1:], strict=False):
         count = max(math.ceil(high - low), 1)
-        inner = np.interp(low + np.arange(1, count) * ((high - low) / count), needed, points).tolist()
+        inner = np.interp([low + i * (high - low) / count for i in range(1, count)], needed, points).tolist()
         edges += _graded(_graded([edges[-1], *inner, end])[::-1])[-2::-1]
     return np.array(edges)
 

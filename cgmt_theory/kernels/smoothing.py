@@ -23,6 +23,29 @@ class Rule(NamedTuple):
         """`values` has a last axis of columns, after the shape of `nodes`."""
         return self.weights @ values if self.nodes.ndim == 1 else (self.weights[:, None] @ values)[:, 0]
 
+    def averages(self, weights: Array, values: Array) -> Array:
+        """Under each of several tables of `weights`. `values` has a line for each node, and columns."""
+        if self.nodes.ndim == 1:
+            return weights.reshape(-1, len(values)).dot(values).reshape(*weights.shape[:2], -1)
+        found = np.empty((*weights.shape[:2], values.shape[1]))
+        np.matmul(weights.swapaxes(0, 1), values.reshape(*self.nodes.shape, -1), out=found.swapaxes(0, 1))
+        return found
+
+
+class _Line(NamedTuple):
+    """Nodes x that were laid for the t from `first` to `last`, under noise of this deviation."""
+
+    first: float
+    last: float
+    deviation: float
+    x: Array
+    lengths: Array
+
+    def serves(self, first: float, last: float, deviation: float) -> bool:
+        covers = max(self.first - first, last - self.last) < 0.03 * deviation
+        spare = (self.last - self.first) - (last - first)
+        return covers and spare < 10 * deviation and abs(deviation / self.deviation - 1) < 0.1
+
 
 def reach_of(deviation: float, copies: float, step: float) -> float:
     """How far the most extreme copy gets; among infinitely many, those as rare as 1/step still matter."""
@@ -48,6 +71,7 @@ class Smoothing:
         self.x, self.loss_needs, self.g = loss.variation(span[0] - reach, span[1] + reach, step, largest_step)
         self.needs = self.loss_needs
         self.loss_panels = self.x, accumulated(self.loss_needs)  # up to each x
+        self._lines: dict[int, _Line] = {}  # the last, for each number of nodes
 
     def resolve(self, scale: float, limit: float) -> None:
         """Also follow g to within `scale`, while |g| is below `limit`."""
@@ -57,7 +81,7 @@ class Smoothing:
             self.loss_needs, self.x, self.g = steps(np.interp(x, self.x, needed)), x, np.insert(self.g, place, limit)
         size = np.minimum(np.maximum(self.g, -limit), limit) / scale
         growth = np.maximum(np.abs(steps(size)) / GAUSSIAN_WIDTH, np.abs(steps(np.arcsinh(size))) / 4)
-        self.needs = np.hypot(self.loss_needs, growth)
+        self.needs, self._lines = np.hypot(self.loss_needs, growth), {}
 
     def rules(self, t: Array, deviation: float, nodes: int) -> list[Rule]:
         """For t in rising or falling order."""
@@ -83,17 +107,24 @@ class Smoothing:
         return rules
 
     def _shared(self, rows: slice | Array, t: Array, deviation: float, nodes: int) -> Rule:
-        low, high = min(t[0], t[-1]) - self.reach, max(t[0], t[-1]) + self.reach
-        needed = accumulated(self.needs, steps(self.x) / (GAUSSIAN_WIDTH * deviation * self.sharpness))
-        inside = slice(*self.x.searchsorted((low, high)))
-        points = np.concatenate([[low], self.x[inside], [high]])
-        x, lengths = on_panels(panel_edges(points, np.interp(points, self.x, needed), self.corners), nodes)
+        first, last = sorted((float(t[0]), float(t[-1])))
+        line = self._lines.get(nodes)
+        if not (line and line.serves(first, last, deviation)):
+            line = self._lines[nodes] = self._line(first, last, deviation, nodes)
         least = -0.5 * (self.reach / deviation) ** 2 - 12
-        weights = np.subtract.outer(t, x)
+        weights = t[:, None] - line.x
         weights *= weights
         weights *= -0.5 / deviation**2
         np.exp(np.maximum(weights, least, out=weights), out=weights)
         weights -= np.exp(least)  # exactly zero far away, where tilted integrands are huge
-        weights *= lengths
-        weights /= weights.sum(1, keepdims=True)  # or the error would grow with the number of copies
-        return Rule(rows, x, weights)
+        weights *= line.lengths
+        weights *= 1 / weights.dot(np.ones(len(line.x)))[:, None]  # or the error would grow with the number of copies
+        return Rule(rows, line.x, weights)
+
+    def _line(self, first: float, last: float, deviation: float, nodes: int) -> _Line:
+        low, high = first - self.reach, last + self.reach
+        needed = accumulated(self.needs, steps(self.x) / (GAUSSIAN_WIDTH * deviation * self.sharpness))
+        inside = slice(*self.x.searchsorted((low, high)))
+        points = np.concatenate([[low], self.x[inside], [high]])
+        edges = panel_edges(points, np.interp(points, self.x, needed), self.corners)
+        return _Line(first, last, deviation, *on_panels(edges, nodes))
