@@ -134,7 +134,9 @@ class Planner:
 
     def plan(self) -> Plan:
         if not self.spread:  # the rows are independent
-            return Plan([Window(Panels(np.zeros(1)), 0.0)], self.smoothings, [math.inf] * len(self.rows), self.loss, 0.0)
+            return Plan(
+                [Window(Panels(np.zeros(1)), 0.0)], self.smoothings, [math.inf] * len(self.rows), self.loss, 0.0
+            )
         t = self._seeds()
         seen = self._probe(t)
         for _ in range(30):

@@ -168,7 +168,9 @@ class LabelledScore:
         if not ((link := self.law.link) and self.overlap):
             return np.zeros(len(w) - 1)
         latent, width = w * self.slope + self.shift, 2.2 * math.sqrt(self.residual + link.typical)
-        centres = {side * (at - self.law.offset) for side in self.law.sides(self.label) for at in (0.0, *link.link.breaks)}
+        centres = {
+            side * (at - self.law.offset) for side in self.law.sides(self.label) for at in (0.0, *link.link.breaks)
+        }
         needs = [np.abs(steps(np.arcsinh((latent - centre) / width))) for centre in centres]
         return (needs[0] if len(needs) == 1 else np.max(needs, axis=0)) * (1.3 / LOG_WIDTH)
 
@@ -202,7 +204,9 @@ def _labelled(
         middle = law.offset + side * shift
         found = law.link.steps(level, middle, signal, smoothing, None if sharp is None else middle + side * sharp)
         base = found.base if side > 0 else 1 - found.base - math.fsum(found.weights.tolist())
-        parts.append(Steps(base if base > 1e-14 else 0.0, found.weights, side * (found.centres - middle), found.variances))
+        parts.append(
+            Steps(base if base > 1e-14 else 0.0, found.weights, side * (found.centres - middle), found.variances)
+        )
     if len(parts) == 2:
         return Steps(parts[0].base + parts[1].base, *(np.concatenate(x) for x in list(zip(*parts, strict=True))[1:]))
     base, weights, centres, variances = parts[0]

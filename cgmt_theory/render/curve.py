@@ -318,11 +318,11 @@ def _solved(
     inner = max((min(len(grid[key]), 10), key not in jagged, axis) for axis, key in enumerate(grid))[-1]
     lines = np.ndindex(*(len(values) for axis, values in enumerate(axes) if axis != inner))
     for count, line in enumerate(lines):
-        for step, (position, value) in enumerate(list(enumerate(axes[inner]))[:: -1 if count % 2 else 1]):
+        place = tuple(values[j] for values, j in zip(axes[:inner] + axes[inner + 1 :], line, strict=True))
+        for position, value in list(enumerate(axes[inner]))[:: -1 if count % 2 else 1]:
             index = (*line[:inner], position, *line[inner:])
-            on_line = isinstance(value, numbers.Real) and (step or not count)
             try:
-                yield index, solution_of(solver.solve(make(index), value if on_line else None))
+                yield index, solution_of(solver.solve(make(index), value, place))
             except CGMTError as error:
                 yield index, error.with_traceback(None)
 

@@ -68,7 +68,7 @@ def iterate(function: Residual, state: State, tolerance: float, spacing: float, 
     Broyden's update serves while it makes progress, and finite differences replace it when it does not.
     """
     values = function(state.x)
-    radius, fresh, slow, rate = 3.0, False, 0, 0.3
+    radius, fresh, slow, rate = 3.0, False, 0, min(0.01 + 0.1 * state.drift(), 0.3)
     for _ in range(budget):
         step = state.step(values)
         length = largest(step)

@@ -1,67 +1,103 @@
 """Solves a sequence of nearby problems, starting each from those before it."""
 
+import itertools
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 import sympy as sp
 
 from ..basics.functions import Own
+from ..basics.inputs import Array
 from ..model.model import Model
 from ..model.parameters import Parameter, parameter
 from ..structure.geometry import Geometry
+from ..structure.setting import same
 from ..symbolic.problem import Problem
+from .extrapolation import predicted
 from .fixed_point import FixedPoint
-from .newton import State, largest
+from .newton import State
 from .root import Root
 from .solve import checked_root, equations_of
+
+
+_HISTORY, _LINES = 14, 8  # the points of a line, and the lines of a grid, that predict the next
+
+
+class _Point(NamedTuple):
+    value: object
+    root: Root
+
+
+class _Line(NamedTuple):
+    """Points that differ in one parameter. `place` holds the values of the others."""
+
+    place: tuple[object, ...]
+    points: dict[Hashable, _Point]
 
 
 class Sweep:
     def __init__(self, tolerance: float | None = None, comparing: bool = False) -> None:
         """If it is only `comparing` points, a coarse Sobol rule serves, since they all share its error."""
         self.tolerance, self.comparing = tolerance, comparing
-        self._recent: list[tuple[Any, Root]] = []
+        self._lines = [_Line((), {})]
+        self._last: Root | None = None
         self._geometry: Geometry | None = None
 
-    def solve(self, problem: Problem, value: Any = None) -> Root:
-        """`value` is that of the swept parameter, if there is just one."""
+    def solve(self, problem: Problem, value: object = None, place: tuple[object, ...] = ()) -> Root:
+        """`value` is that of the parameter which changes from point to point, and `place` those of any others."""
         equations = equations_of(problem, self._geometry)
         self._geometry = equations.geometry
-        self._recent = [(x, root) for x, root in self._recent if _alike(root.equations, equations)]
-        start = self._predicted(equations, value) if self._recent else None
-        root = checked_root(equations, 0.1 if self.comparing and not equations.exact else self.tolerance, start)
-        self._recent = [*(pair for pair in self._recent[-5:] if pair[0] != value or value is None), (value, root)]
-        return root
+        if not (self._last and _alike(self._last.equations, equations)):
+            self._lines, self._last = [_Line(place, {})], None
+        if not same(place, self._lines[-1].place):
+            self._lines = [*(x for x in self._lines[-_LINES:] if same(x.place[:-1], place[:-1])), _Line(place, {})]
+        value = value if _is_finite(value) else None
+        start = self._last and self._start(self._last.state, equations, value)
+        tolerance = 0.1 if self.comparing and not equations.exact else self.tolerance
+        self._last = checked_root(equations, tolerance, start)
+        self._lines[-1].points[value] = _Point(value, self._last)
+        return self._last
 
-    def _predicted(self, equations: FixedPoint, value: Any) -> State:
-        last = self._recent[-1][1].state
-        values, x = self._positions(equations) or [x for x, _ in self._recent] + [value], last.x
-        if value is not None and all(isinstance(v, numbers.Real) and math.isfinite(v) for v in values):
-            at = [*map(math.log, values)] if min(values) > 0 else values
-            known = np.array([root.state.x for _, root in self._recent])
-            # The highest degree of extrapolation that still moves less than the degree below it.
-            previous_change = 3.0
-            for count in range(2, len(at)):
-                nodes = at[-count - 1 : -1]
-                if len({*nodes, at[-1]}) <= count:
-                    break
-                guess = [math.prod((at[-1] - b) / (a - b) for b in nodes if b != a) for a in nodes] @ known[-count:]
-                if (change := largest(guess - x)) > previous_change:
-                    break
-                x, previous_change = guess, change
-        return replace(last, x=x)
+    def _start(self, last: State, equations: FixedPoint, value: float | None) -> State:
+        """The earlier lines predict this one, and the errors of that prediction are extrapolated along it."""
+        *earlier, line = self._lines
+        if value is None:
+            return replace(last)
+        recent = [x for x in itertools.islice(reversed(line.points.values()), _HISTORY) if x.value is not None]
+        beside = [x for x in earlier[::-1] if value in x.points and all(y.value in x.points for y in recent)]
+        across = np.zeros((1 + len(recent), len(last.x)))
+        if beside:
+            table = np.array(
+                [[x.points[at].root.state.x for at in (value, *(y.value for y in recent))] for x in beside]
+            )
+            roots = [x.points[value].root for x in beside]
+            weights = _weights(equations, line.place[-1], roots, [x.place[-1] for x in beside], table[:, 0])
+            across = np.tensordot(weights, table, 1)
+            last = min((last, roots[0].state), key=lambda state: replace(state, x=across[0]).drift())
+        if not recent:
+            return replace(last, x=across[0] if beside else last.x)
+        errors = np.array([x.root.state.x for x in recent]) - across[1:]
+        weights = _weights(equations, value, [x.root for x in recent], [x.value for x in recent], errors)
+        return replace(last, x=across[0] + weights @ errors)
 
-    def _positions(self, equations: FixedPoint) -> list[float]:
-        """The one parameter of the system that varies, if there is one. It shows a share as it was rounded."""
-        points = [*(root.equations for _, root in self._recent), equations]
-        if any(x.compiled is not equations.compiled for x in points):
-            return []
-        varying = [x for x in zip(*(x.parameters.values() for x in points), strict=True) if len(set(x)) > 1]
-        return list(varying[0]) if len(varying) == 1 else []
+
+def _weights(equations: FixedPoint, value: object, roots: list[Root], values: list[object], known: Array) -> Array:
+    """Of the earlier `roots`, nearest first. A parameter of the system shows a share as it was rounded."""
+    points, positions = [equations, *(root.equations for root in roots)], [value, *values]
+    if all(x.compiled is equations.compiled for x in points):
+        varying = [x for x in zip(*(x.parameters.values() for x in points), strict=True) if x[0] != x[1]]
+        positions = list(varying[0]) if len(varying) == 1 else positions
+    if not all(map(_is_finite, positions)):
+        return np.eye(1, len(roots))[0]
+    return predicted(positions[1:], positions[0], known).weights
+
+
+def _is_finite(value: object) -> TypeGuard[float]:
+    return isinstance(value, numbers.Real) and math.isfinite(value)
 
 
 def _alike(first: FixedPoint, second: FixedPoint) -> bool:
