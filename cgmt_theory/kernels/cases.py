@@ -25,6 +25,8 @@ _STRENGTH_NODES = (3, 11, 14, 19, 28, 40, 56)
 _COUNT_NODES = (3, 10, 13, 17, 24, 32, 40)
 _LATENT_DEPTH = (5, 15, 21, 28, 36, 48, 64)
 
+RowVariables = tuple[Array | float, ...]
+
 
 class Row(NamedTuple):
     """A type of row, with the margin mean + gain·t + √variance·η + step·weight·g, where g = −ℓ′(margin).
@@ -43,6 +45,15 @@ class Row(NamedTuple):
     noisy: bool
     values: Sequence[float]
     labelled: LabelledScore | None = None
+
+    def variables(self, g: Array, h: Array, loss: Array) -> RowVariables:
+        """The arguments of the derived functions of one row, from those of its margin at unit weight."""
+        if self.weight != 1:
+            g, h, loss = self.weight * g, self.weight * h, self.weight * loss
+        sign = (
+            np.full(g.shape, self.label) if self.labelled else self.label
+        )  # the score's size is in the rule's weights
+        return g if self.label > 0 else -g, h, loss, sign, *self.values
 
 
 class Group(NamedTuple):
@@ -167,7 +178,9 @@ class Cases:
         if tied is None:
             score = LabelledScore(self.labels, label, numbers.variance, numbers.cross, numbers.signal)
             plain = [Group(count, averaged, [x.row for x in types]) for count, averaged, types in groups]
-            if len(plain) == 1 and plain[0].size == 1 and not plain[0].averaged:  # one row is quicker type by type
+            if (
+                len(plain) == 1 and plain[0].size == 1 < len(plain[0].rows) and not plain[0].averaged
+            ):  # one row is quicker type by type
                 for row in plain[0].rows:
                     alone = Group(1, False, [row._replace(chance=1.0)])
                     yield Case(chance * row.chance, label or 1, numbers.step, score, [alone])

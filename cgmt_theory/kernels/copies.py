@@ -10,20 +10,21 @@ import sympy as sp
 
 from ..basics.inputs import Array
 from ..symbolic.expectations import Average, CopiesLaw, Expectation
-from .cases import Case, Cases, Group, Row
+from .cases import Case, Cases, Group, Row, RowVariables
 from .fourier import Series, falling_powers
-from .grids import Placed, Plan, Planner, Window, score_edges
+from .grids import Placed, Plan, Planner, Window
 from .integrands import Polynomials, polynomials
 from .integrator import Budget, Integrator, Sampling
 from .labels import LabelledScore
 from .loss import LossKernel
-from .quadrature import NODES, Panels
+from .one_row import OneRow, as_one_row
+from .quadrature import NODES, Fineness
 from .smoothing import Rule, Smoothing
 
 KINK_NOISE = 1e-8
 _TINY = 1e-100
 _NESTED_NODES = (5, 10, 12, 16, 22, 30, 40)  # inside an outer rule, whose own error is larger
-_REUSE = ((0.5, 1e-3), (0.25, 1e-10), (0.03, 1e-12))  # by level: how far a plan stretches, and what it may lose
+_REUSE = ((0.5, 1e-3), (0.25, 1e-10), (0.06, 1e-12))  # by level: how far a plan stretches, and what it may lose
 
 
 class Factorised(Integrator):
@@ -77,24 +78,6 @@ class Factorised(Integrator):
         return values
 
 
-class Fineness(NamedTuple):
-    """The `nodes` of each panel. The `level` sets every other rule."""
-
-    level: int
-    nodes: int
-
-
-class _OneRow(NamedTuple):
-    """The plan for one row's margin, which moves with the row's `mean`.
-
-    Its score has panels of its own unless they are the same, or a narrow one would lose its digits beside that mean.
-    """
-
-    margins: Panels
-    scores: Panels | None
-    mean: float
-
-
 class _Nodes(NamedTuple):
     """One rule over a row's noise, with −V·αg and the weighted functions of the row at its nodes."""
 
@@ -108,22 +91,22 @@ class Quadrature:
 
     def __init__(self, polynomials: Polynomials, loss: LossKernel, budget: Budget) -> None:
         self.polynomials, self.loss, self.budget = polynomials, loss, budget
-        self._plans: dict[Hashable, tuple[list[float], Plan | _OneRow]] = {}
+        self._plans: dict[Hashable, tuple[list[float], Plan | OneRow]] = {}
 
     def __call__(self, case: Case, scalars: Sequence[float], fine: Fineness, key: Hashable = None) -> Array:
         """A recent plan serves nearby cases, for as long as it still holds all the probability."""
-        case = _as_one_row(case) or self._regular(case)
+        case = as_one_row(case) or self._regular(case)
         score, rows = case.score, [row for group in case.groups for row in group.rows]
         point = [case.step, score.variance, score.overlap, score.shift, *[x.size for x in case.groups]]
         for row in rows:
             point += row.gain, row.variance, row.step, row.weight, 1 + abs(row.mean)
         old, plan = self._plans.get((key, len(rows)), (None, None))
-        if self.loss.smooth and old and plan is not None and len(old) == len(point):
+        if old and plan is not None and len(old) == len(point):
             slack, defect = _REUSE[min(fine.level, 2)]
-            moved = max([abs(a / b - 1) if b else math.inf for a, b in zip(point, old, strict=True) if a != b] + [0.0])
-            if isinstance(plan, _OneRow):  # its probability does not show whether it still follows the loss
-                slack, moved = 1e-3 if fine.level else slack, max(moved, abs(rows[0].mean - plan.mean) / 30)
-            if moved <= slack:
+            moves = [abs(a / b - 1) if b else math.inf for a, b in zip(point, old, strict=True) if a != b]
+            # The kinks of a loss move with the nodes of one row, but not with those of t.
+            moves.append(plan.drift(case) if isinstance(plan, OneRow) else 0.0 if self.loss.smooth else math.inf)
+            if (moved := max(moves)) <= slack:
                 values = self._integrals(case, plan, scalars, fine)
                 if moved <= 1e-3 or abs(values[-1] - score.mass) < defect:
                     return values
@@ -141,43 +124,27 @@ class Quadrature:
 
         groups = [Group(x.size, x.averaged, list(map(traced, x.rows))) for x in groups]
         rows, step = [row for group in groups for row in group.rows], max(case.step, _TINY)
-        if not (score.variance or case.step) or not any([row.gain for row in rows]):  # the rows share nothing
+        if not (score.variance or case.step) or not any(row.gain for row in rows):  # the rows share nothing
             score, step = LabelledScore(score.law, score.label, 0, 0, score.signal, score.shift), case.step
         elif score.variance < (least := 1e-20 * max([row.variance for row in rows]) + _TINY):
             score = LabelledScore(score.law, score.label, least, score.overlap, score.signal, score.shift)
         return Case(case.chance, case.label, step, score, groups)
 
-    def _plan(self, case: Case) -> Plan | _OneRow:
-        if case.step or not case.score.variance:
-            self.budget.spend(6e4 * sum(len(group.rows) for group in case.groups))
-            return Planner(self.loss, case).plan()
-        loss, placed = self._one_row(case)
-        edges, middle = score_edges(loss, case.score, placed.row.mean, placed.step), placed.row.mean - loss.origin
-        return _OneRow(Panels(edges), Panels(edges - middle) if middle else None, placed.row.mean)
+    def _plan(self, case: Case) -> Plan | OneRow:
+        if case.score.variance and not case.step:
+            return OneRow(self.loss, case)
+        self.budget.spend(6e4 * sum(len(group.rows) for group in case.groups))
+        return Planner(self.loss, case).plan()
 
-    def _one_row(self, case: Case) -> tuple[LossKernel, Placed]:
-        (row,) = case.groups[0].rows
-        loss = self.loss.for_scores([(row.mean, case.score.variance)])
-        return loss, Placed.of(row, loss, loss.origin - row.mean)
-
-    def _integrals(self, case: Case, plan: Plan | _OneRow, scalars: Sequence[float], fine: Fineness) -> Array:
+    def _integrals(self, case: Case, plan: Plan | OneRow, scalars: Sequence[float], fine: Fineness) -> Array:
         self.budget.spend(3e4 * sum(len(group.rows) for group in case.groups))
         if isinstance(plan, Plan):
             moments = reduce(np.add, (self._moments(case, plan, window, fine) for window in plan.windows))
         else:
-            moments = self._of_one_row(case, plan, fine)
+            moments = plan.moments(case, self.polynomials, fine)
         if case.label < 0:
             moments[:, 1] *= -1
         return self.polynomials.combined(moments, case.step, scalars)
-
-    def _of_one_row(self, case: Case, plan: _OneRow, fine: Fineness) -> Array:
-        (loss, placed), (x, lengths) = self._one_row(case), plan.margins.rule(fine.nodes)
-        w = x if plan.scores is None else plan.scores.rule(fine.nodes)[0]
-        _, variables = _variables(placed, loss, x + (placed.row.mean - plan.mean), fine.level)
-        sums = np.array([*self.polynomials.summands(*variables), x])
-        sums *= case.groups[0].size
-        sums[-1] = 1
-        return self.polynomials.of_sums(sums).dot((case.score.density(w, fine.level) * lengths).T)
 
     def _moments(self, case: Case, plan: Plan, window: Window, fine: Fineness) -> Array:
         """Each monomial's integral over one window of t, under the density and under its score."""
@@ -189,7 +156,7 @@ class Quadrature:
             if group.is_random:
                 random.append((group, [x for row in rows for x in self._nodes(*row, plan.loss, t, case.step, fine)]))
             else:
-                means = group.size * sum(self._means(x, smoothing, plan.loss, t, fine) for x, smoothing, _ in rows)
+                means = group.size * reduce(np.add, (self._means(*row[:2], plan.loss, t, fine) for row in rows))
                 w = w - case.step * means[0]
                 sums[:-1] += means[1:] * (self.polynomials.averaged == group.averaged)[:, None]
         sums[-1] = 1
@@ -282,23 +249,8 @@ def _gathered(parts: list[tuple[slice | Array, Array]], count: int) -> Array:
 
 def _variables(
     placed: Placed, loss: LossKernel, x: Array, level: int, limit: float = math.inf
-) -> tuple[Array, tuple[Array | float, ...]]:
+) -> tuple[Array, RowVariables]:
     """At the prox of x: how hard the row pushes t, and the arguments of the functions of one row."""
     row, (u, g, h) = placed.row, loss.prox(x, placed.step, rough=not level)
-    g, value = g if limit == math.inf else np.minimum(g, limit), loss.function.value(u)
-    if row.weight != 1:
-        g, h, value = row.weight * g, row.weight * h, row.weight * value
-    sign = np.full(g.shape, row.label) if row.labelled else row.label  # the score's size is in the rule's weights
-    return g if row.gain == 1 else row.gain * g, (g if row.label > 0 else -g, h, value, sign, *row.values)
-
-
-def _as_one_row(case: Case) -> Case | None:
-    """One row, or copies that coincide, take the shared step and noise as their own."""
-    (group, *others), score = case.groups, case.score
-    row: Row = group.rows[0]
-    if others or len(group.rows) > 1 or row.noisy and (group.averaged or group.size > 1):
-        return None
-    variance = max(row.gain**2 * score.variance + row.variance, (1e-9 * row.mean) ** 2, _TINY)
-    score = LabelledScore(score.law, score.label, variance, row.gain * score.overlap, score.signal, score.shift)
-    row = row._replace(gain=1.0, variance=0.0, noisy=False, step=row.step + group.size * row.gain**2 * case.step)
-    return Case(case.chance, case.label, 0.0, score, [Group(group.size, group.averaged, [row])])
+    g = g if limit == math.inf else np.minimum(g, limit)
+    return row.gain * row.weight * g, row.variables(g, h, loss.function.value(u))

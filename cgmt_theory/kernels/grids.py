@@ -10,33 +10,16 @@ import numpy as np
 from ..basics.inputs import Array
 from ..errors import NotConverged
 from .cases import Case, Row
-from .labels import LabelledScore
 from .loss import LossKernel, decay_steps
 from .quadrature import DEPTH, GAUSSIAN_WIDTH, LOG_WIDTH, TAIL, Panels, accumulated, panel_edges, steps
 from .smoothing import Rule, Smoothing, reach_of
 
 _SEEDS = np.linspace(0, 1, 65)[1:-1]
-_SPREAD_OUT = np.concatenate([np.linspace(-1, 1, 33), np.sinh(np.linspace(-9, 9, 48)[1:-1]) / math.sinh(9)])
 _TILTS = np.outer([1, -1], TAIL * 1.6 ** -np.array([0, 0.5, 1, 2, 3, 4.5, 6, 8, 11])).ravel()
 _SIDES = np.array([1.0, -1.0])
 _PROBE_NODES = 7
 _MAX_PANELS = 200
 WINDOW_EDGE = 16.0  # tapers, from where a window is 1 to where it is 0
-
-
-def score_edges(loss: LossKernel, score: LabelledScore, mean: float, step: float, tail: float = TAIL + 0.5) -> Array:
-    """Panels for the margin mean + w of a single row, out to `tail` deviations, measured from `loss.origin`."""
-    deviation, middle = math.sqrt(score.variance), mean - loss.origin
-    end = tail * deviation
-    x, needs, _ = loss.variation(middle - end, middle + end, step, step)
-    margins = np.concatenate([x[1:-1], end * _SPREAD_OUT + middle])
-    margins.sort()
-    needed = accumulated(
-        steps(np.interp(margins, x, accumulated(needs))),
-        steps(margins) / (GAUSSIAN_WIDTH * deviation),
-        score.variation(margins - middle),
-    )
-    return panel_edges(margins, needed, loss.corners(step))
 
 
 class Window(NamedTuple):
@@ -175,7 +158,7 @@ class Planner:
 
     def _seeds(self) -> Array:
         low, high = self.low, self.high
-        seeds = [self._corners((-1, 0, 1)), low + (high - low) * _SEEDS, [low, high]]
+        seeds = [np.array([low, high, *self._corners((-1, 0, 1))]), low + (high - low) * _SEEDS]
         for placed, smoothing in self._moving[:: 1 + len(self._moving) // 4]:
             x, needed = smoothing.loss_panels
             features, deviation = np.interp(np.arange(0, needed[-1], 0.4), needed, x), math.sqrt(placed.row.variance)

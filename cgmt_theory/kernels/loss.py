@@ -42,7 +42,7 @@ class LossKernel:
         self._corners = np.unique(np.concatenate([at_breaks + 1, np.flatnonzero(self._across_kink)]))
         self.smooth = not len(at_breaks)
         self.steep = bool(self.g[self.u > -30][0] > 1e4 * typical)
-        self.curved_at_zero = bool(np.interp(0.0, self.u, self.h) > 0.05 * typical)
+        self.curved_at_zero = self.smooth and bool(np.interp(0.0, self.u, self.h) > 0.05 * typical)
         self.kinked = bool(self._across_kink.any())
 
     def for_scores(self, laws: Iterable[tuple[float, float]]) -> "LossKernel":

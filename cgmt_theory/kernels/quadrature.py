@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache, reduce
+from typing import NamedTuple
 
 import numpy as np
 import scipy.special
@@ -19,6 +20,13 @@ GAUSSIAN_WIDTH = 6.5  # standard deviations of a Gaussian that one panel resolve
 _GROWTH = 8.0
 _MOST_PANELS = 20_000
 LOG_WIDTH = 1.7  # e-folds of distance from a singularity that one panel resolves
+
+
+class Fineness(NamedTuple):
+    """The `nodes` of each panel. The `level` sets every other rule."""
+
+    level: int
+    nodes: int
 
 
 @cache

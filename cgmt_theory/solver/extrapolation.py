@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,22 +10,16 @@ from ..basics.inputs import Array
 _LARGEST_TERM = 3.0
 
 
-class Prediction(NamedTuple):
-    """`weights` combine the known vectors, and `error` is the size of the last term that they hold."""
+def extrapolation(positions: Sequence[float], known: Array) -> Array:
+    """The weights of the lines of `known` that predict the vector at the first position. They belong to the others.
 
-    error: float
-    weights: Array
-
-
-def predicted(positions: Sequence[float], target: float, known: Array) -> Prediction:
-    """By the polynomial whose last terms are smallest, in the position, its logarithm or its logit.
-
-    The nearest position comes first, and `known` has a line for each.
+    Of the polynomials in the position, its logarithm and its logit, the one whose last terms are smallest serves.
     """
-    count = next((i for i, at in enumerate(positions) if at == target or at in positions[:i]), len(positions))
+    weights = np.eye(1, len(known))[0]
+    count = next((i for i, at in enumerate(positions) if at in positions[:i]), len(positions)) - 1
     if count < 2:
-        return Prediction(math.inf, np.eye(1, len(positions))[0])
-    nodes = np.array(list(_scales(np.array([target, *positions[:count]]))))
+        return weights
+    nodes = np.array(list(_scales(np.array(positions[: count + 1]))))
     gaps = nodes[:, 1:, None] - nodes[:, None, 1:] + np.eye(count)
     # Newton's form: the term of each degree is a divided difference, times the target's distances from the nodes.
     distances = np.cumprod(np.hstack([np.ones((len(nodes), 1)), nodes[:, :1] - nodes[:, 1:-1]]), axis=1)
@@ -35,9 +28,9 @@ def predicted(positions: Sequence[float], target: float, known: Array) -> Predic
     errors = np.sqrt(sizes * np.hstack([np.full((len(nodes), 1), _LARGEST_TERM), sizes[:, :-1]]))
     errors[np.maximum.accumulate(sizes, axis=1) > _LARGEST_TERM] = math.inf
     scale, degree = np.unravel_index(errors.argmin(), errors.shape)
-    weights = np.zeros(len(positions))
-    weights[:count] = terms[scale, : degree + 2 if errors.min() < math.inf else 1].sum(0)
-    return Prediction(float(errors.min()), weights)
+    if errors[scale, degree] < math.inf:
+        weights[:count] = terms[scale, : degree + 2].sum(0)
+    return weights
 
 
 def _scales(positions: Array) -> Iterator[Array]:

@@ -64,13 +64,12 @@ def _rows(equations: FixedPoint) -> float:
 def _mild_fit(equations: FixedPoint) -> list[Value]:
     compiled, weight = equations.compiled, _rows(equations) * float(equations.model.row_weights.mean())
     mild = {Role.VARIANCE: 1.0, Role.STEP: 0.3 / weight, Role.OVERLAP: 0.0}
-    # A smooth loss has curvature at any score, so its rows may as well share nothing, which is far quicker.
-    shared = not (equations.exact and equations.integrator.loss.smooth and equations.integrator.loss.curved_at_zero)
+    # Where the loss has curvature at a margin of 0, the rows may as well share nothing, which is far quicker.
+    apart = equations.integrator.loss.curved_at_zero and not equations.layout.own_labels
+    axes = {population.axis for population in equations.layout.populations if apart}
     shapes = Packing(compiled.orders, equations.options).shapes
     orders = [
-        mild[x.role]
-        * (shared or x.term is not None and x.term.meaning is Meaning.FRESH)
-        * (np.eye(n[0]) if len(n) == 2 else np.ones(n) if n else 1)
+        mild[x.role] * (x.term not in axes) * (np.eye(n[0]) if len(n) == 2 else np.ones(n) if n else 1)
         for x, n in zip(compiled.orders, shapes, strict=True)
     ]
     scalars = equations.block_scalars([0.0] * compiled.intercept, orders)

@@ -11,9 +11,9 @@ from ..basics.standing import Standing
 from ..basics.tables import Table, Tabular
 from ..errors import InvalidInput, NotCovered
 from ..kernels.features import Value
-from ..kernels.grids import score_edges
 from ..kernels.labels import LabelLaw, LabelledScore, link_kernel
 from ..kernels.loss import loss_kernel
+from ..kernels.one_row import score_edges
 from ..kernels.quadrature import on_panels
 from ..kernels.risk import expected_loss
 from ..model.losses import LOSSES

@@ -5,7 +5,7 @@ import math
 import numbers
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeGuard, cast
 
 import numpy as np
 import sympy as sp
@@ -17,12 +17,11 @@ from ..model.parameters import Parameter, parameter
 from ..structure.geometry import Geometry
 from ..structure.setting import same
 from ..symbolic.problem import Problem
-from .extrapolation import predicted
+from .extrapolation import extrapolation
 from .fixed_point import FixedPoint
 from .newton import State
 from .root import Root
 from .solve import checked_root, equations_of
-
 
 _HISTORY, _LINES = 14, 8  # the points of a line, and the lines of a grid, that predict the next
 
@@ -56,7 +55,7 @@ class Sweep:
         if not same(place, self._lines[-1].place):
             self._lines = [*(x for x in self._lines[-_LINES:] if same(x.place[:-1], place[:-1])), _Line(place, {})]
         value = value if _is_finite(value) else None
-        start = self._last and self._start(self._last.state, equations, value)
+        start = self._start(self._last.state, equations, value) if self._last else None
         tolerance = 0.1 if self.comparing and not equations.exact else self.tolerance
         self._last = checked_root(equations, tolerance, start)
         self._lines[-1].points[value] = _Point(value, self._last)
@@ -91,9 +90,8 @@ def _weights(equations: FixedPoint, value: object, roots: list[Root], values: li
     if all(x.compiled is equations.compiled for x in points):
         varying = [x for x in zip(*(x.parameters.values() for x in points), strict=True) if x[0] != x[1]]
         positions = list(varying[0]) if len(varying) == 1 else positions
-    if not all(map(_is_finite, positions)):
-        return np.eye(1, len(roots))[0]
-    return predicted(positions[1:], positions[0], known).weights
+    finite = list(itertools.takewhile(_is_finite, positions))
+    return extrapolation(cast(list[float], finite), known)
 
 
 def _is_finite(value: object) -> TypeGuard[float]:
