@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import ClassVar, Self
 
 import numpy as np
@@ -40,6 +40,7 @@ from .sampled import Sampled, sampled_moments
 from .standard import Permutation
 
 _MAX_BANDS = 1000
+_MAX_DEPTH = 100
 
 
 @dataclass(frozen=True, repr=False, eq=False, init=False)
@@ -56,11 +57,19 @@ class _Combination(Augmentation):
         self._set(members=self._checked(tuple(as_augmentation(f"each member of {name}", x) for x in listed)))
         if any(isinstance(member, Mixup) for member in self.members):
             raise NotCovered(f"Mixup cannot be inside {name}: it must be the model's whole augmentation")
+        if self._depth > _MAX_DEPTH:
+            raise TooLarge(f"a copy may pass through at most {_MAX_DEPTH} augmentations and choices in turn")
+
+    @cached_property
+    def _depth(self) -> int:
+        """The most augmentations and choices that one copy passes through."""
+        depths = [member._depth if isinstance(member, _Combination) else 1 for member in self.members]
+        return sum(depths) if isinstance(self, Compose) else 1 + max(depths)
 
     def _checked(self, members: tuple[Augmentation, ...]) -> tuple[Augmentation, ...]:
         """A choice among its members cannot hold one that tells the copies apart."""
         if any(isinstance(part, Each) for member in members for part in member.parts()):
-            raise InvalidInput(f"Each cannot be inside {type(self).__name__}; put the other inside one Each")
+            raise InvalidInput(f"Each cannot be inside {type(self).__name__}; make one Each the outermost")
         return members
 
     def rebuilt(self, **changes: object) -> Self:

@@ -21,6 +21,7 @@ from .diagnosis import require_separate_draws, require_separate_rows
 from .estimation import BATCHES, Sums, estimated_channel
 
 _MAX_SAMPLED = 2000
+_MAX_ENTRIES = 10**9  # in all the rows of the sample
 _ENTRIES_A_CALL = 500_000
 _CONTRACT = "the Sampled function must take (rows, rng), where rows holds all rows at once, and return as many"
 
@@ -119,6 +120,8 @@ def sampled_moments(augmentation: Augmentation, source: Channel, samples: int | 
     samples = samples or max(20_000_000 // max(p, 50), 40 * p)
     if samples < 2 * BATCHES * p:
         raise InvalidInput(f"samples must be at least {2 * BATCHES * p} for p = {p}")
+    if samples * p > _MAX_ENTRIES:
+        raise TooLarge(f"samples × p stops at {_MAX_ENTRIES:.0e}; the default gives the moments to about 1%")
     rng, root = np.random.default_rng(seed), op.power(source.covariance, 0.5)
     sampler = augmentation.sampler(source)
 

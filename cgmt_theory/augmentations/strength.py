@@ -60,7 +60,7 @@ class Draw(sp.Expr):
 def checked(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> Scalar:
     """A `scalar`, or an expression in `sympy.stats` variables that stays in range whatever they draw."""
     if not isinstance(value, sp.Expr):
-        return inputs.scalar(name, value, low, high)
+        return inputs.real(name, value, low, min(high, inputs.LARGEST))
     value = inputs.scalar(name, _with_draws(name, value), low, high)
     drawn = variables(value)
     if len(drawn) > _MAX_VARIABLES:
@@ -68,9 +68,9 @@ def checked(name: str, value: object, low: float = -math.inf, high: float = math
     if drawn and is_numeric(value):
         lowest, highest = extent(value)
         if not low - 1e-14 <= lowest <= highest <= high + 1e-14:
-            bounds = f"between {low:g} and {high:g}" if math.isfinite(high) else f"at least {low:g}"
+            bounds = "real" if math.isnan(lowest) else inputs.bounds(low, high, lowest)
             raise InvalidInput(
-                f"{name} must be {'real' if math.isnan(lowest) else bounds} whatever is drawn, but {value} is not; "
+                f"{name} must be {bounds} whatever is drawn, but {value} is not; "
                 "choose a law whose support stays in that range"
             )
     return value

@@ -45,4 +45,6 @@ def mask(name: str, coordinates: Coordinates, p: int) -> Array:
         raise InvalidInput(f"{name} names a coordinate outside the p = {p} features")
     chosen = np.zeros(p, dtype=bool)
     chosen[list(coordinates)] = True
+    if chosen.sum() < len(coordinates):
+        raise InvalidInput(f"{name} names one coordinate twice, from the start and from the end")
     return chosen

@@ -19,7 +19,8 @@ Operator: TypeAlias = Scalar | Array  # a multiple of the identity, a diagonal (
 OperatorLike: TypeAlias = Scalar | ArrayLike
 
 MAX_DENSE = 5000
-MAX_COORDINATES = 10**7
+_MAX_COORDINATES = 10**7
+LARGEST = 1e100  # of a number that gets squared
 
 
 class NotInFrame(Exception):
@@ -51,9 +52,13 @@ def real(name: str, value: object, low: float = -math.inf, high: float = math.in
         raise InvalidInput(f"{name} must be finite, and not NaN")
     number = value if isinstance(value, Unrounded) else float(value)
     if not low <= number <= high:
-        bounds = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
-        raise InvalidInput(f"{name} must be {bounds}, not {number:g}")
+        raise InvalidInput(f"{name} must be {bounds(low, high, number)}, not {number:g}")
     return number
+
+
+def bounds(low: float, high: float, wrong: float) -> str:
+    """The range in words, without an upper end that is only a float's and is not at fault."""
+    return f"at least {low:g}" if wrong < low and high >= LARGEST else f"between {low:g} and {high:g}"
 
 
 def scalar(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> Scalar:
@@ -103,7 +108,7 @@ def array(name: str, value: object) -> Array:
     """Finite, read-only floats; a copy, unless nobody can change them already."""
     try:
         raw = np.asarray(value)
-        if raw.dtype.kind in "cUS":
+        if raw.dtype.kind not in "biufO":
             raise TypeError
         if raw.ndim == 2 and min(raw.shape) > MAX_DENSE:
             raise TooLarge(f"{name} is {raw.shape[0]}×{raw.shape[1]}; dense matrices stop at {MAX_DENSE}")
@@ -112,15 +117,15 @@ def array(name: str, value: object) -> Array:
         raise InvalidInput(f"{name} must be a rectangular array of real numbers") from None
     if not clean.size:
         raise InvalidInput(f"{name} is empty")
-    if not np.isfinite(clean).all():
-        raise InvalidInput(f"{name} contains NaN or infinity")
+    if np.ma.is_masked(value) or not -LARGEST <= clean.min() <= clean.max() <= LARGEST:
+        raise InvalidInput(f"{name} contains NaN or infinity, a masked entry, or a number past {LARGEST:g}")
     return frozen(clean)
 
 
 def require_vectors(p: int) -> None:
-    if p > MAX_COORDINATES:
+    if p > _MAX_COORDINATES:
         raise TooLarge(
-            f"this model needs vectors of length p = {p}, and those stop at {MAX_COORDINATES}; "
+            f"this model needs vectors of length p = {p}, and those stop at {_MAX_COORDINATES}; "
             "only p/m matters, so scale both down"
         )
 
@@ -139,7 +144,7 @@ def vector(name: str, value: object, length: int) -> Array:
 
 def operator(name: str, value: object, size: int | None = None) -> Operator:
     if isinstance(value, numbers.Number | sp.Expr) and not getattr(value, "is_Matrix", False):
-        return scalar(name, value)
+        return scalar(name, value, -LARGEST, LARGEST)
     clean = array(name, value)
     if clean.ndim == 0:
         return float(clean)

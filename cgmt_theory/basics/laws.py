@@ -11,6 +11,7 @@ from . import inputs
 from .inputs import Array
 
 Shape = tuple[int, ...]
+_MAX_ORDER = 10_000
 _ROOT3 = math.sqrt(3)
 
 # Each has mean 0 and variance 1.
@@ -82,7 +83,7 @@ class MovingAverage(Dependence):
     Parameters
     ----------
     order
-        Rows further apart than this are independent.
+        Rows further apart than this are independent. It is at most 10,000.
 
     Examples
     --------
@@ -95,7 +96,7 @@ class MovingAverage(Dependence):
     order: int = 1
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "order", inputs.whole("order", self.order))
+        object.__setattr__(self, "order", inputs.whole("order", inputs.real("order", self.order, 1, _MAX_ORDER)))
 
     def draw(self, innovations: Callable[[int], Array], m: int, rng: Generator) -> Array:
         windows = np.lib.stride_tricks.sliding_window_view(innovations(m + self.order), self.order + 1, 0)

@@ -50,7 +50,10 @@ def _holds_generator(function: Callable[..., object]) -> bool:
         return False
     seen = inspect.getclosurevars(function)
     held = (*seen.nonlocals.values(), *seen.globals.values(), *(function.__defaults__ or ()))
-    return any(isinstance(x, np.random.Generator | np.random.RandomState | random.Random) for x in held)
+    if "random" in function.__code__.co_names and not isinstance(seen.globals.get("random"), sp.Basic):
+        return True  # Python's module, or NumPy's
+    generators = np.random.Generator | np.random.RandomState | random.Random
+    return any(isinstance(getattr(x, "__self__", x), generators) for x in held)
 
 
 def _compared(function: Callable[..., object], arguments: tuple[sp.Symbol, ...]) -> sp.Basic | None:

@@ -159,7 +159,7 @@ def _from_file(source: str) -> object:
     try:
         with contextlib.redirect_stdout(sys.stderr):
             namespace = runpy.run_path(str(path))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         kind = "" if isinstance(error, CGMTError) else f"{type(error).__name__}: "
         raise InvalidInput(f"{path}{f', line {lines[-1]}' if lines else ''}: {kind}{error}") from None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,11 @@ def number(flag: str, text: str) -> float:
 def scalar(flag: str, text: str) -> Scalar:
     """A number, or a name for a symbol."""
     text = text.strip()
-    return sp.Symbol(text) if text.isidentifier() and text.lower() not in ("inf", "nan") else number(flag, text)
+    return (
+        sp.Symbol(text)
+        if text.isidentifier() and text.lower() not in ("inf", "infinity", "nan")
+        else number(flag, text)
+    )
 
 
 def assignments(flag: str, given: Sequence[str]) -> dict[str, str]:
@@ -61,8 +66,8 @@ def by_class(flag: str, text: str) -> Scalar | dict[int, Scalar]:
     return found[0] if len(found) == 1 else dict(zip((1, -1), found, strict=True))
 
 
-def _strength(flag: str, text: str) -> Scalar:
-    """A `scalar`, or LOW~HIGH for one that each copy draws uniformly."""
+def _strength(flag: str, text: str, name: str = "s") -> Scalar:
+    """A `scalar`, or LOW~HIGH for a variable of that name, which each copy draws uniformly."""
     if "~" not in text:
         return scalar(flag, text)
     from sympy.stats import Uniform  # slow to import
@@ -70,7 +75,7 @@ def _strength(flag: str, text: str) -> Scalar:
     low, high = (scalar(flag, part) for part in text.split("~", 1))
     if not (inputs.is_symbolic(high - low) or 0 < high - low < math.inf):
         raise InvalidInput(f"{flag} needs LOW~HIGH with finite LOW < HIGH, not {text!r}")
-    return Uniform("s", low, high)
+    return Uniform(name, low, high)
 
 
 def _sides(flag: str, text: str) -> int | tuple[int, ...]:
@@ -110,15 +115,17 @@ AUGMENTATIONS = {
 
 def augmentation(texts: Sequence[str]) -> Augmentation | None:
     """The listed augmentations, applied in turn."""
-    parts = list(map(_one_augmentation, texts))
+    several = sum("~" in text for text in texts) > 1  # each draws a variable of its own
+    parts = [_one_augmentation(text, f"s_{place}" if several else "s") for place, text in enumerate(texts, 1)]
     return parts[0] if len(parts) == 1 else Compose(*parts)
 
 
-def _one_augmentation(text: str) -> Augmentation | None:
+def _one_augmentation(text: str, variable: str) -> Augmentation | None:
     body, at, chance = text.partition("@")
-    name, *arguments = body.split(":")
-    name = inputs.choice("augmentation", name.lower().replace("sign", "").strip("-_"), AUGMENTATIONS)
+    name = inputs.choice("augmentation", body.partition(":")[0], [*AUGMENTATIONS, "sign-flip"]).removeprefix("sign-")
     usage, make, readers = AUGMENTATIONS[name]
+    arguments = body.split(":", len(readers) or 1)[1:]  # a file's name may hold a colon
+    readers = tuple(partial(read, name=variable) if read is _strength else read for read in readers)
     if not usage.partition("[")[0].count(":") <= len(arguments) <= len(readers):
         raise InvalidInput(f"write the augmentation as {usage}, not {text!r}")
     found = make(*(read(name, x) for read, x in zip(readers, arguments, strict=False)))

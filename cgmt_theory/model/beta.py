@@ -85,6 +85,6 @@ def draw_beta(law: BetaLaw, p: int) -> Array:
     inputs.require_vectors(p)
     try:
         drawn = law(p, np.random.default_rng(getattr(law, "seed", 0)))
-    except TypeError as error:
-        raise InvalidInput(f"beta as a law must be a function (p, rng) -> vector: {error}") from None
+    except Exception as error:
+        raise InvalidInput(f"beta as a law must be a function (p, rng) -> vector, but raised {error!r}") from error
     return inputs.vector("beta", drawn, p)

@@ -101,7 +101,7 @@ def _covariance(rows: Array) -> Array:
 def _rows(data: ArrayLike) -> Array:
     """Each observation as one row, so that images are flattened."""
     try:
-        rows = np.asarray(data)
+        rows = np.asanyarray(data)
     except ValueError:
         raise InvalidInput("the rows of data differ in length") from None
     if rows.ndim < 2 or len(rows) < 2:

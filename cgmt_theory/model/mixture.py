@@ -241,4 +241,10 @@ def _covariances(given: object, count: int, known: Sequence[Operator]) -> tuple[
     found: list[Operator] = []
     for index, entry in enumerate(given):
         found.append(_covariance(f"covariances[{index}]", entry, [*found, *known]))
+    if (
+        not known
+        and all(np.shape(np.asarray(x)) == (count,) for x in given)
+        and np.array_equal(found, np.transpose(found))
+    ):
+        raise InvalidInput("covariances could be one matrix, or a diagonal for each cluster; give a matrix for each")
     return tuple(found)

@@ -371,7 +371,7 @@ class Model:
     def row_weights(self) -> Array:
         """ω, in a shape that broadcasts to (m, rows)."""
         if self.weights is None:
-            return np.ones((1, 1))
+            return inputs.frozen(np.ones((1, 1)))
         weights, m, rows = self.weights, self.m, self.rows
         if weights.min() < 0 or not weights.any():
             raise InvalidInput("weights must be non-negative, and not all zero")

@@ -81,6 +81,8 @@ def fit(model: Model, data: Dataset) -> Array | Classifier:
     """
     if not (isinstance(model, Model) and isinstance(data, Dataset) and data.rows.shape[1] == model.p):
         raise InvalidInput("fit needs a Model and a Dataset with its p, as from draw(model)")
+    if not len(data.labels) == len(data.weights) == (data.rows if data.mixing is None else data.mixing).shape[0]:
+        raise InvalidInput("the Dataset must have a label and a weight for each row")
     fitted = minimiser(model.bound, data)
     return fitted if model.intercept else fitted.beta
 

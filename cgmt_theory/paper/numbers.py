@@ -10,7 +10,7 @@ import sympy as sp
 from ..basics import inputs
 from ..basics.functions import to_numpy
 from ..basics.inputs import Array
-from ..errors import NotConverged, NotCovered
+from ..errors import InvalidInput, NotConverged, NotCovered
 from ..kernels import block_expectation
 from ..model.losses import LINKS, LOSSES
 from ..model.model import Model
@@ -52,6 +52,8 @@ def paper_unknowns(solution: Solution) -> dict[str, float]:
     >>> list(ct.paper.paper_unknowns(ct.solve(model)))[:3]
     ['alpha', 'sigma_1', 'sigma_2']
     """
+    if not isinstance(solution, Solution):
+        raise InvalidInput(f"paper_unknowns needs what solve returns, not {type(solution).__name__}")
     x, k, kappa = solution.parameters, solution.model.k, solution.model.kappa
     _, kappa_star = _constants(solution.model)
     sigma_1, sigma_2 = math.sqrt(x["q_D"]), math.sqrt(x["q_C"] - (x["mu"] / kappa_star) ** 2)
@@ -105,7 +107,10 @@ def ten_residuals(model: Model, unknowns: Mapping[str, float], variant: str = "c
     >>> bool(abs(residuals).max() < 1e-6)
     True
     """
-    values = np.array([inputs.real(x.name, unknowns.get(x.name)) for x in ten.UNKNOWNS])
+    if not (isinstance(model, Model) and isinstance(unknowns, Mapping)):
+        raise InvalidInput("ten_residuals needs a Model, and a dictionary of the unknowns, as from paper_unknowns")
+    checks = ((x.name, inputs.positive if x.is_positive else inputs.real) for x in ten.UNKNOWNS)
+    values = np.array([check(name, unknowns.get(name)) for name, check in checks])
     return _evaluate(model, values, inputs.choice("variant", variant, ten.VARIANTS))[0]
 
 
