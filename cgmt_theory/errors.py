@@ -41,7 +41,14 @@ class NotCovered(CGMTError):
 
 
 class DerivationError(CGMTError):
-    """A rewrite step cannot handle a term of the Lagrangian."""
+    """A rewrite step cannot handle a term of the Lagrangian.
+
+    >>> import cgmt_theory as ct
+    >>> problem = ct.lagrangian(ct.Model(m=20, p=5, lam=1))
+    >>> ct.derive(problem + ct.inner(problem.beta, problem.beta) ** 2)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    cgmt_theory.errors.DerivationError: ...
+    """
 
 
 class NoMinimiser(CGMTError):

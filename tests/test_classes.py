@@ -7,13 +7,15 @@ import math
 import numpy as np
 import pytest
 import sympy as sp
-from helpers import correlated
+from helpers import assert_agrees, assert_same, correlated
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, optimize
 from scipy.special import expit, ndtr
 
 import cgmt_theory as ct
+from cgmt_theory.basics.functions import ARGUMENT
+from cgmt_theory.model.losses import LINKS
 
 BASE = ct.Model(m=60, p=4, lam=0.1)
 RARE = BASE.replace(mixture=ct.Mixture.symmetric(1.5, positive=0.2))
@@ -146,3 +148,26 @@ def test_labelled_rows_become_two_clusters():
 def test_what_does_not_fit_is_named(make, message):
     with pytest.raises(ct.CGMTError, match=message):
         make()
+
+
+ALONE = ct.Model(m=300, p=120, k={1: 3, -1: 0}, keep_original=True, lam=0.5, intercept=True)
+POPULATIONS = [{"mixture": RARE.mixture}, {"mixture": ct.Mixture([1, -1], [1, -1], [0.3, 0.7], [2, 1])}]
+
+
+@pytest.mark.parametrize("population", POPULATIONS)
+def test_one_class_augmented_alone(population):
+    model = ALONE.replace(**population)
+    weighted = model.replace(k=1, keep_original=False, class_weights={1: 4, -1: 1})
+    assert_same(model, weighted, names=("overlap", "variance", "intercept", "test_error"))
+    data = ct.montecarlo.draw(model)
+    assert (data.labels > 0).sum() / 4 + (data.labels < 0).sum() == model.m
+    assert_agrees(model.replace(augmentation=ct.Compose(ct.Crop(0.3), ct.Noise(1))))
+
+
+@pytest.mark.parametrize("link", ["probit", "sign", 1 - sp.exp(-sp.exp(a)), sp.Heaviside(a - 1)])
+def test_the_share_of_a_class_follows_from_the_link(link, monkeypatch):
+    model = BASE.replace(labels=link)
+    monkeypatch.setitem(LINKS, "named", model.labels)
+    chance = sp.lambdify(ARGUMENT, model.labels, "mpmath")
+    expected, _ = integrate.quad(lambda s: chance(s) * math.exp(-s * s / 2), -9, 9, points=[0, 1])
+    assert BASE.replace(labels="named").positive_share == pytest.approx(expected / math.sqrt(2 * math.pi))

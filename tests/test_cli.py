@@ -108,6 +108,8 @@ def test_a_disagreement_sets_the_status(run):
         ("solve -m 10 -p 100", "no minimiser exists"),
         ("solve absent.py:model", "existing file"),
         ("solve broken.py:model", "line 1: ZeroDivisionError"),
+        (f"solve {FLAGS} -a linear:C:/absent.npy", "No such file"),
+        (f"solve {FLAGS} -a signcrop:0.2", "unknown augmentation"),
         ("solve -m 200 -p 20 --set lam=5", "use --lam"),
         (f"solve {FLAGS} -a crop:r --set r=0.1 --set rr=0.2", "no effect"),
         (f"solve {FLAGS} --digits 20 --tolerance 1e-3", "not allowed"),
@@ -184,6 +186,10 @@ def built(run, monkeypatch):
 r = sp.Symbol("r")
 
 
+def uniform(name, high):
+    return stats.Uniform(name, 0.0, high)
+
+
 @pytest.mark.parametrize(
     ("flags", "changes"),
     [
@@ -193,6 +199,11 @@ r = sp.Symbol("r")
         ("-a mixup:0.4:coordinatewise", {"augmentation": ct.Mixup(0.4, coordinatewise=True)}),
         ("-a scale:0.8~1.2", {"augmentation": ct.Linear(stats.Uniform("s", 0.8, 1.2))}),
         ("-a noise:0~r", {"augmentation": ct.Noise(stats.Uniform("s", 0.0, r))}),
+        (
+            "-a crop:0~0.5 -a noise:0~1",
+            {"augmentation": ct.Compose(ct.Crop(uniform("s_1", 0.5)), ct.Noise(uniform("s_2", 1.0)))},
+        ),
+        ("-k 8,0 --keep-original", {"k": {1: 8, -1: 0}, "keep_original": True}),
         ("-a noise:2@r --set r=0.3", {"augmentation": ct.OneOf([ct.Noise(2), None], [r, 1 - r]), "values": {r: 0.3}}),
         ("--test-augmentation crop:0.2 --test-copies 8", {"test_augmentation": ct.Crop(0.2), "test_copies": 8}),
         ("--intercept --offset -1.5 -k 8,1", {"intercept": True, "offset": -1.5, "k": {1: 8, -1: 1}}),

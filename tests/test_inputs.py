@@ -1,5 +1,7 @@
 import copy
+import functools
 import pickle
+import random
 from fractions import Fraction
 
 import numpy as np
@@ -68,6 +70,13 @@ def test_input_as_users_give_it(given):
         ({"average_copies": "no"}, "True or False"),
         ({"values": {"r": "x"}}, r"values\[r\] must be a number"),
         ({"weights": [1, -1, 1]}, "weights must be non-negative"),
+        ({"m": 10**400}, "m must be finite"),
+        ({"covariance": np.ma.masked_equal(np.arange(20), 3)}, "masked"),
+        ({"beta": np.arange(20).astype("datetime64[D]")}, "real numbers"),
+        ({"beta": np.full(20, 1e170)}, "past 1e"),
+        ({"k": {1: 3, -1: 0}}, "keep_original"),
+        ({"k": {1: 3, -1: 0}, "keep_original": True, "average_copies": True}, "no copies to average"),
+        ({"k": {1: 0, -1: 0}, "keep_original": True}, "at least one class"),
     ],
 )
 def test_bad_input_names_the_argument(given, message):
@@ -86,6 +95,9 @@ def test_bad_input_names_the_argument(given, message):
         (lambda: ct.solve(MODEL.replace(augmentation=ct.Cutout(10**6))), "bands"),
         (lambda: ct.simulate(MODEL.replace(k=10**6)), "simulation stops"),
         (lambda: ct.solve(MODEL.replace(augmentation=None), digits=10**4), "digits"),
+        (lambda: ct.solve(MODEL.replace(augmentation=ct.Sampled(lambda x, rng: x, 10**13))), "samples"),
+        (lambda: ct.Compose([ct.Noise(1)] * 3000), "pass through"),
+        (lambda: functools.reduce(lambda inner, _: ct.OneOf([inner, None]), range(600), None), "pass through"),
     ],
 )
 def test_limits_are_refused_before_allocating(job, message):
@@ -117,6 +129,26 @@ def test_a_mask_may_be_an_image_and_members_need_no_list():
     image = np.arange(20).reshape(4, 5) % 7 == 0
     assert_same(*(MODEL.replace(augmentation=ct.Crop(0.1, always=x)) for x in (image, [0, 7, 14])))
     assert ct.Each(None, ct.Crop(0.2)) == ct.Each([None, ct.Crop(0.2)]) == ct.Each(np.array([None, ct.Crop(0.2)]))
+
+
+@pytest.mark.parametrize(
+    ("job", "message"),
+    [
+        (lambda: ct.Coordinatewise(lambda x: x * random.choice([1] * 9999 + [0])), "random numbers"),
+        (lambda: ct.Coordinatewise(lambda x: x * np.random.default_rng(0).normal()), "random numbers"),
+        (lambda: ct.Mixture([1, -1], [1, -1], covariances=[[2, 1], [1, 2]]), "one matrix, or a diagonal"),
+        (lambda: ct.solve(MODEL.replace(augmentation=ct.Crop(0, always=[19, -1]))), "twice"),
+        (lambda: ct.solve(MODEL.replace(beta=lambda p, rng: 1 / 0)), "ZeroDivisionError"),
+        (lambda: ct.Noise(1e200), "scale"),
+        (lambda: ct.MovingAverage(10**9), "order"),
+        (lambda: ct.simulate(MODEL, 2, progress="no"), "progress"),
+        (lambda: ct.paper.paper_unknowns(MODEL), "what solve returns"),
+        (lambda: ct.paper.ten_residuals(MODEL, [1] * 10), "dictionary"),
+    ],
+)
+def test_what_would_be_misread_is_refused(job, message):
+    with pytest.raises(ct.InvalidInput, match=message):
+        job()
 
 
 def test_every_error_is_a_cgmt_error():

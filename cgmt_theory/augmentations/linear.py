@@ -336,6 +336,7 @@ def _scaling(factor: sp.Expr) -> Map:
 
 
 def _in_frame(name: str, value: OperatorLike, frame: Frame) -> Array:
+    """`frame.operator`, with the name of an array whose size is wrong."""
     if isinstance(value, np.ndarray) and len(value) != frame.p:
         raise InvalidInput(f"{name} has size {len(value)}, but the model has p = {frame.p}")
     return frame.operator(value)

@@ -83,6 +83,7 @@ def _compiled(expressions: tuple[sp.Expr, ...], arguments: tuple[sp.Symbol, ...]
 
 @lru_cache(maxsize=256)
 def _parameter_function(function: Map) -> Callable[..., Array]:
+    """From the user's symbols to the parameters of each variable."""
     return to_numpy(list(function.parameters), [list(variable.parameters) for variable in function.variables])
 
 

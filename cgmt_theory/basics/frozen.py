@@ -68,7 +68,7 @@ class Record:
             return self
         return self.map_fields(lambda inner: inner.bind(values), lambda other: substitute(other, values))
 
-    def rebuilt(self, **changes: Any) -> Self:
+    def rebuilt(self, **changes: object) -> Self:
         """With the given arguments changed, and checked."""
         return replace(self, **changes)
 
@@ -87,6 +87,7 @@ class Record:
 
     @cached_property
     def _key(self) -> tuple[object, ...] | None:
+        """What decides its equality; None if it holds an array or a function."""
         return _key_of(tuple(getattr(self, field.name) for field in fields(self)))
 
     def __eq__(self, other: object) -> bool:

@@ -119,6 +119,7 @@ class Pieces:
 
     @cached_property
     def _compiled(self) -> list[tuple[_Smooth, _Smooth]]:
+        """For each piece, its value, and its slope and curvature."""
         return [_with_derivatives(piece) for piece in self.expressions]
 
     def _evaluate(self, order: int, u: Array) -> list[Array]:

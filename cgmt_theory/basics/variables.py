@@ -101,6 +101,7 @@ class Variable:
         return sp.Add(*(chance * self._at(value, expression) for value, chance in self.outcomes if chance != 0))
 
     def _at(self, value: sp.Expr, expression: sp.Expr) -> sp.Expr:
+        """The expression at one outcome, where it must be finite."""
         try:
             found = expression.xreplace({self.symbol: value})
         except (TypeError, ValueError):  # SymPy will not compare what is not real
@@ -198,6 +199,7 @@ def _random_parts(expression: sp.Basic) -> set[sp.Expr]:
 
 
 def _symbol(name: str) -> sp.Symbol:
+    """The same for the same name, so that two readings of one function compare equal."""
     return Own(f"drawn_{name}", real=True) if name else sp.Dummy(real=True)
 
 

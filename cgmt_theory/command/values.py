@@ -121,6 +121,7 @@ def augmentation(texts: Sequence[str]) -> Augmentation | None:
 
 
 def _one_augmentation(text: str, variable: str) -> Augmentation | None:
+    """From NAME:VALUE@CHANCE. A strength that it draws is called `variable`."""
     body, at, chance = text.partition("@")
     name = inputs.choice("augmentation", body.partition(":")[0], [*AUGMENTATIONS, "sign-flip"]).removeprefix("sign-")
     usage, make, readers = AUGMENTATIONS[name]

@@ -211,6 +211,9 @@ _DEPENDS_ON = {
 }
 
 
+# Each of these refuses arguments that do not go together, and `_fit_copies` also sets the counts that were left at 1.
+
+
 def _fit_features(model: Given) -> None:
     if model.signal is not None and isinstance(model.beta, np.ndarray):
         raise InvalidInput("give signal or a vector beta, not both: beta already fixes the signal")

@@ -182,6 +182,7 @@ class Mixture(Record):
 
     @cached_property
     def _fisher_error(self) -> float:
+        """Without label noise. It is kept, since a sweep asks at every point."""
         p = max(self._sizes, default=1)  # without arrays, all happens along the constant vector
         means = np.array([cluster.mean_vector(p) for cluster in self.clusters])
         covariances = [np.atleast_1d(cluster.covariance) for cluster in self.clusters]
@@ -241,10 +242,7 @@ def _covariances(given: object, count: int, known: Sequence[Operator]) -> tuple[
     found: list[Operator] = []
     for index, entry in enumerate(given):
         found.append(_covariance(f"covariances[{index}]", entry, [*found, *known]))
-    if (
-        not known
-        and all(np.shape(np.asarray(x)) == (count,) for x in given)
-        and np.array_equal(found, np.transpose(found))
-    ):
+    square = not known and all(np.asarray(entry).shape == (count,) for entry in given)
+    if square and np.array_equal(found, np.transpose(found)):
         raise InvalidInput("covariances could be one matrix, or a diagonal for each cluster; give a matrix for each")
     return tuple(found)

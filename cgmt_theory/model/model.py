@@ -423,6 +423,7 @@ class Model:
 
     @cached_property
     def _with_values(self) -> Model:
+        """Apart from `bound`, so that a model without symbols holds no reference to itself."""
         values = self.values
         if missing := sorted({symbol.name for symbol in self.free_symbols} - set(values)):
             raise InvalidInput(f"no value for {', '.join(missing)}; pass values={{{missing[0]}: ...}} to Model")

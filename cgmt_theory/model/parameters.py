@@ -102,6 +102,7 @@ def _symbol(model: Model, name: str) -> Parameter:
 
 
 def _argument(model: Model, place: Place, value: object) -> Parameter:
+    """With the number that it stands for, where that is not the one that it holds."""
     name = str(place[-1])
     if place == ("signal",) and value is None and model.beta is None:
         value = 1.0

@@ -50,6 +50,10 @@ def widths(kinked: bool, finest: float = 1e-7) -> Iterator[float]:
 class Classifier(NamedTuple):
     """The score of a row x is xᵀ·beta/√p + intercept.
 
+    Attributes
+    ----------
+    beta, intercept : β̂, and the fitted intercept.
+
     >>> import cgmt_theory as ct
     >>> model = ct.Model(m=20, p=5, lam=1, intercept=True)
     >>> ct.montecarlo.fit(model, ct.montecarlo.draw(model)).beta.shape

@@ -54,6 +54,7 @@ class Equations:
     legend: str
 
     def _text(self, points: float) -> str:
+        """The equations, their definitions and the legend, for lines of so many points."""
         page = Page(Notation(room=points / POINTS), Style(), points)
         page.show((equation.lhs, equation.rhs, "") for equation in self.equations)
         page.where(self.definitions.items())
@@ -61,11 +62,21 @@ class Equations:
         return page.text()
 
     def latex(self) -> str:
-        """A fragment for one column of two, in a paper that loads amsmath and amssymb."""
+        """A fragment for one column of two, in a paper that loads amsmath and amssymb.
+
+        >>> import cgmt_theory as ct
+        >>> "begin{align}" in ct.paper.ten_equations().latex()
+        True
+        """
         return as_fragment(self._text(COLUMN))
 
     def document(self) -> str:
-        """A whole LaTeX document."""
+        """A whole LaTeX document.
+
+        >>> import cgmt_theory as ct
+        >>> "begin{document}" in ct.paper.ten_equations().document()
+        True
+        """
         return as_document(self.title, [("Equations", self._text(PAGE * POINTS))])
 
     def _repr_markdown_(self) -> str:
