@@ -1,1 +1,0 @@
-from ap import *
