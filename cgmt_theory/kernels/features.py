@@ -76,19 +76,24 @@ class Features:
         self.arrays = {name: x for name, x in arrays.items() if isinstance(x, np.ndarray)}
         self.families = {name: x for name, x in arrays.items() if not isinstance(x, np.ndarray)}
         self._resolvents: list[tuple[Sequence[Value], Array]] = []
+        self._last: tuple[Sequence[Value], Fitted] | None = None
         self._null_spaces: dict[tuple[bool, ...], Array] = {}
 
     def at(self, values: Sequence[Value]) -> "Fitted":
-        """At these multipliers and parameters."""
-        words = self.combinations
-        precision, pull, noise, threshold = words.weights(*values[: words.count])
+        """At these multipliers and parameters. A dense one is kept, as the outputs ask for it again."""
+        words, values = self.combinations, values[: self.combinations.count]
+        if self._last and all(map(np.array_equal, self._last[0], values)):
+            return self._last[1]
+        precision, pull, noise, threshold = words.weights(*values)
         vectors = (np.dot(weight, self.arrays[word]) for weight, word in zip(pull, words.pull, strict=True))
         named = {
             s.G: self._resolvent(precision),
             s.b: sum(vectors, np.zeros(len(self.shares))),
             s.noise_covariance: self.combination(noise, words.noise),
         }
-        return Fitted({**self.arrays, **named}, self.families, self.shares, threshold)
+        fitted = Fitted({**self.arrays, **named}, self.families, self.shares, threshold)
+        self._last = (values, fitted) if named[s.G].ndim == 2 else None
+        return fitted
 
     def combination(self, weights: Sequence[Value], words: Sequence[sp.Basic | None]) -> Array:
         """Σ weight·matrix, where the word None is the identity."""

@@ -1,10 +1,14 @@
 """Refuses models whose risk two moments do not decide. docs/validity.md gives the measurements."""
 
+import itertools
 import math
-from functools import cache
+from collections.abc import Iterable
+from functools import cache, reduce
 
 import numpy as np
 
+from ..augmentations.augmentation import Augmentation, in_coordinates
+from ..augmentations.channel import Channel
 from ..augmentations.coordinatewise import Coordinatewise
 from ..augmentations.linear import Linear, Moments
 from ..augmentations.sampled import Sampled
@@ -14,7 +18,9 @@ from ..basics.laws import DISTRIBUTIONS, Uncorrelated
 from ..errors import NotCovered
 from ..model.fitted import require_enough_rows
 from ..model.model import Model
+from ..montecarlo.data import origins_of
 from ..montecarlo.pairs import Pairs, applied, keeps_gaussian
+from .estimator import InCoordinates
 from .gaussianity import Statistic, measure
 from .root import Root
 
@@ -54,7 +60,10 @@ def require_covered(model: Model) -> None:
 
 def statistic_of(root: Root) -> Statistic | None:
     """The test of Gaussianity at a root, whatever its verdict; None if the model needs none."""
-    return measure(root) if needs_test(root.equations.model) else None
+    model = root.equations.model
+    if not needs_test(model) or (not _needs_test_anyway(model) and _gathering(root) <= MAX_CONCENTRATION):
+        return None
+    return measure(root)
 
 
 def gaussianity(root: Root) -> float | None:
@@ -72,20 +81,26 @@ def gaussianity(root: Root) -> float | None:
 
 
 def needs_test(model: Model) -> bool:
-    """False if the blocks are Gaussian, or each score is a sum of many light-tailed and nearly independent parts."""
-    gaussian_features = model.distribution == "gaussian"
-    if model.data is not None:
-        return True
-    if gaussian_features and keeps_gaussian(model.augmentation):
+    """False if the model alone shows that each score is Gaussian, or a sum of many light and nearly independent parts."""
+    if model.data is None and model.distribution == "gaussian" and keeps_gaussian(model.augmentation):
         return False
-    maps = list(applied(model.augmentation))
-    if any(isinstance(part, Sampled) for part in maps):
+    return _has_matrices(model) or _needs_test_anyway(model)
+
+
+def _has_matrices(model: Model) -> bool:
+    """A given matrix may gather the scores on a few coordinates, which only the estimator shows."""
+    maps = (x for x in applied(model.augmentation) if isinstance(x, Linear | Moments))
+    return bool(np.ndim(model.penalty)) or any(x.split(model.p) is None for x in maps)
+
+
+def _needs_test_anyway(model: Model) -> bool:
+    """Whatever the estimator, for blocks that are not Gaussian by construction."""
+    gaussian_features, maps = model.distribution == "gaussian", list(applied(model.augmentation))
+    if model.data is not None or any(isinstance(part, Sampled) for part in maps):
         return True
-    if np.ndim(model.penalty) or any(isinstance(x, Linear | Moments) and x.split(model.p) is None for x in maps):
-        return True  # a given matrix may gather the scores on a few coordinates
     users_map = any(isinstance(part, Coordinatewise) for part in maps)
     signals = [(x.covariance, x.mean) for x in model.clusters] or [(model.feature_covariance, model.beta_direction())]
-    if (users_map or not gaussian_features) and any(np.ndim(covariance) == 2 for covariance, _ in signals):
+    if (users_map or not gaussian_features) and (_has_matrices(model) or any(np.ndim(x) == 2 for x, _ in signals)):
         return True
     concentration = max(_concentration(*signal) for signal in signals)
     if concentration > MAX_CONCENTRATION:
@@ -94,6 +109,26 @@ def needs_test(model: Model) -> bool:
         return False
     # The root, since a sample's kurtosis understates that of a heavy tail.
     return _excess_kurtosis(model) * math.sqrt(concentration + 1 / model.p) > _LIGHT_KURTOSIS
+
+
+def _gathering(root: Root) -> float:
+    """The largest concentration of the estimator's score, in the coordinates on which a step that is not Gaussian acts."""
+    model, law, found = root.equations.model, InCoordinates(root).law, [0.0]
+    assert model.augmentation is not None
+    for option, origin in itertools.product(model.augmentation.branches(model.p).options, origins_of(model)):
+        source = in_coordinates(model.p, origin.covariance, "gaussian")
+        for index in (i for i, step in enumerate(option.steps) if not keeps_gaussian(step)):
+            covariance = _through(option.steps[:index], source).total
+            gain = _through(filter(keeps_gaussian, option.steps[index:]), source).gain
+            mean = op.apply(gain.T, law.mean)
+            sizes = np.sqrt(mean**2 + np.abs(op.diagonal(op.sandwich(gain.T, law.spread)))) + 1e-150
+            sizes, mean = sizes / sizes.max(), mean / sizes.max()
+            found += [_concentration(covariance, mean), _concentration(op.sandwich(sizes, covariance), mean / sizes)]
+    return max(found)
+
+
+def _through(steps: Iterable[Augmentation], channel: Channel) -> Channel:
+    return reduce(lambda so_far, step: step.after(so_far), steps, channel)
 
 
 def _concentration(covariance: float | Array, beta: float | Array | None) -> float:

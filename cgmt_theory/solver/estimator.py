@@ -1,6 +1,6 @@
 """The law of the estimator in the p coordinates, and how the outputs respond to a change in the blocks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from .fixed_point import FixedPoint
 from .newton import State
 from .root import Root
 from .roots import find_root
-from .search import at_level, spacing
+from .search import spacing
 from .secants import require_jacobian
 
 
@@ -95,26 +95,19 @@ class InCoordinates:
     @cached_property
     def _slopes(self) -> Array:
         """Of the three outputs, by each order parameter and by the intercept's equation."""
-        equations, known, packing = self.equations, self.root.state, self._packing
+        equations, known, level = self.equations, self.root.state, int(self.equations.exact)
         state = State(known.x, known.jacobian, known.values, conditioning=known.conditioning)
-        level, x = int(equations.exact), state.x
-        width, function = spacing(equations, level), at_level(equations, level)
-        state.refresh(function, values := function(x), width)
-        orders = np.array(packing.packed(equations.orders(equations.free(x))))
+        x, width, packing = state.x, spacing(equations, level), self._packing
+
+        def with_outputs(point: Array, orders: Sequence[Value] | None = None) -> Array:
+            values = equations(point, level, orders).values
+            return np.append(values[:-1], equations.outputs(point, values[-1])[:3])
+
+        values, orders = with_outputs(x), np.array(packing.packed(equations.orders(equations.free(x))))
         steps = 10 * width * np.maximum(np.abs(orders), 1e-3 * np.abs(orders).max(initial=0))
-        columns = [
-            (equations(x, level, packing.unpacked((orders + d).tolist())).values - values) / d.sum()
-            for d in np.diag(steps)
-        ]
-        columns.append(np.zeros(len(values)))
+        columns = [(with_outputs(x, packing.unpacked((orders + d).tolist())) - values) / d.sum() for d in np.diag(steps)]
+        direct = np.array([*columns, np.zeros(len(values))]).T
         if equations.compiled.intercept:
-            columns[-1][-2] = 1 / (equations.stiffness(equations.free(x)) * np.cosh(x[-1]))
-
-        def moved(column: Array) -> Array:
-            step, small = state.step(column), 1e-5 / (np.abs(column).max() * max(state.conditioning, 1) + 1e-290)
-            if not column.any():
-                return np.zeros(3)
-            loss = values[-1] + small * (column[-1] + state.jacobian[-1] @ step)
-            return (equations.outputs(x + small * step, loss) - equations.outputs(x, values[-1]))[:3] / small
-
-        return np.array(list(map(moved, columns))).T
+            direct[len(x) - 1, -1] = 1 / (equations.stiffness(equations.free(x)) * np.cosh(x[-1]))
+        state.refresh(with_outputs, values, width)
+        return direct[-3:] + state.jacobian[-3:] @ state.step(direct)

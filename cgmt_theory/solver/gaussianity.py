@@ -14,12 +14,11 @@ import numpy as np
 from ..augmentations.combine import OneOf
 from ..augmentations.linear import Surrogate
 from ..basics import operators as op
-from ..basics.functions import Pieces
 from ..basics.inputs import Array
 from ..errors import TooLarge
-from ..model.losses import convex_loss
+from ..kernels import block_prox
+from ..kernels.loss import LossKernel, loss_kernel
 from ..montecarlo.pairs import Blocks, Pairs
-from ..montecarlo.prox import block_prox
 from ..symbolic.problem import primary
 from .binding import bound
 from .estimator import Change, EstimatorLaw, InCoordinates
@@ -31,17 +30,16 @@ LIMIT = 0.055
 MAX_BLOCK_ENTRIES = 200_000
 _COPIES = 10  # stand in for more, with their weight scaled up
 _MOST_OPTIONS = 6
-_KINK_WIDTH = 0.1  # real and Gaussian blocks share the rounding, and a finer one only adds noise
 _CERTAIN = 3.0  # standard errors between the statistic and the limit, at which sampling stops
 _BATCH_ENTRIES, _BATCH_BLOCKS = 200_000, 500
-_FEWEST_BATCHES, _FEWEST_BLOCKS = 8, 1000
-# Near the limit, sampling stops once it has cost so many entries and reached such a standard error.
-_ENOUGH = ((0, LIMIT / 25), (3e7, LIMIT / 6))
+_FEWEST_BATCHES = 8
+_FEWEST_TO_PASS, _FEWEST_TO_FAIL = 1000, 200  # blocks; a small sample may miss what is rare
 _MOST_ENTRIES = 1.5e8
+_BLUR = LIMIT / 2  # how far past the limit those standard errors may reach, once a sixth of the entries are spent
 
 
 class Statistic(NamedTuple):
-    """The largest relative change in `overlap`, `variance` and `train_loss`, and the largest standard error."""
+    """The largest relative change in `overlap`, `variance` and `train_loss`, with a standard error."""
 
     value: float
     stderr: float
@@ -70,26 +68,32 @@ def measure(root: Root) -> Statistic:
             "and p down together, or solve(model.surrogate()) for the Gaussian model with the same moments"
         )
     estimator = InCoordinates(_with_few_unknowns(root))
-    law, loss, damping = estimator.law, convex_loss(model.loss), _damping(root)
+    law, loss, damping = estimator.law, loss_kernel(model.loss), _damping(root)
     pairs = Pairs(model, law.beta, min(_COPIES, MAX_BLOCK_ENTRIES // model.p), estimator.equations.geometry.channels)
     entries = pairs.size * (model.p + 20 * pairs.size)  # of a block's rows, and as much as its prox costs
     count = min(2 + _BATCH_ENTRIES // entries, _BATCH_BLOCKS)
-    cost = count * entries * (1 + model.p / 500 * (law.resolvent.ndim == 2))
+    cost = count * entries * (1 + model.p / 500 * (law.resolvent.ndim == 2)) / _MOST_ENTRIES
     shifts = []
-    for batches in itertools.count(1):
+    while True:
         real, gaussian, weights = pairs.draw(count, rng)
         shared = _Shared(weights, rng.standard_normal((count, pairs.size)), rng.random(real.positive.shape))
         effects = _Effect(real, shared, law, loss), _Effect(gaussian, shared, law, loss)
         shifts.append(damping * estimator.response(_change(*effects, model.kappa)))
-        if batches < _FEWEST_BATCHES:
-            continue
-        sizes, errors = np.abs(np.mean(shifts, axis=0)), np.std(shifts, axis=0, ddof=1) / math.sqrt(batches)
-        decided = (sizes + _CERTAIN * errors).max() < LIMIT or (sizes - _CERTAIN * errors).max() > LIMIT
-        spent = batches * cost
-        precise = any(spent >= least and errors.max() <= error for least, error in _ENOUGH)
-        if spent > _MOST_ENTRIES or ((decided or precise) and batches * count >= _FEWEST_BLOCKS):
-            break
-    return Statistic(float(sizes.max()), float(errors[(sizes + _CERTAIN * errors).argmax()]))
+        batches = len(shifts)
+        if batches >= _FEWEST_BATCHES and (statistic := _decided(shifts, batches * count, batches * cost)):
+            return statistic
+
+
+def _decided(shifts: list[Array], blocks: int, spent: float) -> Statistic | None:
+    """The statistic, once its verdict is clear. The limit blurs as the budget is `spent`, so that close calls end."""
+    sizes, errors = np.abs(np.mean(shifts, axis=0)), np.std(shifts, axis=0, ddof=1) / math.sqrt(len(shifts))
+    doubts = np.maximum(_CERTAIN * errors - _BLUR * math.sqrt(min(6 * spent, 1)), 0)
+    if (failing := sizes - doubts > LIMIT).any() and blocks >= _FEWEST_TO_FAIL:
+        worst = (sizes * failing).argmax()
+        return Statistic(float(sizes[worst]), float(errors[worst]))
+    if spent > 1 or ((sizes + doubts).max() <= LIMIT and blocks >= _FEWEST_TO_PASS):
+        return Statistic(float(sizes.max()), float(errors[(sizes + _CERTAIN * errors).argmax()]))
+    return None
 
 
 def _with_few_unknowns(root: Root) -> Root:
@@ -140,22 +144,27 @@ class _Product:
 class _Effect:
     """What one of the blocks does to the estimator, on average."""
 
-    def __init__(self, blocks: Blocks, shared: _Shared, law: EstimatorLaw, loss: Pieces) -> None:
+    def __init__(self, blocks: Blocks, shared: _Shared, law: EstimatorLaw, loss: LossKernel) -> None:
         rows, (count, size), (weights, normals, uniforms) = blocks.rows, shared.normals.shape, shared
         moved, spread = (op.apply(x, _flat(rows)).reshape(rows.shape) for x in (law.resolvent, law.spread))
         step, covariance = moved @ rows.mT, spread @ rows.mT
         jitter = 1e-9 * np.trace(covariance, axis1=1, axis2=2)[:, None, None] + 1e-200  # rows may coincide
         noise = (np.linalg.cholesky(covariance + jitter * np.eye(size)) @ normals[..., None])[..., 0]
         scores = rows @ law.mean + law.intercept
-        self.loss, g, square, curvature = 0.0, np.zeros((count, size)), np.zeros_like(step), np.zeros_like(step)
-        for (labels, chance), sign in itertools.product(_outcomes(blocks.positive, uniforms), (1, -1)):
-            w = scores + sign * noise
-            value, gradient, hessian = block_prox(loss, w, labels, step, np.where(labels > 0, *weights), _KINK_WIDTH)
-            share = chance / (2 * count)
-            self.loss += float(share[:, 0] @ value)
-            g += share * gradient
-            square += (share * gradient)[:, :, None] * gradient[:, None]
-            curvature += share[..., None] * hessian
+        cases = itertools.product(_outcomes(blocks.positive, uniforms), (1, -1))
+        drawn = [(scores + sign * noise, labels, np.where(labels > 0, *weights), x) for (labels, x), sign in cases]
+        w, labels, weight, chance = (np.concatenate(x).T.copy() for x in zip(*drawn, strict=True))
+        steps, none = np.tile(step.transpose(1, 2, 0), len(drawn)), np.zeros((1, 1))
+        prox = block_prox.Blocks(loss, 1e-3, steps, w, labels, weight, none, none + 1)
+        margins, gradient, damped = prox.solve(None)
+
+        def mean(values: Array) -> Array:
+            """Over the cases of each block, which then comes first, and divided by the number of blocks."""
+            weighted = (values * chance[0] / (2 * count)).reshape(*values.shape[:-1], -1, count)
+            return np.ascontiguousarray(np.moveaxis(weighted.sum(-2), -1, 0))
+
+        g, square, curvature = map(mean, (gradient, gradient[:, None] * gradient, prox.curvature(damped)[0]))
+        self.loss = float(mean(weight * loss.function.value(margins)).sum())
         self.mean, self.shift, self.gradient_sum = law.mean, g.ravel() @ _flat(moved), float(g.sum())
         self.scatter = _Product(moved, square @ moved - 2 * curvature @ spread)
         self.stiffness = _Product(moved, curvature @ moved)
