@@ -1,7 +1,9 @@
 """The covariances Σ_ab = P_a·Σ_o·P_bᵀ between every two of a list of maps, without forming them."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +15,7 @@ MAX_OPTIONS = 512
 MAX_ENTRIES = 10**8  # options × p², for maps that move coordinates
 MAX_WORK = 10**10  # (options × p)², which one evaluation of the equations takes
 _MOST_MOVES = 3 * 10**7  # options² × p
-_STRIP = 100_000  # numbers
+_STRIPS = 32
 
 
 class Masks:
@@ -40,6 +42,18 @@ class Masks:
         return (self.shares * op.apply(self.covariance, mapped)) @ mapped.T
 
 
+class _Strip(NamedTuple):
+    """Some columns of each Σ_ab, from the diagonal down, as the product of its two factors.
+
+    `maps` has those rows of each P_a side by side, and `mapped` a line for each Σ_o·P_bᵀ. Both leave out the
+    coordinates that no such row reads.
+    """
+
+    place: tuple[slice, slice]
+    maps: Array
+    mapped: Array
+
+
 class Maps:
     """For any maps. Shifts and mirrors are sparse, which spares every product of two p×p matrices."""
 
@@ -54,22 +68,29 @@ class Maps:
         self.size = max(map(op.size, gains)) ** 2 * op.size(covariance)
 
     @cached_property
-    def _strips(self) -> list[Array]:
-        """Each Σ_o·P_bᵀ, in strips of columns that stay in cache."""
-        dense, width = op.dense(self.covariance), max(_STRIP // (self.count * self.p), 8)
+    def _strips(self) -> list[_Strip]:
+        dense, width, strips = op.dense(self.covariance), math.ceil(self.p / _STRIPS), []
         mapped = np.array([(x @ dense).T for x in self.maps])
-        return [mapped[..., j : j + width].reshape(self.count, -1) for j in range(0, self.p, width)]
+        for start in range(0, self.p, width):
+            maps, columns, read = self.stacked[start:], slice(start, start + width), np.arange(self.p)
+            if not isinstance(maps, np.ndarray):
+                read = np.union1d(maps.indices % self.p, [0])
+                maps = maps[:, np.add.outer(self.p * np.arange(self.count), read).ravel()]
+            strips.append(_Strip((slice(start, None), columns), maps, mapped[..., columns].take(read, 1).reshape(self.count, -1)))
+        return strips
 
     def combined(self, weights: Array) -> Array:
         """Σ_ab weights_ab·Σ_ab, for symmetric weights."""
-        strips = ((weights @ x).reshape(self.count * self.p, -1) for x in self._strips)
-        return op.symmetric(np.hstack([self.stacked @ x for x in strips]))
+        lower = np.zeros((self.p, self.p))
+        for place, maps, mapped in self._strips:
+            lower[place] = maps @ (weights @ mapped).reshape(maps.shape[1], -1)
+        return np.tril(lower) + np.tril(lower, -1).T
 
     def traces(self, matrix: Array) -> Array:
         """tr(Σ_ab·matrix)/p, for a symmetric matrix."""
-        ends, transposed = np.cumsum([x.shape[1] // self.p for x in self._strips]), self.stacked.T
-        strips = zip(np.split(op.dense(matrix), ends, axis=1), self._strips, strict=False)
-        return op.symmetric(np.sum([(transposed @ a).reshape(self.count, -1) @ b.T for a, b in strips], 0)) / self.p
+        lower = np.tril(op.dense(matrix)) + np.tril(op.dense(matrix), -1)
+        parts = [(maps.T @ lower[place]).reshape(self.count, -1) @ mapped.T for place, maps, mapped in self._strips]
+        return op.symmetric(np.sum(parts, 0)) / self.p
 
     def forms(self, vector: Array) -> Array:
         """⟨vector, Σ_ab·vector⟩."""
