@@ -69,7 +69,7 @@ class Sobol(Integrator):
         means: Totals = {}
         for sequence in self._strata:
             known = sequence.missing(point, self._points(level))
-            for totals in sequence.stratum.totals(known, law, self.loss, 5e-3 if level > 1 else 1e-7):
+            for totals in sequence.stratum.totals(known, law, self.loss, 3e-3 if level > 1 else 1e-7):
                 _add(sequence.sums, totals)
             _add(means, sequence.stratum.means(sequence.sums), sequence.stratum.chance)
         # Symmetry can make a multiplier vanish, as for an image beside its mirror; its logarithm needs a floor.

@@ -105,7 +105,9 @@ class InCoordinates:
 
         values, orders = with_outputs(x), np.array(packing.packed(equations.orders(equations.free(x))))
         steps = 10 * width * np.maximum(np.abs(orders), 1e-3 * np.abs(orders).max(initial=0))
-        columns = [(with_outputs(x, packing.unpacked((orders + d).tolist())) - values) / d.sum() for d in np.diag(steps)]
+        columns = [
+            (with_outputs(x, packing.unpacked((orders + d).tolist())) - values) / d.sum() for d in np.diag(steps)
+        ]
         direct = np.array([*columns, np.zeros(len(values))]).T
         if equations.compiled.intercept:
             direct[len(x) - 1, -1] = 1 / (equations.stiffness(equations.free(x)) * np.cosh(x[-1]))

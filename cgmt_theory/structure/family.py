@@ -76,7 +76,9 @@ class Maps:
             if not isinstance(maps, np.ndarray):
                 read = np.union1d(maps.indices % self.p, [0])
                 maps = maps[:, np.add.outer(self.p * np.arange(self.count), read).ravel()]
-            strips.append(_Strip((slice(start, None), columns), maps, mapped[..., columns].take(read, 1).reshape(self.count, -1)))
+            strips.append(
+                _Strip((slice(start, None), columns), maps, mapped[..., columns].take(read, 1).reshape(self.count, -1))
+            )
         return strips
 
     def combined(self, weights: Array) -> Array:
