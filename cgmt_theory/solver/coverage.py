@@ -81,7 +81,7 @@ def gaussianity(root: Root) -> float | None:
 
 
 def needs_test(model: Model) -> bool:
-    """False if the model alone shows that each score is Gaussian, or a sum of many light and nearly independent parts."""
+    """False if the model alone shows each score to be Gaussian, or a sum of many light, nearly independent parts."""
     if model.data is None and model.distribution == "gaussian" and keeps_gaussian(model.augmentation):
         return False
     return _has_matrices(model) or _needs_test_anyway(model)
@@ -112,7 +112,7 @@ def _needs_test_anyway(model: Model) -> bool:
 
 
 def _gathering(root: Root) -> float:
-    """The largest concentration of the estimator's score, in the coordinates on which a step that is not Gaussian acts."""
+    """The largest concentration of the estimator's score, in the coordinates that a non-Gaussian step acts on."""
     model, law, found = root.equations.model, InCoordinates(root).law, [0.0]
     assert model.augmentation is not None
     for option, origin in itertools.product(model.augmentation.branches(model.p).options, origins_of(model)):
