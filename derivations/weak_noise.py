@@ -61,7 +61,7 @@ if __name__ == "__main__":
     for ax, output in zip(axes, ("train_risk", "variance", "test_error"), strict=True):
         ax.plot(scales, getattr(noisy, output), label=r"noise of size $\tau$")
         ax.plot(scales, getattr(ridge, output), "--", label=rf"ridge $\lambda + {rate:.3f}\,\tau^2$")
-        ax.set(xlabel=r"$\tau$", ylabel=output.replace("_", " "))
+        ax.set(xlabel=r"$\tau$", ylabel=plots.LABELS[output])
         found = zip(scales, getattr(noisy, output), getattr(ridge, output), strict=True)
         rows += [{"output": output, "tau": x, "noise": first, "ridge": second} for x, first, second in found]
     axes[0].legend(frameon=False, fontsize="small")

@@ -13,7 +13,7 @@ if __name__ == "__main__":
     enough = ct.enough_copies(model, share=0.9)
     figure, (ax,) = plots.panels()
     ax.semilogx(copies, [row["equivalent_samples"] for row in rows], "o-", ms=3, label="200 originals, permuted")
-    ax.axvline(enough, color="grey", ls="--", label=f"90% of the benefit: $k$ = {enough}")
+    ax.axvline(enough, ymin=0.2, color="grey", ls="--", label=f"90% of the benefit: $k$ = {enough}")
     ax.set(xlabel="copies $k$", ylabel="originals with the same test error")
     ax.legend(frameon=False, fontsize="small", loc="lower right")
     plots.save_with_table(figure, Path(__file__).with_suffix(""), rows)

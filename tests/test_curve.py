@@ -12,7 +12,7 @@ import sympy as sp
 from helpers import assert_same
 
 import cgmt_theory as ct
-from cgmt_theory.render import files
+from cgmt_theory.render import files, plots
 
 MODEL = ct.Model(m=200, p=300, k=5, lam=0.1, signal=4, augmentation=ct.Crop(0.3), average_copies=True)
 
@@ -102,7 +102,7 @@ def test_an_interrupted_write_leaves_the_old_file_whole(tmp_path):
         ({"kappa": [1], "m": [1]}, "no effect"),
         ({"fraction": [0.1], "augmentation": [ct.Crop(0.2)]}, "no effect"),
         ({"unused": [1, 2]}, "nothing uses it"),
-        ({"kappa": [0]}, "positive"),
+        ({"kappa": [0]}, "kappa must be"),
         ({"k": 3}, "list of values"),
         ({"lamb": [1]}, "did you mean 'lam'"),
         ({"k": [0, -1]}, "k must be"),
@@ -174,7 +174,7 @@ def test_a_grid_plots_as_lines_or_as_a_map_with_the_region_of_no_minimiser():
     grid = ct.curve(ct.Model(m=100, p=10), kappa=[0.1, 0.2, 0.7], signal=[1, 2])
     lines = grid.plot()
     assert [line.get_ydata()[1] for line in lines.lines] == grid.test_error[1].tolist()
-    assert len(lines.get_legend().get_texts()) == 2
+    assert len(lines.get_legend().get_texts()) == 3
     drawn = grid.plot(kind="map")
     assert drawn.collections[0].get_array()[1, 0] == grid.test_error[0, 1]
     hatched = [path.vertices[:, 0].min() for path in drawn.collections[-1].get_paths()]
@@ -199,3 +199,15 @@ def test_a_replaced_file_keeps_its_mode(tmp_path):
     (path := tmp_path / "private.csv").touch(0o600)
     ct.curve(MODEL, k=[1]).to_csv(path)
     assert path.stat().st_mode & 0o777 == 0o600 and path.read_text().splitlines()[0].endswith("error,standing")
+
+
+def test_lines_mark_where_there_is_no_minimiser_and_a_map_takes_levels():
+    model = ct.Model(m=200, p=100, k=4, lam=0, signal=4, augmentation=ct.Crop(sp.Symbol("tau")))
+    grid = ct.curve(model, kappa=[0.1, 0.2, 0.6, 1.5], tau=[0, sp.sqrt(2) / 4])
+    _, (ax, other) = plots.panels(2)
+    grid.plot(ax)
+    assert [x.get_offsets()[:, 0].tolist() for x in ax.collections] == [[0.6, 1.5], [1.5]] and ax.get_xlim()[1] > 1.5
+    assert {x.get_text() for x in ax.get_legend().get_texts()} == {r"$\tau$: 0", r"$\tau$: 0.3536", "no minimiser"}
+    assert 0.2 < ax.get_ylim()[0] < 0.3
+    grid.plot(other, kind="map", levels=[0.27], label="risk")
+    assert [x.get_text() for x in other.texts] == ["0.27"] and other.figure.axes[-1].get_ylabel() == "risk"

@@ -245,6 +245,11 @@ def test_the_envelope_holds_for_a_singular_step_and_a_family_has_two_options():
     assert squeezed(r"q_{ab} - \frac{\mu_a \mu_b}{\rho}") in text and "outside the theorem" in derived("shift").latex()
 
 
+def test_a_clusters_mean_belongs_to_its_own_blocks_alone():
+    document = ct.derive(BASE.replace(mixture=ct.Mixture.symmetric(1, 0.2))).document()
+    assert r"$\boldsymbol{T}_{2} = \boldsymbol{1}$ for a block in cluster 2, and otherwise 0" in document
+
+
 def test_the_law_is_read_from_the_steps():
     system = derived("crop").system
     (law,) = {x.law for x in system.averages}
@@ -272,11 +277,23 @@ def test_rename_reaches_the_equations_and_the_prose():
     )
 
 
+def test_rename_takes_a_name_as_it_is_printed():
+    texts = {derived("crop").latex(rename={key: "d", "g_i": "f_i"}) for key in ("lam", "lambda", "λ", r"\lambda")}
+    assert len(texts) == 1 and "g_{i}" not in texts.pop()
+
+
+def test_a_term_is_solved_for_where_an_option_holds_two():
+    assert squeezed(r"\boldsymbol D_2 = \operatorname{diag}(\boldsymbol\Sigma)") in squeezed(
+        derived("dense_choices").latex()
+    )
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"rename": {"lamda": "w"}}, "lambda"),
         ({"rename": {"lambda": r"\kappa"}}, "both"),
+        ({"rename": {"lambda": "i"}}, "an index"),
         ({"rename": {"lambda": "x}"}}, "balanced"),
         ({"rename": {"lambda": "$x$"}}, "balanced"),
         ({"rename": ["lambda"]}, "dictionary"),

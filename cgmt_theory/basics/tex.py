@@ -24,6 +24,7 @@ _ESCAPES = {
     "|": r"\textbar{}",
 }
 _GREEK = {chr(code): unicodedata.name(chr(code)).split()[-1].lower() for code in range(ord("α"), ord("ω") + 1)}
+_GREEK["λ"] = "lambda"  # Unicode spells it without the b
 _ALIASES = {"eps": "epsilon", "lam": "lambda", "lamda": "lambda"}
 _VARIANTS = ("varepsilon", "vartheta", "varphi", "varrho")
 _LETTER = rf"[{''.join(_GREEK)}]"
@@ -105,12 +106,16 @@ def spelled(name: str, latex: str, **assumptions: bool) -> sp.Symbol:
     return _Spelled(name, latex, **(assumptions or {"real": True}))
 
 
+def spelt_out(word: str) -> str:
+    """The name of a Greek letter that is given as such or as LaTeX; any other word as it is."""
+    return _GREEK.get(word, word).removeprefix("\\")
+
+
 def user_name(name: str, reserved: Collection[str] = RESERVED) -> str:
     """A letter or word, perhaps with an accent and indices, as mathematics; any other name as text."""
 
     def letter(word: str) -> str:
-        word = _GREEK.get(word, word).removeprefix("\\")
-        word = _ALIASES.get(word, word)
+        word = _ALIASES.get(spelt_out(word), spelt_out(word))
         if word in _VARIANTS:
             return "\\" + word
         if word.lower() in greek_letters_set:

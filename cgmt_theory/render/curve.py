@@ -9,9 +9,10 @@ import numbers
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
+import sympy as sp
 
 from ..basics import inputs
 from ..basics.frozen import Frozen, describe
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
 MAX_POINTS = 100_000
 _MOST_LINES = 8  # a grid with more is drawn as a map
-Grid = Mapping[Key, Sequence[Any]]  # the user's values of each parameter
+Grid = Mapping[Key, Sequence[object]]  # the user's values of each parameter
 Index = tuple[int, ...]  # of a point in the grid
 
 
@@ -102,8 +103,9 @@ class Curve(Tabular, Outputs[Array]):
         ax : the Matplotlib axes to draw on; by default new ones.
         output : the name of an output.
         kind : for a grid of two, "lines" (one for each value of the second parameter) or "map" (colours
-            and contours, hatched where there is no minimiser). By default, lines if they are at most 8.
-        style : keywords of `Axes.plot`, or for a map of `Axes.pcolormesh`. A `label` goes into a legend.
+            and contours). By default, lines if they are at most 8. Both mark where there is no minimiser.
+        style : keywords of `Axes.plot`, whose `label` goes into a legend. For a map, those of `Axes.pcolormesh`,
+            the contours' `levels`, and a `label` for the colour bar.
 
         Returns
         -------
@@ -114,14 +116,15 @@ class Curve(Tabular, Outputs[Array]):
         if len(others) > 1:
             raise InvalidInput("a plot shows one or two parameters; for more, use records()")
         kind = kind or ("map" if others and len(others[0].values) > _MOST_LINES else "lines")
+        absent = np.reshape([isinstance(error, NoMinimiser) for error in self.errors], self.rel_error.shape)
+        found = plots.Values(output, getattr(self, output), absent)
         if inputs.choice("kind", kind, ("lines", "map")) == "lines":
-            return plots.draw_lines(ax, across, next(iter(others), None), output, getattr(self, output), style)
+            return plots.draw_lines(ax, across, next(iter(others), None), found, style)
         if not others:
             raise InvalidInput("a map needs a grid of two parameters")
-        absent = np.reshape([isinstance(error, NoMinimiser) for error in self.errors], self.rel_error.shape)
-        return plots.draw_map(ax, across, others[0], output, getattr(self, output), absent, style)
+        return plots.draw_map(ax, across, others[0], found, style)
 
-    def records(self) -> list[dict[str, Any]]:
+    def records(self) -> list[dict[str, object]]:
         """One flat row for each point, as `pandas.DataFrame` takes them. The last parameter moves fastest."""
         by_class = CLASS_OUTPUTS if any(x and x.model.asymmetric for x in self.solutions) else ()
         columns = {name: getattr(self, name).ravel().tolist() for name in (*OUTPUTS, "rel_error")}
@@ -144,12 +147,12 @@ class Curve(Tabular, Outputs[Array]):
         points = [{"value": row.pop(next(iter(row)))} | row for row in self._rows()]
         return {"parameter": self.parameter, "points": points}
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> list[dict[str, object]]:
         """The records, with None for NaN."""
         return [{name: x if x == x else None for name, x in row.items()} for row in self.records()]
 
     def _table(self) -> Table:
-        rows, failures = self._rows(), dict[str, list[str]]()
+        rows, failures = self._rows(), dict[object, list[str]]()
         for row in rows:
             row["rel_error"] = "failed" if row["error"] else f"{row['rel_error']:.1e}"
             if error := row.pop("error"):
@@ -163,12 +166,12 @@ class Curve(Tabular, Outputs[Array]):
 
 def curve(
     subject: Model | Problem | Callable[..., Model | Problem],
-    sweep: Mapping[Key, Iterable[Any]] | None = None,
+    sweep: Mapping[Key, Iterable[object]] | None = None,
     /,
     *,
     tolerance: float | None = None,
     progress: bool | None = None,
-    **named: Iterable[Any],
+    **named: Iterable[object],
 ) -> Curve:
     """Solve along one parameter, or over the grid of several, starting each point from those before it.
 
@@ -226,20 +229,27 @@ def curve(
     return Curve(**columns, grid=shown, solutions=solutions, errors=errors)
 
 
-def _grid(sweep: Mapping[Key, Iterable[Any]] | None, named: Mapping[str, Iterable[Any]]) -> Grid:
+def _grid(sweep: Mapping[Key, Iterable[object]] | None, named: Mapping[str, Iterable[object]]) -> Grid:
+    """The user's values as lists, checked."""
     if not isinstance(sweep, Mapping | None) or not (sweep or named):
         raise InvalidInput("curve needs a parameter to sweep, as in curve(model, k=range(1, 47))")
-    grid: dict[Key, list[Any]] = {}
+    grid: dict[Key, list[object]] = {}
     for key, given in [*(sweep or {}).items(), *named.items()]:
         if name_of(key) in map(name_of, grid):
             raise InvalidInput(f"{key} is swept twice")
         listed = np.iterable(given) and not isinstance(given, str | Mapping)
-        grid[key] = list(itertools.islice(given, MAX_POINTS + 1)) if listed else []
+        grid[key] = [_evaluated(x) for x in itertools.islice(given, MAX_POINTS + 1)] if listed else []
         if not grid[key]:
-            raise InvalidInput(f"{key} must be a non-empty list of values to sweep")
+            raise InvalidInput(f"{key} must be a non-empty list of values to sweep; fix a value with model.replace")
     if math.prod(map(len, grid.values())) > MAX_POINTS:
         raise TooLarge(f"a sweep stops at {MAX_POINTS} points; take fewer values")
     return grid
+
+
+def _evaluated(value: object) -> object:
+    """An irrational SymPy number, such as √2, is swept and drawn as a number."""
+    irrational = isinstance(value, sp.Expr) and value.is_number and value.is_extended_real and not value.is_Rational
+    return float(sp.N(value)) if irrational else value
 
 
 def _calling(function: Callable[..., Model | Problem], grid: Grid) -> Callable[[Index], Problem]:
@@ -276,15 +286,15 @@ def _roles(problem: Problem, grid: Grid) -> list[Role]:
     return roles
 
 
-def _rounded(role: Role, values: Sequence[Any]) -> Sequence[Any]:
+def _rounded(role: Role, values: Sequence[object]) -> Sequence[object]:
     """Whole numbers, for a parameter that takes no others."""
-    between = [x for x in values if _is_finite(x) and not math.isclose(x, round(x))]
+    between = [x for x in filter(_is_finite, values) if not math.isclose(x, round(x))]
     if any(map(role.accepts, between)) or not any(role.is_isolated(round(x)) for x in between):
         return values
     return [round(x) if _is_finite(x) else x for x in values]
 
 
-def _is_finite(value: object) -> bool:
+def _is_finite(value: object) -> TypeGuard[float]:
     return isinstance(value, numbers.Real) and math.isfinite(value)
 
 
@@ -296,6 +306,7 @@ def _rounds(role: Role) -> bool:
 
 
 def _setting(problem: Problem, roles: list[Role], grid: Grid) -> Callable[[Index], Problem]:
+    """The problem at each point. Points that share their first values share the work of setting them."""
     # kappa sets m from p, so it must come after p.
     order = sorted(range(len(roles)), key=lambda axis: roles[axis].parameter.place == ("m",))
     keys = [roles[axis].key for axis in order]
@@ -327,7 +338,7 @@ def _solved(
                 yield index, error.with_traceback(None)
 
 
-def _as_array(values: Sequence[Any]) -> Array:
+def _as_array(values: Sequence[object]) -> Array:
     """Numbers, or else a name for each value."""
     if all(isinstance(value, numbers.Real) for value in values):
         found = np.array(values)

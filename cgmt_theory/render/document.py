@@ -1,5 +1,6 @@
 """A derivation as LaTeX: a fragment to paste, or a whole document."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
@@ -7,7 +8,7 @@ import sympy as sp
 
 from ..basics import inputs
 from ..basics.lines import POINTS
-from ..basics.tex import RESERVED
+from ..basics.tex import RESERVED, spelt_out
 from ..errors import InvalidInput
 from ..symbolic import symbols as s
 from ..symbolic.nodes import Kronecker
@@ -82,7 +83,8 @@ class Writer:
             return [Name.of(key)]
         if any(key == x.name for x in self._users):
             return [Name(key, Kind.USERS)]
-        names = (Name(_ALIASES.get(key, key), kind) for kind in Kind)
+        text = _ALIASES.get(key, re.sub("_i$", "_a", spelt_out(key)))  # a row is a in our names
+        names = (Name(text, kind) for kind in Kind)
         return [x for x in names if not (x.text in INDICES and x.kind is Kind.SCALAR)]
 
     def shared_letters(self) -> set[str]:
@@ -142,7 +144,8 @@ class Writer:
         printed = self.tex.spelling.written
         for key, names in self._renamed.items():
             if not printed.keys() & set(names):
-                hint = inputs.suggestion(str(key), sorted({x.text for x in printed}))
+                keys = {re.sub("_a$", "_i", x.text) if y.endswith("i}") else x.text for x, y in printed.items()}
+                hint = inputs.suggestion(str(key), sorted(keys - INDICES.keys()))
                 raise InvalidInput(f"rename has {key}, which this text does not print; {hint}")
 
     def _write_covariance(self) -> None:

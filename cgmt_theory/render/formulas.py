@@ -10,6 +10,7 @@ from ..basics.tex import escape
 from ..symbolic import variation as v
 from ..symbolic.expectations import Expectation
 from ..symbolic.notation import Notation
+from .page import as_markdown
 
 # Each is said once, if a formula holds one of its symbols.
 _LEGEND = (
@@ -58,17 +59,11 @@ class Formulas:
         notation.laws = sorted(clusters, key=lambda law: sp.default_sort_key(law.rows[0].mean))
         parts = [part for x in sections for part in (escape(x.words), _aligned(x, notation)) if part]
         legend = "; ".join(text for symbols, text in _LEGEND if whole.has(*symbols))
-        return (
-            "\\begingroup\\allowdisplaybreaks\n"
-            + "\n".join([*parts, *[f"Here {legend}."] * bool(legend)])
-            + "\n\\endgroup\n"
-        )
+        parts += [f"Here {legend}."] * bool(legend)
+        return "\n".join([r"\begingroup\allowdisplaybreaks", *parts, "\\endgroup\n"])
 
     def _repr_markdown_(self) -> str:
-        body = self.latex().partition("\n")[2].removesuffix("\\endgroup\n")
-        return body.replace("\\begin{align*}", "\n$$\n\\begin{aligned}").replace(
-            "\\end{align*}", "\\end{aligned}\n$$\n"
-        )
+        return as_markdown(self.latex().partition("\n")[2].removesuffix("\\endgroup\n"))
 
     def __repr__(self) -> str:
         lines = []

@@ -110,7 +110,7 @@ class Glossary:
         symbol = self.tex.spelling.written[name]
         value = {**self.subject.model.values, **self.subject.system.problem.values}.get(name.text)
         if value is None or np.ndim(value):
-            return f"${symbol}$ is given"
+            return f"${symbol}$ is a given {'parameter' if value is None else 'array'}"
         return f"${symbol}$ is a parameter, now ${self.tex(tidy(value))}$"
 
     def _loss(self, loss: sp.Expr) -> str:

@@ -122,6 +122,7 @@ class _Copies:
         return [row for _, row in sorted(zip(numbers, types, strict=True), key=lambda pair: pair[0])]
 
     def _count(self, group: Group) -> str:
+        """How many rows a group has, and their weight."""
         law, tex = self.law, self.tex
         count = group.negative_count if law.label == -1 else group.positive_count
         weight = f" of weight ${tex(group.weight)}$" * (group.weight != 1)
@@ -129,7 +130,8 @@ class _Copies:
             return "infinitely many copies" + f" (a share ${tex(count)}$ of all)" * (count != 1) + weight
         if not law.label and count != group.negative_count:
             return f"${tex(count)}$ rows if $<y> = +1$ and ${tex(group.negative_count)}$ if $<y> = -1${weight}"
-        return ("one row" if count == 1 else f"${tex(count)}$ rows") + weight
+        kept = self.subject.setting.sizes.kept and self.subject.setting.row_weights is None and group is law.groups[0]
+        return ("one row" + " (the original)" * kept if count == 1 else f"${tex(count)}$ rows") + weight
 
     def _write_row(self, row: Row, start: str) -> None:
         page, tex = self.page, self.tex

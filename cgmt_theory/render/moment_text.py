@@ -58,9 +58,9 @@ class Formula(NamedTuple):
 class MomentText:
     def __init__(self, subject: Subject, page: Page, terms: TermText) -> None:
         self.subject, self.page, self.tex, self.terms = subject, page, page.tex, terms
-        self.letters: dict[sp.Basic, tuple[str, bool]] = {}  # each one's clause, and whether that numbers an option
+        self.letters: dict[sp.Basic, tuple[str, bool]] = {}  # each one's sentence, and whether that numbers an option
         self._steps: dict[tuple[str, str], sp.MatrixSymbol] = {}
-        self._stated: set[sp.Basic] = set()
+        self._stated: dict[sp.Basic, sp.Expr | str] = {}
         self.formulas = [] if subject.system.moments or subject.layout.own_labels else list(self._all())
 
     def write_due(self) -> bool:
@@ -70,17 +70,21 @@ class MomentText:
             new = [x for x in multiples if x not in self._stated]
             if not (new and any(map(page.has_printed, multiples))):
                 continue
-            self._stated |= multiples.keys()
-            first, multiple = new[0], multiples[new[0]]
-            if len(multiples) > 1:
-                lines.append((_tidied(sp.Add(*(x * Word(y) for y, x in multiples.items()))), value, first))
-            elif value != Word(first):
-                lines.append((Word(first), value if isinstance(value, str) else _tidied(value / multiple), first))
+            if not isinstance(value, str):
+                value = _tidied(value - sp.Add(*(multiples[x] * self._stated[x] for x in multiples if x not in new)))
+            if len(new) > 1:
+                left = _tidied(sp.Add(*(multiples[x] * Word(x) for x in new)))
+                self._stated |= {x: Word(x) for x in new}
+            else:
+                left, value = Word(*new), value if isinstance(value, str) else _tidied(value / multiples[new[0]])
+                self._stated[new[0]] = value
+            lines += [(left, value, f"{new[0].name}_matrix")] * (left != value)
         page.say("In terms of the model," * bool(lines))
-        page.show((left, right, f"{first.name}_matrix") for left, right, first in lines)
+        page.show(lines)
         return bool(lines)
 
     def meaning(self, letter: sp.Basic) -> str:
+        """The sentence for one of `letters`."""
         text, numbered = self.letters[letter]
         return f"{self.terms.options() * numbered}{text}"
 
@@ -186,7 +190,7 @@ class MomentText:
                 if x.value != 0
             ]
             facts += ["the other arrays vanish" if facts else "the arrays vanish"] * (len(facts) < len(here))
-            where = f"On sector {sector + 1}, a share ${tex(share)}$ of the coordinates,"
+            where = f"On sector {sector + 1}, a share ${tex(share)}$ of the dimensions,"
             self.page.say(f"{'In terms of the model,' if share == 1 else where} {listed(facts)}.")
 
 

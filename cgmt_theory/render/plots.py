@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 
 from ..basics.inputs import Array
+from ..basics.tex import user_name
 from ..errors import InvalidInput
 from ..montecarlo import Trials
 from .files import PathLike, replacing, writable, write_csv
@@ -15,6 +16,7 @@ from .files import PathLike, replacing, writable, write_csv
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
 # Okabe and Ito's palette, which survives the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -26,6 +28,7 @@ LABELS = {
     "k": "copies $k$", "lam": r"ridge penalty $\lambda$", "l1": r"lasso penalty $\lambda_1$",
     "m": "originals $m$", "p": "dimension $p$", "kappa": r"$\kappa = p/m$", "signal": r"signal $\rho$",
 }  # fmt: skip
+_NO_MINIMISER = "no minimiser"
 Style = Mapping[str, Any]  # the user's keywords for Matplotlib
 
 
@@ -37,7 +40,9 @@ class Axis(NamedTuple):
 
     @property
     def label(self) -> str:
-        return LABELS.get(self.name, _plain(self.name))
+        """A name that is a letter, perhaps with an index, is set as mathematics."""
+        latex = user_name(self.name, ())
+        return LABELS.get(self.name, _plain(self.name) if "\\text" in latex or "\\mathrm" in latex else f"${latex}$")
 
     @property
     def numeric(self) -> bool:
@@ -72,6 +77,14 @@ class Axis(NamedTuple):
             axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 
 
+class Values(NamedTuple):
+    """An output over a grid, and where it is `absent` for want of a minimiser."""
+
+    name: str
+    numbers: Array
+    absent: Array
+
+
 def panels(columns: int = 1, rows: int = 1) -> tuple["Figure", list["Axes"]]:
     """A figure that needs no window, and its axes in reading order."""
     from matplotlib.figure import Figure
@@ -84,44 +97,57 @@ def panels(columns: int = 1, rows: int = 1) -> tuple["Figure", list["Axes"]]:
     return figure, axes
 
 
-def draw_lines(ax: "Axes | None", across: Axis, family: Axis | None, output: str, found: Array, style: Style) -> "Axes":
+def draw_lines(ax: "Axes | None", across: Axis, family: Axis | None, found: Values, style: Style) -> "Axes":
     """One line, or one for each value of `family`, which is the second dimension of `found`."""
     from matplotlib.cbook import normalize_kwargs
     from matplotlib.lines import Line2D
 
     with _drawing(ax) as ax:
         across.set_up(ax, "x")
-        ax.set_ylabel(LABELS[output])
+        ax.set_ylabel(LABELS[found.name])
         style = ({} if across.numeric else {"marker": "o", "linestyle": ""}) | normalize_kwargs(dict(style), Line2D)
         labels = [style.get("label")]
         if family:
             names = (f"{x:.4g}" if family.numeric else _plain(str(x)) for x in family.values)
             labels = [", ".join(filter(None, [labels[0], f"{family.label}: {name}"])) for name in names]
-        for label, line in zip(labels, found.reshape(len(found), -1).T, strict=True):
-            ax.plot(across.shown, line[across.order], **dict[str, Any](style, label=label))
-        if any(labels):
+        lines, gaps = (x.reshape(len(x), -1)[across.order].T for x in (found.numbers, found.absent))
+        styles: list[Style] = [{**style, "label": label} for label in labels]
+        drawn = [ax.plot(across.shown, line, **own)[0] for line, own in zip(lines, styles, strict=True)]
+        for row in np.flatnonzero(gaps.any(axis=1)):
+            _mark_absent(ax, across.shown[gaps[row]], 0.025 * (row + 1), drawn[row])
+        if any(labels) or gaps.any():
             _legend(ax)
     return ax
 
 
-def draw_map(
-    ax: "Axes | None", across: Axis, up: Axis, output: str, found: Array, absent: Array, style: Style
-) -> "Axes":
-    """Colours and contours of `found`, hatched where it is `absent` for want of a minimiser."""
+def _mark_absent(ax: "Axes", places: Array, height: float, line: "Line2D") -> None:
+    """Crosses along the foot of the axes, in the line's colour, which leave the vertical range as it is."""
+    label = None if _NO_MINIMISER in ax.get_legend_handles_labels()[1] else _NO_MINIMISER
+    across, up = ax.xaxis.convert_units(places), np.full(len(places), height)
+    limits = ax.dataLim.frozen()
+    ax.scatter(across, up, 16, marker="x", color=line.get_color(), label=label, transform=ax.get_xaxis_transform())
+    ax.dataLim.set(limits)
+    ax.update_datalim(np.column_stack([across, up]), updatey=False)
+
+
+def draw_map(ax: "Axes | None", across: Axis, up: Axis, values: Values, style: Style) -> "Axes":
+    """Colours and contours, hatched where there is no minimiser."""
     from matplotlib.collections import PolyCollection
     from matplotlib.patches import Patch
 
     if not (across.numeric and up.numeric and min(len(across.order), len(up.order)) > 1):
         raise InvalidInput('a map needs at least two numbers for each parameter; use kind="lines"')
-    found, absent = (values[np.ix_(across.order, up.order)].T for values in (found, absent))
+    found, absent = (x[np.ix_(across.order, up.order)].T for x in (values.numbers, values.absent))
+    mesh = {"rasterized": True, **style}
+    label, levels = mesh.pop("label", LABELS[values.name]), mesh.pop("levels", None)
     with _drawing(ax) as ax:
         across.set_up(ax, "x")
         up.set_up(ax, "y")
         edges = _edges(across.shown, ax.get_xscale()), _edges(up.shown, ax.get_yscale())
-        colours = ax.pcolormesh(*edges, found, **{"rasterized": True, **style})
-        ax.figure.colorbar(colours, ax=ax, label=LABELS[output])
+        ax.figure.colorbar(ax.pcolormesh(*edges, found, **mesh), ax=ax, label=label)
         if len(np.unique(found[np.isfinite(found)])) > 1:
-            ax.clabel(ax.contour(across.shown, up.shown, found, colors="white", linewidths=0.7), fontsize="x-small")
+            contours = ax.contour(across.shown, up.shown, found, levels=levels, colors="white", linewidths=0.7)
+            ax.clabel(contours, fontsize="x-small")
         if absent.any():
             hatching: Style = {"hatch": "///", "facecolor": "none", "edgecolor": "grey", "linewidth": 0}
             x, y = edges
@@ -129,7 +155,7 @@ def draw_map(
                 [(x[i + a], y[j + b]) for a, b in ((0, 0), (1, 0), (1, 1), (0, 1))] for j, i in np.argwhere(absent)
             ]
             ax.add_collection(PolyCollection(cells, **hatching))
-            key = Patch(label="no minimiser", **hatching)
+            key = Patch(label=_NO_MINIMISER, **hatching)
             ax.legend(handles=[key], loc="lower right", bbox_to_anchor=(1, 1), borderpad=0, frameon=False)
     return ax
 
@@ -152,8 +178,8 @@ def _drawing(ax: "Axes | None") -> Iterator["Axes"]:
         _use_palette(ax)
     if not isinstance(ax, Axes):
         raise InvalidInput(f"ax must be one Matplotlib axes, not {type(ax).__name__}; name an output as output=...")
-    figure: Any = ax.figure.figure
-    figure.savefig = partial(_save_with_outline_fonts, figure)
+    figure = ax.figure.figure
+    vars(figure)["savefig"] = partial(_save_with_outline_fonts, figure)
     try:
         yield ax
     except (AttributeError, TypeError, ValueError) as error:
@@ -194,7 +220,7 @@ def draw_trials(ax: "Axes", values: Sequence[float], trials: Sequence[Trials], o
     ax.errorbar(values, means, bars, **{"fmt": "o", "ms": 3.5, "mfc": "white", "capsize": 2, "lw": 1, **style})
 
 
-def save_with_table(figure: "Figure", stem: PathLike, rows: Sequence[Mapping[str, Any]]) -> None:
+def save_with_table(figure: "Figure", stem: PathLike, rows: Sequence[Mapping[str, object]]) -> None:
     """`stem`.pdf and .png, with the numbers behind the picture in `stem`.csv."""
     header = list(dict.fromkeys(name for row in rows for name in row))
     cells = ([f"{x:.6g}" if isinstance(x := row.get(name), float) else x for name in header] for row in rows)
@@ -217,6 +243,7 @@ def save(figure: "Figure", path: PathLike) -> None:
 
 
 def _plain(text: str) -> str:
+    """So that Matplotlib does not read it as mathematics."""
     return text.replace("$", r"\$")
 
 
@@ -228,8 +255,8 @@ class Swept(Protocol):
 
 
 def table_of(
-    curves: Mapping[str, Swept], simulations: Mapping[str, Mapping[Any, Trials]], outputs: Sequence[str]
-) -> list[dict[str, Any]]:
+    curves: Mapping[str, Swept], simulations: Mapping[str, Mapping[float, Trials]], outputs: Sequence[str]
+) -> list[dict[str, object]]:
     """Rows for `save_with_table`, from named curves and named sets of simulated points."""
     rows = [
         {"series": name, "x": x} | {output: float(getattr(curve, output)[i]) for output in outputs}

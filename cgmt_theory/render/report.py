@@ -174,6 +174,7 @@ def check(
 
 
 def _finite(model: Model) -> Model:
+    """With many copies in place of infinitely many, in whole cycles of an `Each`."""
     if model.k != math.inf:
         return model
     fewest, most = _MANY_COPIES

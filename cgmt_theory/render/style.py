@@ -35,7 +35,7 @@ class Style:
                 raise InvalidInput(f"the keys of rename must be names or SymPy symbols, not {key!r}")
             if not isinstance(latex, str | sp.Symbol) or not _is_one_formula(str(latex)):
                 raise InvalidInput(
-                    f"rename must give {key} as LaTeX for mathematics, with balanced braces and no $, not {latex!r}"
+                    f"rename must give {key} as a formula in ASCII LaTeX, with balanced braces and no $, not {latex!r}"
                 )
         if not isinstance(self.solution, Solution | None):
             raise InvalidInput(f"solution must be the result of solve, not a {type(self.solution).__name__}")

@@ -110,7 +110,8 @@ class TermText:
             mixed = r" {<*B>}^\top" * (self.subject.setting.label_mix is not None)
             return f"${pattern} = {self.tex(s.row_matrix(term))}{mixed}$"
         if term.pattern is Pattern.ONES:
-            return f"${pattern} = <*one>$"
+            cluster = self._clusters([signal in x.signals for x in self.origins])
+            return f"${pattern} = <*one>$" + f" for a block{cluster}, and otherwise 0" * bool(cluster)
         vector = self.tex(s.cross_vector(signal))
         if self.subject.layout.mixed:
             if signal.latent is not None:

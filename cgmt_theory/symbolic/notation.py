@@ -77,6 +77,7 @@ class Notation(Printer):
         return self(named("E", str(self.laws.index(law) + 1) if law in self.laws and len(self.laws) > 1 else ""))
 
     def _summed(self, expression: sp.Expr) -> sp.Expr:
+        """With a sum sign before each term that has an option's index."""
         if isinstance(expression, nodes.Inverse):
             return nodes.Inverse(self._summed(expression.args[0]))
         terms = []
@@ -143,7 +144,8 @@ class Notation(Printer):
         over_sums = any(x.has(RowSum) and x.as_base_exp()[1].is_negative for x in expr.args)
         if tall and not over_sums:
             scalar = sp.Mul(*(x for x in expr.args if x not in tall))
-            front = {1: "", -1: "-"}[scalar] if scalar in (1, -1) else factor(scalar, self._print) + r"\,"
+            space = r" \cdot " if scalar.is_Float and tall == [nodes.Word(s.one)] else r"\,"  # 1 would seem a digit
+            front = {1: "", -1: "-"}[scalar] if scalar in (1, -1) else factor(scalar, self._print) + space
             several = sum(isinstance(x, RowSum) for x in tall) > 1  # a sum would seem to reach over the next
             shown = {
                 x: rf"\bigl({self._print(x)}\bigr)" if several and isinstance(x, RowSum) else self._print(x)
@@ -190,10 +192,12 @@ TERM_ROLES = (s.Role.VARIANCE, s.Role.STEP, s.Role.GRADIENT, s.Role.CURVATURE)
 
 
 def loss_name(index: int) -> str:
+    """That of a text's first loss, or of a further one."""
     return named("ell", str(index + 1) if index else "")
 
 
 def _is_tall(part: sp.Expr) -> bool:
+    """Whether a factor stays out of a fraction."""
     base, exponent = part.as_base_exp()
     return isinstance(base, nodes.Node) and not isinstance(base, nodes.Entry) and not exponent.is_negative
 

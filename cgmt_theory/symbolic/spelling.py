@@ -69,15 +69,18 @@ class Spelling:
         self._claimed |= {Name.of(x): self._unique(x) for x in symbols}
 
     def _unique(self, symbol: sp.Symbol | sp.MatrixSymbol) -> str:
+        """With a check on it, as long as another symbol is written that way."""
         name = Name.of(symbol)
         latex = self._renamed(name) if name in self.rename else self._default(symbol)
         while (other := self._owners.setdefault(re.sub("[{} ]", "", latex), name)) != name:
             if name in self.rename or other in self.rename:
-                raise InvalidInput(f"rename makes {other.text} and {name.text} both {latex}; rename both")
+                both = " and ".join("an index" if x.text in INDICES else x.text for x in (other, name))
+                raise InvalidInput(f"rename makes {both} both {latex}; give each a letter of its own")
             latex = rf"\check{{{latex}}}"
         return latex
 
     def _renamed(self, name: Name) -> str:
+        """In braces, if it could not take a power as it is."""
         latex = self.rename[name]
         latex = rf"\boldsymbol{{{latex}}}" if name.kind is Kind.ARRAY else latex
         return latex if re.fullmatch(r"\\?[A-Za-z]+|\\boldsymbol\{.*\}", latex) else f"{{{latex}}}"
