@@ -202,6 +202,14 @@ def test_the_printed_moments_are_those_solved(kind, count, letters):
         assert printed == pytest.approx(solved, abs=1e-10)
 
 
+def test_a_long_chain_has_one_diagonal_or_else_the_general_formula():
+    crops = [ct.Crop(0.25), ct.Noise(0.5)] * 15
+    short, long = (BASE.replace(augmentation=ct.Compose(x), covariance=correlated(24)) for x in (crops[:3], crops))
+    assert ct.derive(short).latex().count("{diag}") == 1 and r"\phi_{1}" in ct.derive(long).latex()
+    halves = ct.Compose([ct.Coordinatewise(lambda x: 2 * x, on=0.5)] * 12)
+    assert r"\phi_{1}" in ct.derive(long.replace(augmentation=halves)).latex()
+
+
 def test_the_strengths_appear_beside_an_array():
     text = squeezed(ct.derive(BASE.replace(augmentation=KINDS["kept"].augmentation, covariance=correlated(24))).latex())
     assert squeezed(r"\boldsymbol D = r (1 - r) \operatorname{diag}(\boldsymbol\Sigma) + \tau^2 \boldsymbol I") in text

@@ -15,22 +15,18 @@ from ..basics.tex import tidy
 from ..structure.layout import Meaning, Term, named
 from ..structure.rows import Rows
 from ..structure.setting import Origin
+from ..symbolic import nodes
 from ..symbolic import symbols as s
-from ..symbolic.nodes import (
-    Node,
-    Rectangular,
-    Symmetric,
-    TrueWeights,
-    Vector,
-    Word,
-    coefficients,
-    distribute,
-    summands,
-    transposed,
-)
+from ..symbolic.nodes import Node, Rectangular, Symmetric, TrueWeights, Word, summands
 from .page import Page, listed
 from .subject import Subject, drawn_gain
 from .term_text import TermText
+
+_LONGEST = 400  # nodes in a formula; each further step may multiply them
+# What holds for any map φ, where no formula in its strengths does.
+_SHARED = r"\operatorname{Cov}[<phi_1>(<*x>), <phi_2>(<*x>)]"
+_CROSS = r"\operatorname{Cov}[<phi>(<*x>), <*x>] {<*beta>}^*"
+_FRESH = r"\mathbb{E}\operatorname{Var}[<phi>(<*x>) \mid <*x>]"
 
 
 class Diagonal(Node):
@@ -89,6 +85,7 @@ class MomentText:
         return f"{self.terms.options() * numbered}{text}"
 
     def _all(self) -> Iterator[Formula]:
+        """Those of the training blocks, and of a test row whose copies are alike."""
         subject, setting = self.subject, self.subject.setting
         for origin, rows in zip(setting.origins, subject.rows, strict=True):
             yield from self._of_block(origin, rows)
@@ -119,18 +116,16 @@ class MomentText:
                 continue
             found |= {*shared, *fresh}
             for term, multiple in shared.items():
-                matrix = (
-                    _sandwich(copy.gain, covariance) if copy else r"\operatorname{Cov}[<phi_1>(<*x>), <phi_2>(<*x>)]"
-                )
+                matrix, vector = _SHARED, _CROSS
+                if copy:
+                    matrix, vector = _sandwich(copy.gain, covariance), _product(copy.gain, along)
                 yield Formula({s.feature_matrix(term): multiple**2}, matrix)
-                vector = _product(copy.gain, along) if copy else r"\operatorname{Cov}[<phi>(<*x>), <*x>] {<*beta>}^*"
                 yield from (Formula({s.cross_vector(x): multiple}, vector) for x in rows.signals if x.term == term)
             if fresh:
-                noise = copy.fresh if copy else r"\mathbb{E}\operatorname{Var}[<phi>(<*x>) \mid <*x>]"
-                yield Formula({s.feature_matrix(x): multiple for x, multiple in fresh.items()}, noise)
+                yield Formula({s.feature_matrix(x): y for x, y in fresh.items()}, copy.fresh if copy else _FRESH)
 
     def _copy(self, option: Augmentation, covariance: sp.Expr, place: str, numbered: bool) -> Copy | None:
-        """None unless each step is linear. `place` says which option this is."""
+        """None unless each step is linear, and the formula short. `place` says which option this is."""
         option, values = self.subject.in_letters(option)
         copy, steps = Copy(Word(), sp.S.Zero), [x for x in option.steps if not isinstance(x, Identity)]
         for number, step in enumerate(steps, 1):
@@ -138,6 +133,8 @@ class MomentText:
             if not (next_ := self._step(step, _sandwich(copy.gain, covariance) + copy.fresh, name, numbered)):
                 return None
             copy = Copy(_product(next_.gain, copy.gain), _sandwich(next_.gain, copy.fresh) + next_.fresh)
+            if len(list(sp.preorder_traversal(_sandwich(copy.gain, covariance) + copy.fresh))) > _LONGEST:
+                return None
         return Copy(*(_tidied(x.xreplace(values)) for x in copy))
 
     def _step(self, step: Augmentation, entering: sp.Expr, name: str, numbered: bool) -> Copy | None:
@@ -185,7 +182,7 @@ class MomentText:
         for _, sector, share in (x for x in moments if x.array is None):
             here = [x for x in due if x.sector == sector]
             facts = [
-                f"${tex(x.array)} = {tex(x.value * (along if isinstance(x.array, Vector) else Word()))}$"
+                f"${tex(x.array)} = {tex(x.value * (along if isinstance(x.array, nodes.Vector) else Word()))}$"
                 for x in here
                 if x.value != 0
             ]
@@ -198,7 +195,7 @@ def _coordinatewise(step: Augmentation, split: Split, projectors: list[sp.Expr],
     """For a linear map of each coordinate alone, whose noise is affine in that coordinate's variance."""
     variance = sp.Dummy(positive=True)
     found = step.expansion(Channel.identity(Frame(s.p, split), variance))
-    diagonal = sp.Add(*(x * (Word(Diagonal(Word(*word))) if word else Word()) for x, word in summands(entering)))
+    diagonal = sp.Add(*(x * _diagonal(word) for x, word in summands(_tidied(entering))))
     gain = fresh = sp.S.Zero
     for sector, projector in enumerate(projectors):
         noise = sp.Add(*(x.factor * x.matrix[sector] for x in found.fresh))
@@ -207,16 +204,22 @@ def _coordinatewise(step: Augmentation, split: Split, projectors: list[sp.Expr],
     return Copy(_tidied(gain), fresh)
 
 
+def _diagonal(word: nodes.Factors) -> Word:
+    """Its diagonal part, which may be all of it."""
+    return Word(*word) if all(isinstance(x, Diagonal) for x in word) else Word(Diagonal(Word(*word)))
+
+
 def _product(*sums: sp.Expr) -> sp.Expr:
     terms = itertools.product(*(list(summands(_tidied(x))) for x in sums))
     return sp.Add(*(sp.Mul(*(x for x, _ in term)) * Word(*(x for _, word in term for x in word)) for term in terms))
 
 
 def _sandwich(gain: sp.Expr, middle: sp.Expr) -> sp.Expr:
-    turned = (x * Word(*map(transposed, word[::-1])) for x, word in summands(gain))
+    """gain·middle·gainᵀ."""
+    turned = (x * Word(*map(nodes.transposed, word[::-1])) for x, word in summands(gain))
     return _product(gain, middle, sp.Add(*turned))
 
 
 def _tidied(words: sp.Expr) -> sp.Expr:
     """With one term for each word, and short numbers."""
-    return sp.Add(*(tidy(x) * Word(*word) for word, x in coefficients(distribute(words)).items()))
+    return sp.Add(*(tidy(x) * Word(*word) for word, x in nodes.coefficients(nodes.distribute(words)).items()))

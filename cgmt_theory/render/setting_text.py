@@ -43,7 +43,7 @@ def standing(subject: Subject) -> str:
 
 def write_setting(subject: Subject, page: Page) -> None:
     """The rows and their labels."""
-    model, setting, sizes = subject.model, subject.setting, subject.layout.sizes
+    model, setting = subject.model, subject.setting
     kind = "blocks of $<k>$ rows" if setting.own_labels else "originals"
     dependence = "independent" if model.dependence is None else "weakly dependent"
     page.say(
@@ -54,19 +54,7 @@ def write_setting(subject: Subject, page: Page) -> None:
     page.say("Vectors and matrices are bold, and $<*beta>$ holds the coefficients of a linear classifier.")
     (_write_clusters if model.clusters else _write_latent)(subject, page)
     if not setting.own_labels:
-        count = "$<k_+>$ or $<k_->$ rows ($<k>$ on average)" if sizes.by_class else "$<k>$ rows"
-        count += ", all equal to it," * (setting.augmentation is None and not sizes.by_class)
-        page.say(
-            (
-                f"Each original gives {count}."
-                if subject.layout.mixed
-                else f"Each original gives a block of {count} with its label."
-            )
-            + " The original is kept, as one more row of the block." * sizes.kept
-            + " The loss is averaged over the copies, which amounts to a factor $<k>$ on the penalty."
-            * model.average_copies
-            + r" We let $<k> \to \infty$." * sizes.infinite
-        )
+        _write_counts(subject, page)
     fixed = [f"$<{x.name}> = {page.tex(x)}$" for x in (s.kappa, s.k) if x in subject.shown_as]
     page.say(f"Throughout, {listed(fixed)}." * bool(fixed))
     if setting.augmentation is not None:
@@ -84,6 +72,18 @@ def write_setting(subject: Subject, page: Page) -> None:
     page.say(f"Below, {listed(shares)} {stand} after rounding to whole coordinates." * bool(shares))
 
 
+def _write_counts(subject: Subject, page: Page) -> None:
+    """How many rows an original gives, and how they count in the loss."""
+    sizes = subject.layout.sizes
+    count = "$<k_+>$ or $<k_->$ rows ($<k>$ on average)" if sizes.by_class else "$<k>$ rows"
+    count += ", all equal to it," * (subject.setting.augmentation is None and not sizes.by_class)
+    page.say(f"Each original gives {count if subject.layout.mixed else f'a block of {count} with its label'}.")
+    page.say("The original is kept, as one more row of the block." * sizes.kept)
+    if subject.model.average_copies:
+        page.say("The loss is averaged over the copies, which amounts to a factor $<k>$ on the penalty.")
+    page.say(r"We let $<k> \to \infty$." * sizes.infinite)
+
+
 def _definition(subject: Subject, augmentation: Augmentation, page: Page) -> str:
     """It defines each symbol that it brings in, but for its parameters."""
     before = set(page.tex.spelling.written)
@@ -95,6 +95,7 @@ def _definition(subject: Subject, augmentation: Augmentation, page: Page) -> str
 
 
 def _covariance(value: Operator, word: sp.Expr, page: Page) -> str:
+    """A phrase, which defines the letter of an array."""
     page.define(*word.atoms(sp.MatrixSymbol))
     given = f"given {'diagonal ' * (value.ndim == 1)}" if isinstance(value, np.ndarray) else ""
     return f"the {given}covariance ${page.tex(word)}$"

@@ -68,8 +68,9 @@ class Subject:
         p = DIMENSION if self.model.p == ANY_SIZE else self.model.p
 
         def shown(augmentation: Augmentation | None, options: Options) -> tuple[Augmentation | None, Options]:
-            plain = augmentation and len(options.maps) == 1 and not augmentation.variables
-            if not (augmentation and plain and len(augmentation.branches(p).options) == 1):
+            if not augmentation or augmentation.variables or len(options.maps) > 1:
+                return augmentation, options
+            if len(augmentation.branches(p).options) > 1:  # the values of the user's symbols leave one of them
                 return augmentation, options
             return (lettered := symbols.augmentation(augmentation)), options_of(lettered, p)
 
@@ -170,15 +171,18 @@ def drawn_gain(rows: Rows, option: int) -> Scalar:
 
 
 def _options(setting: Setting, p: Scalar) -> tuple[Options, Options]:
+    """In training, and in testing."""
     return options_of(setting.augmentation, p, setting.sizes.kept), options_of(setting.test_augmentation, p)
 
 
 def _as_word(covariance: Operator, index: str) -> sp.Expr:
+    """A letter for an array, or else a multiple of the identity."""
     if isinstance(covariance, np.ndarray):
         return Word(Symmetric(named("Sigma", index), s.p, s.p))
     return tidy(covariance) * Word()
 
 
 def laws_of(step: Step) -> list[Record]:
+    """Those under its expectations, each once."""
     averages = step.averages if isinstance(step, System) else step.expression.atoms(Average)
     return list(dict.fromkeys(x.law for x in averages))

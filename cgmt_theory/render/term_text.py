@@ -6,7 +6,6 @@ import sympy as sp
 
 from ..basics.tex import tidy
 from ..structure.layout import Meaning, Pattern, Signal, Term
-from ..structure.setting import Origin
 from ..symbolic import symbols as s
 from ..symbolic.nodes import Rectangular, TrueWeights, Word, summands
 from .page import Page, listed
@@ -31,7 +30,6 @@ class TermText:
                 Meaning.SHARED: "the part that the copies share",
                 Meaning.SECTOR: "the copies' shared part on a common eigenspace of the options",
                 Meaning.NONLINEAR: "the part of a copy's mean that is not linear in its original",
-                Meaning.OPTIONS: "an original under two options",
                 Meaning.FRESH: "noise that each copy draws anew",
                 Meaning.ROWS: "a given term of the rows' covariance",
             }[term.meaning]
@@ -62,7 +60,8 @@ class TermText:
 
     def _mapped(self, term: Term, last: sp.Basic) -> str:
         """An option's matrix, times the covariance of the term's originals, times `last`."""
-        ((scale, covariance),) = summands(self.subject.covariance(self._origin(term)))
+        origin = self.subject.setting.origins[self._holders(term)[0]]
+        ((scale, covariance),) = summands(self.subject.covariance(origin))
         return self.tex(scale * Word(Rectangular("A_a", s.p, s.p), *covariance, last))
 
     def _count(self) -> str:
@@ -101,8 +100,7 @@ class TermText:
             if signal.term.is_family and self.subject.setting.all_maps.linear:
                 vector += f" = {self._mapped(signal.term, TrueWeights())}"
             return rf"The vector ${vector}$ is $\sqrt{{<p>}}$ times the covariance between $<s>$ and {part}."
-        cluster = self._clusters([signal in x.signals for x in self.origins])
-        return rf"The vector ${vector}$ is $\sqrt{{<p>}}$ times the mean of {part}{cluster}."
+        return rf"The vector ${vector}$ is $\sqrt{{<p>}}$ times the mean of {part}{self._clusters_of(signal)}."
 
     def pattern(self, signal: Signal) -> str:
         pattern, term = self.tex(s.cross_pattern(signal)), signal.term
@@ -110,7 +108,7 @@ class TermText:
             mixed = r" {<*B>}^\top" * (self.subject.setting.label_mix is not None)
             return f"${pattern} = {self.tex(s.row_matrix(term))}{mixed}$"
         if term.pattern is Pattern.ONES:
-            cluster = self._clusters([signal in x.signals for x in self.origins])
+            cluster = self._clusters_of(signal)
             return f"${pattern} = <*one>$" + f" for a block{cluster}, and otherwise 0" * bool(cluster)
         vector = self.tex(s.cross_vector(signal))
         if self.subject.layout.mixed:
@@ -140,25 +138,20 @@ class TermText:
         )
 
     def _having(self, term: Term) -> str:
+        """The part of a row that a term describes, named by its matrix."""
         return "an original" if self.subject.layout.mixed else f"the part whose covariance is ${self._matrix(term)}$"
 
     def _matrix(self, term: Term) -> str:
         return self.tex(s.feature_matrix(term))
 
-    def _holders(self, term: Term) -> list[bool]:
-        """Whether the blocks of each origin have the term."""
-        return [term in (*x.shared, *x.fresh, *x.families) for x in self.origins]
+    def _holders(self, part: Term | Signal) -> list[int]:
+        """The origins whose blocks have it."""
+        return [j for j, x in enumerate(self.origins) if part in (*x.shared, *x.fresh, *x.families, *x.signals)]
 
-    def _origin(self, term: Term) -> Origin:
-        return self.subject.setting.origins[self._holders(term).index(True)]
-
-    def _clusters_of(self, term: Term) -> str:
-        return self._clusters(self._holders(term))
-
-    def _clusters(self, holds: Sequence[bool]) -> str:
-        """A phrase that names them, unless they are all."""
-        numbers = [number for number, held in enumerate(holds, 1) if held]
-        return f" in {_numbered('cluster', numbers)}" if 0 < len(numbers) < len(holds) else ""
+    def _clusters_of(self, part: Term | Signal) -> str:
+        """A phrase that names those that have it, unless all do."""
+        numbers = [index + 1 for index in self._holders(part)]
+        return f" in {_numbered('cluster', numbers)}" if 0 < len(numbers) < len(self.origins) else ""
 
     def _gains(self) -> str:
         """A clause, if drawn strengths rescale the rows."""
@@ -167,14 +160,13 @@ class TermText:
 
     def _multiples(self, term: Term) -> str:
         """How much of a term a row holds, under each option."""
-        rows = next((x for x in self.origins if term in (*x.shared, *x.fresh)), None)
-        if rows is None or self.subject.layout.mixed:
+        if self.subject.layout.mixed:
             return ""
+        rows = self.origins[self._holders(term)[0]]
         fresh, options = term in rows.fresh, dict[sp.Expr, list[int]]()
         for index, value in enumerate((rows.fresh if fresh else rows.shared)[term]):
-            options.setdefault(tidy(value * (1 if fresh else drawn_gain(rows, index))), []).append(
-                self.subject.number(index)
-            )
+            multiple = tidy(value * (1 if fresh else drawn_gain(rows, index)))
+            options.setdefault(multiple, []).append(self.subject.number(index))
         *rare, usual = sorted(options, key=lambda x: (len(options[x]), min(options[x])))
         if usual == 1 and not rare:
             return ""
