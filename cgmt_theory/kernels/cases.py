@@ -21,8 +21,8 @@ from .labels import LabelLaw, LabelledScore
 from .quadrature import NODES, gauss_hermite
 
 # By level: the nodes for a drawn strength and for the number of tied rows, and the e-folds sought over a latent.
-_STRENGTH_NODES = (3, 11, 14, 19, 28, 40, 56)
-_COUNT_NODES = (3, 10, 13, 17, 24, 32, 40)
+_STRENGTH_NODES = (5, 11, 14, 19, 28, 40, 56)
+_COUNT_NODES = (4, 10, 13, 17, 24, 32, 40)
 _LATENT_DEPTH = (5, 15, 21, 28, 36, 48, 64)
 
 RowVariables = tuple[Array | float, ...]
@@ -250,7 +250,7 @@ def _latent_rule(sharpness: float, level: int) -> tuple[Array, Array]:
     if not sharpness:
         return np.zeros(1), np.ones(1)
     nodes = 1 + level + math.ceil(0.6 * _LATENT_DEPTH[level] / math.log1p(1 / sharpness))
-    points, weights = gauss_hermite(min(nodes, 60 * (1 + level)) | 1)
+    points, weights = gauss_hermite(min(nodes, 60 * (1 + level)))
     kept = weights > math.exp(-_LATENT_DEPTH[level] - 4)
     return points[kept].round(14), weights[kept] / weights[kept].sum()
 

@@ -56,26 +56,36 @@ class Factorised(Integrator):
         rows = [row for law in places for row in law.rows]
         nested = any(law.own_labels for law in places) or any(row.tied for row in rows)
         self.nodes = _NESTED_NODES if nested else NODES
+        if not self.loss.smooth:  # each point has a plan of its own, whose error must not spoil a difference
+            self.nodes = (9, *self.nodes[1:])
         self.aim = (
             1e-6 if nested else 1e-7 if self.loss.kinked else 1e-8 if any(x.variance != 0 for x in rows) else 1e-9
         )
-        self.floor = 10 * KINK_NOISE * self.loss.kinked * bool(averages) / (1 + (len(rows) > 1))
-        self.floor += 1e-10 * self.loss.steep  # it magnifies the tails that every level cuts
+        self.floor = 1e-10 * self.loss.steep  # it magnifies the tails that every level cuts
         if not sampling.block.layout.sizes.infinite:  # a power of k magnifies the rounding of its base
             self.floor += 1e-15 * sampling.model.rows
 
     def __call__(self, scalars: Sequence[float], level: int) -> Array:
         """A node gains about a digit, so a rare case needs fewer."""
         level = max(level, self.loss.steep)  # the coarsest rule neglects tails that such a loss magnifies
-        values, self.defect = np.empty(self.count), 0.0
+        values, self.defect, self.bias = np.empty(self.count), 0.0, 0.0
         for indices, cases, quadrature in self.populations:
             total, expected = np.zeros(len(indices) + 1), 0.0
             for key, case in enumerate(cases(scalars, level)):
                 spared = min(int(-math.log10(abs(case.chance) + _TINY)), self.nodes[level] // 2) * (level > 0)
                 total += case.chance * quadrature(case, scalars, Fineness(level, self.nodes[level] - spared), key)
                 expected += case.chance * case.score.mass
+                self.bias += self.loss.kinked and 5 * abs(case.chance) * _added_deviation(case)
             values[indices], self.defect = total[:-1], max(self.defect, abs(total[-1] - expected))
         return values
+
+
+def _added_deviation(case: Case) -> float:
+    """The most that `KINK_NOISE` adds to the deviation of a group's rows, on average over their types."""
+    return max(
+        sum(x.chance * (math.sqrt(x.variance + KINK_NOISE**2) - math.sqrt(x.variance)) for x in group.rows if x.noisy)
+        for group in case.groups
+    )
 
 
 class _Nodes(NamedTuple):

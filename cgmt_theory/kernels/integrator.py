@@ -54,6 +54,7 @@ class Integrator:
     levels: int
     aim: float  # the relative error of a solve by default
     floor = 0.0  # an error that no level shows
+    bias = 0.0  # another, at the last point
     defect = 0.0  # how far the last rule was from giving a total probability of 1
 
     @classmethod

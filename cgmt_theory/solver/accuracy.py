@@ -20,7 +20,7 @@ _SAFETY = 3.0  # times the change that a finer rule makes
 def refined(equations: FixedPoint, state: State, tolerance: float) -> Root:
     """The best root that the rules allow, stopping at `tolerance`."""
     if state.drift() > 1:  # the error estimate relies on the Jacobian in every direction
-        _renew_jacobian(equations, state, int(equations.exact and not equations.integrator.loss.smooth))
+        _renew_jacobian(equations, state, level=0)
     return (_by_quadrature if equations.exact else by_replicates)(equations, state, tolerance)
 
 
@@ -70,7 +70,13 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
         # The error rates see an intercept against the spread of the scores, however small that is.
         spread = max(math.sqrt(found.variance), 0.1 * found.intercept) if found.intercept else math.inf
         rounding = _rounding(state) * (1 + 0.3 / spread)
-        root = Root(equations, replace(state), outputs, _SAFETY * change + rounding + floor, level + 1)
+        root = Root(
+            equations,
+            replace(state),
+            outputs,
+            _SAFETY * change + rounding + floor + equations.integrator.bias,
+            level + 1,
+        )
         if best is not None and best.rel_error / 3 < root.rel_error < 1e-5:
             # Rounding noise, which finer rules do not lessen. Either sample of it may be small by luck.
             return replace(root, rel_error=2 * max(root.rel_error, best.rel_error))

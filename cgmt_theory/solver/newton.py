@@ -72,7 +72,7 @@ def iterate(function: Residual, state: State, tolerance: float, spacing: float, 
     for _ in range(budget):
         step = state.step(values)
         length = largest(step)
-        if length * rate <= tolerance:
+        if length * max(rate, 3 * length) <= tolerance:
             state.advance(values, step)
             return
         share = min(1.0, radius / length)
@@ -94,6 +94,8 @@ def iterate(function: Residual, state: State, tolerance: float, spacing: float, 
                 break
             if fresh:
                 continue
+        if trial is None:  # it may have changed the rule, which the differences must share with their base
+            values = function(state.x)
         state.refresh(function, values, spacing)
         fresh, slow = True, 0
     raise NotConverged("Newton's method did not converge")

@@ -26,7 +26,7 @@ def spacing(equations: FixedPoint, level: int) -> float:
     """Of finite differences: wide enough to rise above the noise of the rule."""
     if equations.integrator.loss.smooth:
         return 1e-6 if level and equations.exact else 1e-4
-    return 1e-5 if level and equations.exact else 2e-2
+    return 2e-2 if not equations.exact else 1e-5 if level else 1e-3
 
 
 def starting_state(x: Array) -> State:
@@ -96,6 +96,8 @@ def rough_root(equations: FixedPoint, relaxations: int = 0) -> State:
     for _ in range(relaxations):
         state = starting_state(state.x + np.clip(equations(state.x, 0).values[:-1] / 3, -1, 1))
     iterate(at_level(equations, 0), state, 5e-3, spacing(equations, 0), budget=45)
+    if state.drift() > 0.1:  # differences taken on the way are too far off to serve the finer rules
+        state.origin = None
     return state
 
 

@@ -164,7 +164,8 @@ def sectors_of(template: Template) -> Sectors | None:
     """None where the moments cannot be written in symbols after all."""
     setting = template.setting
     split = setting.split(DIMENSION)
-    assert split is not None
+    if split is None:  # shares that were equal as numbers, but have a symbol each
+        return None
     frame, rho = Frame(DIMENSION, split), 0 if template.silent else latent_variance()
     parts = [rho * part for part in split.signal]
     signals = {Own(named("varrho", str(j + 1)), positive=True): x for j, x in enumerate(parts) if x not in (0, rho)}
