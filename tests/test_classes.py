@@ -79,11 +79,11 @@ def test_the_reference_error_is_the_bayes_error_of_two_clusters():
     bayes = sum(x * ndtr(-distance / 2 + math.log((1 - x) / x) / distance) for x in (0.2, 0.8))
     mixture = ct.Mixture([theta + 1, 1 - theta], [1, -1], [0.2, 0.8], [correlated(4), correlated(4)])
     assert mixture.clusters[0].covariance is mixture.clusters[1].covariance
-    assert mixture.reference_error(4) == pytest.approx(bayes, abs=1e-13)
+    assert mixture.reference_error == pytest.approx(bayes, abs=1e-13)
     assert BASE.replace(mixture=mixture, label_noise=0.1).reference_error == pytest.approx(0.1 + 0.8 * bayes)
     wider = dataclasses.replace(ct.Mixture.symmetric(1), separation=4)
     assert BASE.replace(p=10**9, mixture=wider, test_covariance=4).reference_error == pytest.approx(ndtr(-1), abs=1e-13)
-    assert ct.Mixture([[1, 1], [-1, -1], [1, -1], [-1, 1]], [1, 1, -1, -1]).reference_error(2) == 0.5
+    assert ct.Mixture([[1, 1], [-1, -1], [1, -1], [-1, 1]], [1, 1, -1, -1]).reference_error == 0.5
 
 
 def test_the_reference_error_of_several_clusters_is_that_of_fishers_discriminant():
@@ -99,7 +99,7 @@ def test_the_reference_error_of_several_clusters_is_that_of_fishers_discriminant
     deviations = np.sqrt([w @ c @ w for c in covariances])
     best = optimize.minimize_scalar(lambda x: chances @ ndtr(labels * (x - means @ w) / deviations)).fun
     mixture = ct.Mixture(means, labels, chances, [correlated(4), [1, 2, 3, 4], 0.5])
-    assert mixture.reference_error(4) == pytest.approx(best, abs=1e-11)
+    assert mixture.reference_error == pytest.approx(best, abs=1e-11)
 
 
 def test_labelled_rows_become_two_clusters():

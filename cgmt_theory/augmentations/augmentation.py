@@ -1,6 +1,6 @@
 """What every augmentation provides: its action on data, its moments and its definition."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -218,14 +218,10 @@ class OnWholeCoordinates(Scalable):
         if not self.variables:
             return self._fixed_sampler(source)
         levels, draw = self._levels(source.frame.p), strength.sampler(self.strength)
-
-        def by_count(copies: Array, rng: Generator) -> Array:
-            choices = levels.searchsorted(draw(copies.shape[:2], rng) * (1 - 1e-14))
-            for choice in np.unique(choices):
-                augment_chosen(self.at(levels[choice]).sampler(source), copies, choices == choice, rng)
-            return copies
-
-        return by_count
+        return by_choice(
+            lambda shape, rng: levels.searchsorted(draw(shape, rng) * (1 - 1e-14)),
+            lambda choice: self.at(levels[choice]).sampler(source),
+        )
 
 
 class Identity(Augmentation):
@@ -252,6 +248,20 @@ class Identity(Augmentation):
 def augment_chosen(sampler: Sampler, copies: Array, chosen: Array, rng: Generator, whole: bool = False) -> None:
     """Augments the marked copies in place. A sampler that shares noise among them needs the blocks `whole`."""
     copies[chosen] = sampler(copies.copy(), rng)[chosen] if whole else sampler(copies[chosen][:, None], rng)[:, 0]
+
+
+def by_choice(
+    choose: Callable[[tuple[int, ...], Generator], Array], sampler: Callable[[int], Sampler], whole: Container[int] = ()
+) -> Sampler:
+    """Draws a number for each copy, and gives the copy to the sampler of that number."""
+
+    def apply(copies: Array, rng: Generator) -> Array:
+        choices = choose(copies.shape[:2], rng)
+        for choice in np.unique(choices):
+            augment_chosen(sampler(choice), copies, choices == choice, rng, choice in whole)
+        return copies
+
+    return apply
 
 
 def require_few(options: int) -> None:

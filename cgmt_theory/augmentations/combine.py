@@ -26,8 +26,8 @@ from .augmentation import (
     Identity,
     Sampler,
     as_augmentation,
-    augment_chosen,
     averaged,
+    by_choice,
     merged,
     require_few,
     weighted,
@@ -90,15 +90,8 @@ class _Combination(Augmentation):
     def _choosing(self, source: Channel, choose: Callable[[tuple[int, ...], Generator], Array]) -> Sampler:
         """Gives each copy the member whose number `choose` draws for it."""
         samplers = [member.sampler(source) for member in self.members]
-        whole = [any(part.shares_noise for part in member.parts()) for member in self.members]
-
-        def by_choice(copies: Array, rng: Generator) -> Array:
-            choices = choose(copies.shape[:2], rng)
-            for index in np.unique(choices):
-                augment_chosen(samplers[index], copies, choices == index, rng, whole[index])
-            return copies
-
-        return by_choice
+        whole = [index for index, x in enumerate(self.members) if any(part.shares_noise for part in x.parts())]
+        return by_choice(choose, samplers.__getitem__, whole)
 
 
 class Compose(_Combination):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -15,7 +16,7 @@ from ..basics import inputs
 from ..basics.inputs import Array
 from ..basics.tex import Tex, latex
 from ..errors import InvalidInput
-from .augmentation import Augmentation, Branches, Identity, Sampler, merged, require_few
+from .augmentation import Augmentation, Branches, Identity, Sampler, by_choice, merged, require_few
 from .channel import Channel, Frame, Size
 from .linear import FixedMap, Rearrangement
 from .shapes import Shape, checked_shape, numbered, require_size, sides_latex
@@ -28,11 +29,6 @@ def _for_each_axis(name: str, given: object, shape: Shape, low: int) -> Shape:
     if len(values) != axes:
         raise InvalidInput(f"{name} must be one number, or one for each of the {axes} axes of the shape {shape[:2]}")
     return tuple(inputs.whole(name, value, low) for value in values)
-
-
-def _along(axis: int, values: Array, shape: Shape) -> Array:
-    """Values for each copy and each position on one axis, ready to broadcast against the copies as images."""
-    return values.reshape(-1, *(side if index == axis else 1 for index, side in enumerate(shape)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,10 +93,6 @@ class _AtRandomPlace(Augmentation):
         """The fixed map at one place."""
         raise NotImplementedError
 
-    def _on_images(self, images: Array, places: list[Array]) -> Array:
-        """The real action, given a column of places for each axis."""
-        raise NotImplementedError
-
     def split(self, p: Size) -> None:
         return None
 
@@ -116,13 +108,16 @@ class _AtRandomPlace(Augmentation):
 
     def sampler(self, source: Channel) -> Sampler:
         require_size(self.shape, source.frame.p)
+        places = self._places
+        sides = [len(along) for along in places]
 
-        def at_random(copies: Array, rng: Generator) -> Array:
-            images = copies.reshape(-1, *self.shape)
-            places = [rng.integers(along.start, along.stop, (len(images), 1)) for along in self._places]
-            return self._on_images(images, places).reshape(copies.shape)
+        def choose(shape: Shape, rng: Generator) -> Array:
+            return np.ravel_multi_index([rng.integers(side, size=shape) for side in sides], sides)
 
-        return at_random
+        def option(choice: int) -> Augmentation:
+            return self._option(tuple(map(operator.getitem, places, np.unravel_index(choice, sides))))
+
+        return by_choice(choose, lambda choice: option(choice).sampler(source))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,14 +156,6 @@ class Shift(_AtRandomPlace):
         if self.wrap:
             place = tuple(step % side for step, side in zip(place, self.shape, strict=False))
         return _Offset(place, self.shape, self.wrap) if any(place) else Identity()
-
-    def _on_images(self, images: Array, places: list[Array]) -> Array:
-        for axis, (steps, side) in enumerate(zip(places, self.shape, strict=False)):
-            sources = _along(axis, np.arange(side) - steps, self.shape)
-            images = np.take_along_axis(images, sources % side, axis + 1)
-            if not self.wrap:
-                images *= sources == sources % side
-        return images
 
     def definition(self, tex: Tex = latex) -> str:
         grid = r" \times ".join(rf"\{{{x.start}, \dots, {x.stop - 1}\}}" for x in self._places)
@@ -213,13 +200,6 @@ class Erase(_AtRandomPlace):
 
     def _option(self, place: Shape) -> Augmentation:
         return _Box(place, self._sides, self.shape)
-
-    def _on_images(self, images: Array, places: list[Array]) -> Array:
-        inside = np.array(True)
-        for axis, (starts, size) in enumerate(zip(places, self._sides, strict=True)):
-            position = _along(axis, np.arange(self.shape[axis]) - starts, self.shape)
-            inside = inside & (position >= 0) & (position < size)
-        return images * ~inside
 
     def definition(self, tex: Tex = latex) -> str:
         return (

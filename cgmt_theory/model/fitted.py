@@ -136,7 +136,7 @@ def _signs(labels: ArrayLike, count: int) -> tuple[Array, tuple[Hashable, Hashab
 
 def _require_near_origin(rows: Array, mixture: Mixture) -> None:
     """The theory leaves the means out of the second moments, so they must be small beside the rows' spread."""
-    centre, gap, spread = rows.mean(0), mixture.means[0] - mixture.means[1], rows.var(0).sum()
+    centre, gap, spread = rows.mean(0), np.subtract(*mixture.means), rows.var(0).sum()
     if centre @ centre > gap @ gap + (0.05 + 10 / len(rows)) * spread:
         raise NotCovered(
             f"the rows' mean has the length {np.linalg.norm(centre):.3g}, against a spread of {np.sqrt(spread):.3g}, "

@@ -154,35 +154,9 @@ class Mixture(Record):
                 f"the mixture's means or covariances have {other.pop()} features, but the model has p = {p}"
             )
 
-    def reference_error(self, p: int, label_noise: float = 0.0) -> float:
-        """The error of Fisher's discriminant at its best threshold.
-
-        For two clusters with one covariance that is the Bayes rule.
-
-        Parameters
-        ----------
-        p : the number of features.
-        label_noise : the probability that a label is flipped.
-
-        Returns
-        -------
-        The probability of a wrong label.
-
-        Examples
-        --------
-        >>> import cgmt_theory as ct
-        >>> round(ct.Mixture.symmetric(1).reference_error(100), 6)
-        0.158655
-        """
-        self.require_size(inputs.whole("p", p))
-        if symbols := self.free_symbols:
-            raise InvalidInput(f"the mixture needs a value for {', '.join(sorted(map(str, symbols)))}")
-        noise = inputs.real("label_noise", label_noise, 0, 1)
-        return min(noise, 1 - noise) + abs(1 - 2 * noise) * self._fisher_error
-
     @cached_property
-    def _fisher_error(self) -> float:
-        """Without label noise. It is kept, since a sweep asks at every point."""
+    def reference_error(self) -> float:
+        """The error of Fisher's discriminant at its best threshold; for two clusters alike, that of the Bayes rule."""
         p = max(self._sizes, default=1)  # without arrays, all happens along the constant vector
         means = np.array([cluster.mean_vector(p) for cluster in self.clusters])
         covariances = [np.atleast_1d(cluster.covariance) for cluster in self.clusters]

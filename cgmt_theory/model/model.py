@@ -299,7 +299,8 @@ class Model:
         if model.test_covariance is not None:
             covariances = (model.test_covariance,) * len(mixture.labels)
             mixture = Mixture(mixture.means, mixture.labels, mixture.probabilities, covariances)
-        return mixture.reference_error(model.p, model.label_noise)
+        noise = model.label_noise
+        return min(noise, 1 - noise) + abs(1 - 2 * noise) * mixture.reference_error
 
     def copies(self, label: int) -> float:
         """The k of an original with the label 1 or −1."""
