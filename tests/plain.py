@@ -16,6 +16,7 @@ from cgmt_theory.structure.layout import latent_variance
 from cgmt_theory.symbolic import expectations as e
 from cgmt_theory.symbolic import nodes, pairs
 from cgmt_theory.symbolic import symbols as s
+from cgmt_theory.symbolic.laws import BlockLaw, CopiesLaw, RowMean, RowSum
 from cgmt_theory.symbolic.specialise import by_symbol
 
 NODES = (1, 60, 26, 14)  # along each axis of a tensor rule, by the number of axes
@@ -81,7 +82,7 @@ class Plain:
             name, parts = type(x).__name__, [self(y, at) for y in x.args]
             return FUNCTIONS[name](*parts) if name in FUNCTIONS else np.vectorize(soft)(name, *parts)
         if isinstance(x, e.Average):
-            kinds = {e.CopiesLaw: self.copies, e.BlockLaw: self.blocks, pairs.PairsLaw: self.pairs}
+            kinds = {CopiesLaw: self.copies, BlockLaw: self.blocks, pairs.PairsLaw: self.pairs}
             if x.law not in self.rules:
                 self.rules[x.law] = list(kinds[type(x.law)](x.law))
             return sum(mean(x) for mean in self.rules[x.law])
@@ -212,7 +213,7 @@ class Plain:
         g, curvature, loss = self.prox(law, signs, weights, row["mean"] + w, step)
         at = {s.g: g, s.h: curvature / (1 + row["step"] * curvature), s.row_loss: loss, s.row_score: psi}
         at |= {x: np.array([values[x] for values in row["values"]]) for x in lines[0]["values"]}
-        sums = {e.RowSum: lambda x: self(x, at) @ finite, e.RowMean: lambda x: self(x, at) @ (row["chance"] * ~finite)}
+        sums = {RowSum: lambda x: self(x, at) @ finite, RowMean: lambda x: self(x, at) @ (row["chance"] * ~finite)}
         return lambda average: chance * chances @ self(average.integrand, sums | {s.score: psi[:, 0]})
 
     def blocks(self, law):

@@ -15,7 +15,7 @@ from ..basics.functions import to_numpy
 from ..basics.gauss import gauss_rule
 from ..basics.inputs import Array
 from ..basics.variables import Variable
-from ..symbolic import expectations as derived
+from ..symbolic import laws as derived
 from ..symbolic import symbols as s
 from .labels import LabelLaw, LabelledScore
 from .quadrature import NODES, gauss_hermite

@@ -9,7 +9,8 @@ import numpy as np
 import sympy as sp
 
 from ..basics.inputs import Array
-from ..symbolic.expectations import Average, CopiesLaw, Expectation
+from ..symbolic.expectations import Average, Expectation
+from ..symbolic.laws import CopiesLaw
 from .cases import Case, Cases, Group, Row, RowVariables
 from .fourier import Series, falling_powers
 from .grids import Placed, Plan, Planner, Window

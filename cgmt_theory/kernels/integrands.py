@@ -14,7 +14,7 @@ from ..basics.inputs import Array
 from ..errors import DerivationError
 from ..symbolic import symbols as s
 from ..symbolic.copies import factorised
-from ..symbolic.expectations import CopiesLaw, RowMean, RowSum
+from ..symbolic.laws import CopiesLaw, RowMean, RowSum
 
 Monomial = tuple[int, ...]  # positions in the list of sums, in rising order
 

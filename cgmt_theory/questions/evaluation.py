@@ -25,7 +25,8 @@ from ..solver.solution import Solution
 from ..solver.solve import equations_of
 from ..structure.layout import Bound
 from ..symbolic import symbols as s
-from ..symbolic.expectations import Average, CopiesLaw, Expectation, RowSum
+from ..symbolic.expectations import Average, Expectation
+from ..symbolic.laws import CopiesLaw, RowSum
 from ..symbolic.nodes import Inner, Mean, Trace
 from ..symbolic.problem import as_model
 from ..symbolic.system import Step, System

@@ -26,8 +26,9 @@ from ..structure.sectors import template_of
 from ..structure.shape import has_numbers
 from ..symbolic import symbols as s
 from ..symbolic.degenerate import standardised
-from ..symbolic.expectations import CopiesLaw, Expectation
+from ..symbolic.expectations import Expectation
 from ..symbolic.lagrangian import lagrangian
+from ..symbolic.laws import CopiesLaw
 from ..symbolic.perturbation import Perturbation, opaquely
 from ..symbolic.problem import Problem, as_model, primary
 from ..symbolic.symbols import Role

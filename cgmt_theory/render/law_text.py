@@ -8,7 +8,7 @@ from ..augmentations.strength import law_of
 from ..basics.tex import Tex, factor, own, tidy
 from ..basics.variables import Variable
 from ..symbolic import symbols as s
-from ..symbolic.expectations import BlockLaw, CopiesLaw, Group, Record, Row, RowMean, RowSum
+from ..symbolic.laws import BlockLaw, CopiesLaw, Group, Record, Row, RowMean, RowSum
 from ..symbolic.pairs import PairsLaw, mix, mixed_curvature, mixed_loss, mixed_slope
 from .page import Line, Page, listed
 from .subject import Subject

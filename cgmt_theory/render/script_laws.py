@@ -8,7 +8,8 @@ import sympy as sp
 from ..basics.functions import Own
 from ..errors import NotCovered
 from ..symbolic import symbols as s
-from ..symbolic.expectations import CopiesLaw, Expectation, Group, Row, RowMean, RowSum
+from ..symbolic.expectations import Expectation
+from ..symbolic.laws import CopiesLaw, Group, Row, RowMean, RowSum
 from ..symbolic.pairs import Original, PairMean, PairsLaw, mix, mixed_curvature, mixed_loss
 from .source import Printer, bracketed, call, folded, indented, listed
 from .supplement import Traits

@@ -16,11 +16,12 @@ from ..structure.blocks import Block, options_of
 from ..structure.geometry import geometry
 from ..structure.layout import Meaning, latent_variance, named
 from ..structure.rows import Options, Rows
-from ..structure.sectors import ANY_SIZE, DIMENSION, _Symbols, sectors_of, template_of
+from ..structure.sectors import ANY_SIZE, DIMENSION, StandIns, sectors_of, template_of
 from ..structure.setting import Operator, Origin, Setting, same
 from ..structure.shape import has_numbers
 from ..symbolic import symbols as s
-from ..symbolic.expectations import Average, CopiesLaw, Record
+from ..symbolic.expectations import Average
+from ..symbolic.laws import CopiesLaw, Record
 from ..symbolic.nodes import Symmetric, Vector, Word
 from ..symbolic.problem import as_model
 from ..symbolic.system import Step, System
@@ -64,7 +65,7 @@ class Subject:
 
     def _letter_strengths(self, bound: Setting) -> None:
         """Copies of several types stay in numbers, as their multiples of each term are."""
-        symbols, given = _Symbols(self.model), Setting.of(self.model)
+        symbols, given = StandIns(self.model), Setting.of(self.model)
         p = DIMENSION if self.model.p == ANY_SIZE else self.model.p
 
         def shown(augmentation: Augmentation | None, options: Options) -> tuple[Augmentation | None, Options]:
@@ -154,7 +155,7 @@ class Subject:
 
     def in_letters(self, option: Augmentation) -> tuple[Augmentation, dict[sp.Symbol, Scalar]]:
         """With a symbol for each strength that is still a number, and their values, as realised."""
-        symbols = _Symbols(self.model)
+        symbols = StandIns(self.model)
         lettered = symbols.augmentation(option)
         values = {x: y.given if y.given in self.stands else y.value(self.model) for x, y in symbols.stands.items()}
         return lettered, values

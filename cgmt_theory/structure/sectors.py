@@ -76,7 +76,7 @@ def template_of(model: Model) -> Template | None:
         return None
     if not setting.all_maps.by_value or (setting.feature_law != "gaussian" and not setting.all_maps.linear):
         return None
-    symbols = _Symbols(model)
+    symbols = StandIns(model)
     generic = replace(
         setting,
         feature_law="gaussian",
@@ -94,7 +94,7 @@ def template_of(model: Model) -> Template | None:
     return Template(generic, model.signal == 0, symbols.stands)
 
 
-class _Symbols:
+class StandIns:
     """Hands out a symbol for each number other than 0 and 1, spelt unlike any of the user's."""
 
     def __init__(self, model: Model) -> None:

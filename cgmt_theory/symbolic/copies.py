@@ -10,20 +10,8 @@ from sympy.utilities.iterables import multiset_partitions
 from ..errors import DerivationError
 from ..structure.layout import Layout, Population, RowGroup, RowType, Signal, Term, latent_variance
 from . import symbols as s
-from .expectations import (
-    BlockLaw,
-    BlockMean,
-    CopiesLaw,
-    Curvature,
-    Draw,
-    Expectation,
-    Gradient,
-    Group,
-    Pull,
-    Row,
-    RowSum,
-    Score,
-)
+from .expectations import BlockMean, Curvature, Expectation, Gradient, Pull, Score
+from .laws import BlockLaw, CopiesLaw, Draw, Group, Row, RowSum
 from .nodes import Word, coefficients, distribute
 from .problem import Stage
 from .system import System

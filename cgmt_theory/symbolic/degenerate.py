@@ -13,7 +13,8 @@ from ..structure.layout import Bound
 from . import symbols as s
 from . import variation as v
 from .copies import factorised
-from .expectations import CopiesLaw, Expectation, Row, RowMean, RowSum
+from .expectations import Expectation
+from .laws import CopiesLaw, Row, RowMean, RowSum
 
 ByType = tuple[sp.Expr, ...]  # a summand's value for each type of row
 

@@ -3,14 +3,9 @@
 import sympy as sp
 from sympy.printing.printer import Printer
 
-from .laws import BlockLaw, CopiesLaw, Draw, Group, Record, Row, RowMean, RowSum, unbound
+from .laws import CopiesLaw, Record, unbound
 from .nodes import Node, Word
 from .variation import NotSmooth, variation
-
-__all__ = [
-    "Average", "BlockLaw", "BlockLoss", "BlockMean", "CopiesLaw", "Curvature", "Draw", "Expectation",
-    "ExpectedEnvelope", "Gradient", "Group", "Pull", "Record", "Row", "RowMean", "RowSum", "Score",
-]  # fmt: skip
 
 
 class Average(Node):

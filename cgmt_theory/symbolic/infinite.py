@@ -7,7 +7,8 @@ import sympy as sp
 from ..basics.functions import ARGUMENT
 from ..errors import DerivationError
 from . import symbols as s
-from .expectations import CopiesLaw, Expectation, Group, Row, RowMean, RowSum
+from .expectations import Expectation
+from .laws import CopiesLaw, Group, Row, RowMean, RowSum
 from .nodes import Inner, Mean, SoftAbs, SoftMass, SoftMean, SoftSquare, Trace, Word, coefficients
 from .pairs import PairsLaw
 from .problem import Stage

@@ -6,7 +6,8 @@ import sympy as sp
 
 from ..structure.layout import Layout
 from . import symbols as s
-from .expectations import BlockLaw, ExpectedEnvelope
+from .expectations import ExpectedEnvelope
+from .laws import BlockLaw
 from .nodes import (
     Entry,
     Envelope,

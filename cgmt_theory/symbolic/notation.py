@@ -10,7 +10,8 @@ from ..basics.tex import RESERVED, Printer, factor, filled, own, tidy
 from ..structure.layout import Layout, named
 from . import nodes
 from . import symbols as s
-from .expectations import Average, Record, RowSum, Score
+from .expectations import Average, Score
+from .laws import Record, RowSum
 from .spelling import Name, Spelling
 
 

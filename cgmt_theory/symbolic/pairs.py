@@ -6,7 +6,8 @@ from ..errors import DerivationError
 from ..structure.layout import MIXING, Bound, Layout, Meaning, Population
 from . import symbols as s
 from .copies import Reduction
-from .expectations import BlockLaw, BlockMean, Curvature, Expectation, Gradient, Pull, Record, Score
+from .expectations import BlockMean, Curvature, Expectation, Gradient, Pull, Score
+from .laws import BlockLaw, Record
 from .nodes import Node, distribute
 from .problem import Stage
 from .system import System

@@ -5,7 +5,8 @@ import sympy as sp
 from ..basics.functions import ARGUMENT
 from ..errors import DerivationError
 from . import symbols as s
-from .expectations import Average, CopiesLaw, Expectation, Record, RowSum
+from .expectations import Average, Expectation
+from .laws import CopiesLaw, Record, RowSum
 from .nodes import distribute
 from .problem import Stage
 from .system import System

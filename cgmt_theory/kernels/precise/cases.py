@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from ...errors import NotCovered
-from ...symbolic import expectations as derived
+from ...symbolic import laws as derived
 from ...symbolic import symbols as s
 from .arithmetic import Context, Known, Real
 from .rules import Legendre

@@ -15,7 +15,8 @@ import sympy as sp
 from ...errors import DerivationError
 from ...symbolic import symbols as s
 from ...symbolic.copies import factorised
-from ...symbolic.expectations import Average, CopiesLaw, RowMean, RowSum
+from ...symbolic.expectations import Average
+from ...symbolic.laws import CopiesLaw, RowMean, RowSum
 from .arithmetic import Known, Real, Reals, exact
 from .cases import Case, Group, Row, cases, is_random, require_plain
 from .fixed import Complex, Fixed, Integers, Limbs
