@@ -4,13 +4,17 @@ import math
 
 import numpy as np
 import pytest
+import sympy as sp
 from helpers import assert_agrees, assert_same, blur, correlated, outputs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sympy import stats
 
 import cgmt_theory as ct
+from cgmt_theory.basics.functions import ARGUMENT
 from cgmt_theory.kernels import rows
+from cgmt_theory.kernels.block_prox import _prox_each
+from cgmt_theory.kernels.loss import loss_kernel
 from cgmt_theory.structure.family import Maps, Masks, Moves
 from cgmt_theory.structure.populations import Populations
 
@@ -69,6 +73,7 @@ def test_a_long_list_of_maps_agrees_with_simulation(changes):
         {"augmentation": CROP, "k": {1: 5, -1: 2}, **CLUSTERS},
         {"augmentation": ct.Cutout(2), "k": 70, "average_copies": True},
         {"augmentation": CROP, "loss": "hinge", "lam": 1},
+        {"augmentation": ct.Cutout(2), "loss": "exponential", "lam": 1e-3},
         {"row_covariance": np.eye(3) / 2 + 0.5, "loss": "squared", "labels": "sign"},
         {"row_covariance": np.eye(6) / 2 + 0.5, "k": 6, "offset": 0.5, "intercept": True},
     ],
@@ -82,6 +87,26 @@ def test_sampling_is_within_its_error_of_quadrature(changes, monkeypatch):
     assert_same(sampled, exact, rel=sampled.rel_error, names=STATISTICS)
 
 
+def test_the_error_covers_a_poor_jacobian_where_the_scores_gather_on_a_kink(monkeypatch):
+    augmentation, changes = ct.Each([ct.Permutation(12, 0.64), ct.Linear(0.68)]), {"intercept": True, "offset": -0.7}
+    model = BASE.replace(
+        m=40, k=4, lam=27, signal=16, loss="hinge", labels="sign", augmentation=augmentation, **changes
+    )
+    exact = ct.solve(model)
+    monkeypatch.setattr(Populations, "of", lambda *_: ())
+    monkeypatch.setattr(rows, "SCRAMBLING", 2)
+    sampled = ct.solve(model, tolerance=3e-3)
+    assert_same(sampled, exact, rel=sampled.rel_error, names=STATISTICS)
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.lists(st.integers(-3, 3), min_size=1, max_size=3, unique=True), st.integers(0, 999))
+def test_a_loss_of_straight_pieces_has_the_prox_that_iteration_finds(kinks, seed):
+    loss, rng = loss_kernel(sum(sp.Max(at - ARGUMENT, 0) for at in kinks)), np.random.default_rng(seed)
+    x, steps = rng.normal(0, 4, 200), rng.exponential(1, 200)
+    assert np.array(_prox_each(loss, x, steps)) == pytest.approx(np.array(loss.prox_each(x, steps)), abs=1e-9)
+
+
 def test_another_scrambling_is_within_the_error(monkeypatch):
     first = ct.solve(IMAGES)
     monkeypatch.setattr(rows, "SCRAMBLING", 8)
@@ -91,7 +116,7 @@ def test_another_scrambling_is_within_the_error(monkeypatch):
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
-@given(st.sampled_from([Masks, Maps, Moves]), st.integers(1, 4), st.integers(2, 7), st.integers(0, 999))
+@given(st.sampled_from([Masks, Maps, Moves]), st.integers(1, 4), st.integers(2, 70), st.integers(0, 999))
 def test_a_family_is_the_list_of_its_members(kind, count, p, seed):
     rng = np.random.default_rng(seed)
     gains = rng.normal(size=(count, p))

@@ -8,6 +8,7 @@ import sympy as sp
 from helpers import as_sampled, assert_agrees, assert_same, blur, correlated, outputs, script
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from scipy.fft import dct
 from sympy import stats
 
 import cgmt_theory as ct
@@ -75,7 +76,14 @@ def statistic(model):
 WIDE = ct.Model(m=200, p=200, k=4, lam=0.1, signal=4)
 SPIKED = BASE.replace(m=300, augmentation=ct.Crop(0.5), **on_coordinate(0, 150))
 ZEROED = ct.Sampled(lambda x, rng: x * chance(x, rng, 0.5), samples=20_000)
+COSINES = dct(np.eye(150), norm="ortho", axis=0)  # gathers a constant β* on one coordinate
+GATHERED = SPIKED.replace(beta=None, signal=9, augmentation=ct.Compose(ct.Linear(COSINES), ct.Crop(0.5)))
 NOT_GAUSSIAN = {
+    "gathered by a matrix": GATHERED,
+    "gathered and spread again": GATHERED.replace(augmentation=ct.Compose(GATHERED.augmentation, ct.Linear(COSINES.T))),
+    "heavy dropout": BASE.replace(
+        p=120, k=5, augmentation=ct.Coordinatewise(lambda x: 10 * x * stats.Bernoulli("b", 0.1))
+    ),
     "signs of a factor": WIDE.replace(k=1, augmentation=ct.Coordinatewise(sp.sign), covariance=0.3 * np.eye(200) + 0.7),
     "cropped factor": WIDE.replace(k=30, augmentation=ct.Crop(0.5), covariance=0.7 * np.eye(200) + 0.3),
     "log-normal factors": WIDE.replace(augmentation=ct.Coordinatewise(lambda x: x * stats.LogNormal("f", 0, 1))),
@@ -155,6 +163,9 @@ def test_the_gaussian_blocks_have_the_same_draws_as_the_real_ones(name):
         {"augmentation": ct.Coordinatewise(lambda x: x * stats.Bernoulli("b", 0.5))},
         {"augmentation": NOT_GAUSSIAN["log-normal factors"].surrogate().augmentation},
         {"dependence": ct.Uncorrelated(4)},
+        {"augmentation": ct.Compose(ct.Linear(blur(200)), ct.Crop(0.5)), "covariance": correlated(200)},
+        {"augmentation": ct.Compose(ct.Crop(0.5), ct.Linear(dct(np.eye(200), norm="ortho", axis=0)))},
+        {"augmentation": ct.Crop(0.5), "penalty": np.linspace(0, 3, 200)},
     ],
 )
 def test_ordinary_models_need_no_test(changes):
@@ -168,6 +179,11 @@ def test_models_that_are_spared_the_test_would_pass_it(seed, fraction, exponent,
     model = ct.Model(m=120, p=100, k=k, lam=10**exponent, beta=beta, augmentation=ct.Crop(fraction))
     assume(not needs_test(model))
     assert statistic(model).passes
+
+
+def test_a_penalty_that_leaves_few_coordinates_free_needs_the_test():
+    model = BASE.replace(augmentation=ct.Crop(0.2), penalty=1e3 * (np.arange(64) > 1))
+    assert 0 < ct.solve(model).statistic < LIMIT
 
 
 def test_coordinates_that_a_permutation_treats_alike_get_one_verdict():

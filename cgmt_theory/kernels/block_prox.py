@@ -14,6 +14,7 @@ from .loss import LossKernel, Proximal
 # method of multipliers removes the bias that the added step would cause.
 _ADDED_STEPS = (0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5)
 _GUESSES = 10
+_STEEPEST = 1e7  # slope of a loss
 _LAPACK_FROM = 12  # rows; for smaller systems its cost for each one would dominate
 
 
@@ -58,6 +59,7 @@ class Blocks:
         return self.gains * (slots if self.slots is None else slots.ravel().take(self._cells))
 
     def _times_step(self, x: Array) -> Array:
+        """V·x."""
         return self.fresh * x + self.by_row(times(self.coupling, self.by_slot(x)))
 
     def _capacitance(self, loads: Array) -> Array:
@@ -75,8 +77,11 @@ class Blocks:
         """Each row's margin, g = −∂(ωℓ)/∂u and curvature, at the score x."""
         margins = self.labels * x
         if self.row_steps is None:
+            # Newton's method crawls down an exponential, so far above any solution the loss goes on as a parabola.
+            held = np.maximum(margins, self.loss.u[np.argmax(self.loss.g < _STEEPEST)])
             with np.errstate(over="ignore"):
-                slope, h = self.loss.function.derivatives(np.maximum(margins, self.loss.u[0]))
+                slope, h = self.loss.function.derivatives(held)
+            slope = slope + h * (margins - held)
             return margins, slope * (-self.weights * self.labels), self.weights * h
         margins, g, h = _prox_each(self.loss, margins, self.weights * self.row_steps)
         return margins, g * (self.weights * self.labels), self.weights * h
@@ -105,6 +110,7 @@ class Blocks:
         return results[0], results[1], results[2]
 
     def _by_multipliers(self, alpha: Array) -> Array:
+        """`solve` for a kinked loss: slower than guessing, but it cannot cycle."""
         scale = float(self.coupling.max() * np.mean(self.gains**2) + self.fresh.mean()) + 1e-12
         results, active, block = np.empty((3, *self.w.shape)), np.arange(self.w.shape[1]), self
         for share in _ADDED_STEPS:
@@ -120,6 +126,7 @@ class Blocks:
         return results
 
     def _minimise(self, alpha: Array) -> Array:
+        """Newton's method from `alpha`, which drops the blocks that are done."""
         results, active, block = np.empty((3, *alpha.shape)), np.arange(alpha.shape[1]), self
         x = self.w + self._times_step(alpha)
         rows: Sequence[Array] = self._gradients(x)

@@ -80,6 +80,7 @@ class DrawnCopies(Stratum[_Sample]):
         self.dimension = sum(self._widths)
 
     def _read_terms(self) -> None:
+        """Gives each option its slot and scale, and a table of its gain and its shares of the fresh terms."""
         rows, expansions = self.rows, self.rows.expansions
         factors = np.array([*rows.shared.values(), [0] * self.options], float).T
         self.scales, self.slot_of = np.ones(self.options), np.arange(self.options)

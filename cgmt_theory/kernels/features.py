@@ -123,6 +123,7 @@ class Features:
         return self._resolvents[-1][1]
 
     def _inverse(self, precision: Array, weights: Sequence[Value]) -> Array:
+        """With no ridge the precision may be singular, and G then vanishes on its null space."""
         null: Value = 0.0
         if not any(word is None and weight for weight, word in zip(weights, self.combinations.precision, strict=True)):
             present = tuple(bool(np.any(weight)) for weight in weights)
@@ -158,6 +159,7 @@ class Fitted:
         return self.arrays[factors[0]] @ (self.shares * self._applied(factors[1:]))
 
     def _applied(self, factors: Factors) -> Array:
+        """The product of matrices and a last vector, remembered since many inner products share it."""
         if len(factors) > 1 and factors not in self._products:
             self._products[factors] = op.apply(self.arrays[factors[0]], self._applied(factors[1:]))
         return self._products[factors] if len(factors) > 1 else self.arrays[factors[0]]
@@ -173,6 +175,7 @@ class Fitted:
 
     @cached_property
     def _sandwich(self) -> Array:
+        """G·Q̂·G."""
         return op.product(self.arrays[s.G], self.arrays[s.noise_covariance], self.arrays[s.G])
 
     def mean_of(self, entries: Array, family: sp.Basic | None) -> Value:

@@ -87,6 +87,7 @@ def _scan(mean: float, deviation: float) -> tuple[Array, Array]:
 
 
 def _values(function: Callable[[Array], ArrayLike], points: Array) -> Array:
+    """The user's function at the points, twice over to catch one that is random."""
     try:
         with np.errstate(all="ignore"):
             values, again = (np.broadcast_to(function(points.copy()), points.shape) for _ in range(2))

@@ -1,15 +1,18 @@
 """The kernels as users call them."""
 
 import math
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TypeAlias
 
 import mpmath
 import numpy as np
 import sympy as sp
+from numpy.typing import ArrayLike
 
 from ..augmentations.standard import Noise
 from ..basics import inputs
+from ..basics.inputs import Array
 from ..errors import InvalidInput, TooLarge
 from ..model import losses
 from ..symbolic.lagrangian import lagrangian
@@ -27,8 +30,11 @@ from .quadrature import NODES
 
 MAX_DIGITS = 10_000  # of one prox
 
+Function: TypeAlias = str | sp.Expr | Callable[[sp.Expr], sp.Expr]
+Numbers: TypeAlias = float | Array | mpmath.mpf
 
-def prox(x: Any, step: Any, loss: Any = "logistic", digits: int | None = None) -> Any:
+
+def prox(x: ArrayLike, step: float, loss: Function = "logistic", digits: int | None = None) -> Numbers:
     """The u that minimises loss(u) + (u − x)²/(2·step).
 
     Parameters
@@ -54,7 +60,7 @@ def prox(x: Any, step: Any, loss: Any = "logistic", digits: int | None = None) -
     return _minimum(x, step, loss, digits)[0]
 
 
-def moreau_envelope(x: Any, step: Any, loss: Any = "logistic", digits: int | None = None) -> Any:
+def moreau_envelope(x: ArrayLike, step: float, loss: Function = "logistic", digits: int | None = None) -> Numbers:
     """The minimum over u of loss(u) + (u − x)²/(2·step).
 
     Parameters
@@ -74,7 +80,8 @@ def moreau_envelope(x: Any, step: Any, loss: Any = "logistic", digits: int | Non
     return _minimum(x, step, loss, digits)[1]
 
 
-def _minimum(x: Any, step: Any, loss: Any, digits: int | None) -> tuple[Any, Any]:
+def _minimum(x: ArrayLike, step: float, loss: Function, digits: int | None) -> tuple[Numbers, Numbers]:
+    """The prox and the envelope."""
     expression = _expression("loss", loss, losses.LOSSES)
     if not inputs.real("step", float(step) if isinstance(step, mpmath.mpf) else step, 0):
         raise InvalidInput("step must be positive")
@@ -94,7 +101,7 @@ def _minimum(x: Any, step: Any, loss: Any, digits: int | None) -> tuple[Any, Any
 
 
 def block_expectation(
-    k: Any,
+    k: int,
     *,
     q_shared: float,
     q_fresh: float,
@@ -102,8 +109,8 @@ def block_expectation(
     step_fresh: float,
     overlap: float,
     signal: float,
-    loss: Any = "logistic",
-    labels: Any = "logistic",
+    loss: Function = "logistic",
+    labels: Function = "logistic",
 ) -> dict[str, float]:
     """The expectations over k exchangeable copies that the equations need, at a cost independent of k.
 
@@ -156,7 +163,8 @@ def _plain_copies() -> Polynomials:
     return Polynomials([x.args[0] for x in reduced.averages], reduced.averages[0].law, ())
 
 
-def _expression(name: str, given: Any, named: dict[str, sp.Expr]) -> sp.Expr:
+def _expression(name: str, given: Function, named: dict[str, sp.Expr]) -> sp.Expr:
+    """A loss or a link, which here has no model to give values to its symbols."""
     expression = losses.function_of_one_variable(name, given, named, ())
     if losses.has_parameters(expression):
         raise InvalidInput(f"{name} has symbols without values")

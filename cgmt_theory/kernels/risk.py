@@ -1,8 +1,7 @@
 """The expectation of a user's loss of a new point's score and latent."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import sympy as sp
 
@@ -17,7 +16,12 @@ _LAW = _INTERCEPT, _SLOPE = Own("intercept", real=True), Own("slope", real=True)
 
 
 def expected_loss(
-    loss: Any, values: Mapping[str, float], overlap: float, variance: float, signal: float, intercept: float
+    loss: sp.Expr | Callable[[sp.Expr, sp.Expr], sp.Expr],
+    values: Mapping[str, float],
+    overlap: float,
+    variance: float,
+    signal: float,
+    intercept: float,
 ) -> float:
     """E loss(score, latent) for a jointly Gaussian pair, in which the score has the mean `intercept`."""
     if callable(loss) and not isinstance(loss, sp.Symbol):

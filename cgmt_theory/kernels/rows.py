@@ -124,6 +124,7 @@ class _Sequence(Generic[Drawn]):
         self._point, self._summed = point, count
 
     def _draw(self, start: int, size: int) -> Drawn:
+        """Points `start` onwards of each replicate. They lie on a dyadic grid, so half a cell keeps them off 0."""
         for engine in self._engines:
             if engine.num_generated != start:
                 engine.reset().fast_forward(start)

@@ -29,6 +29,8 @@ def _tail_moments(mean: Array, variance: Array, threshold: float) -> list[tuple[
 
 
 def _soft(order: int, sign: int) -> Callable[[Array, Array, float], Array]:
+    """One side's tail moment plus `sign` times the other's."""
+
     def moment(mean: Array, variance: Array, threshold: float) -> Array:
         upper, lower = _tail_moments(mean, variance, threshold)
         return upper[order] + sign * lower[order]

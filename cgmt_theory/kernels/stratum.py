@@ -20,6 +20,7 @@ REPLICATES = 8  # independent scramblings, whose spread gives the error
 
 # Sums over blocks, with a line for each replicate. The key of an average is its class and its term or signal.
 Totals = dict[object, Array]
+MASS = object()  # the key of the total weight
 
 
 class Law(NamedTuple):
@@ -101,9 +102,6 @@ def smooth_root(covariance: Array, scale: float) -> Array:
         raise NotConverged("a block covariance lost definiteness")
     cosines = np.cos(np.pi * np.outer(np.arange(len(values)) + 0.5, np.arange(len(values))) / len(values))
     return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T @ (cosines / np.linalg.norm(cosines, axis=0))
-
-
-MASS = object()  # the key of the total weight
 
 
 def rows_of(table: Array, uniforms: Array) -> Array:

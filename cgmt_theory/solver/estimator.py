@@ -81,6 +81,7 @@ class InCoordinates:
         return Packing(self.equations.compiled.orders, self.equations.options)
 
     def _move(self, unknown: Unknown, change: Change) -> Value:
+        """What the change does to one order parameter, before the equations respond."""
         block = self.equations.arrays.block
         if isinstance(unknown.owner, Signal):
             vectors = block.vectors[unknown.owner]

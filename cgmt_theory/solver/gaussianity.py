@@ -175,6 +175,7 @@ class _Effect:
 
 
 def _change(real: _Effect, gaussian: _Effect, kappa: float) -> Change:
+    """Real less Gaussian, as a change of the estimator's moments."""
     return Change(
         second_moment=lambda operator: (real.second_moment(operator) - gaussian.second_moment(operator)) / kappa,
         step=lambda operator: (gaussian.stiffness.trace(operator) - real.stiffness.trace(operator)) / kappa,

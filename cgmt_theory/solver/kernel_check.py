@@ -62,6 +62,7 @@ def _most_copies(equations: FixedPoint) -> int:
 
 
 def _with_few_copies(root: Root) -> Root:
+    """The root of the same model with few enough copies for dense matrices."""
     model, slots = root.equations.model, len(root.equations.geometry.block.rows[0].draws)
     few = slots * math.ceil(_COPIES / slots)
     copies = {label: min(model.copies(label), few) for label in (1, -1)}

@@ -1,7 +1,6 @@
 """Samples the optimal values of a min-max problem and of its auxiliary problem, at finite size."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -9,10 +8,10 @@ import sympy as sp
 from ..basics import inputs
 from ..basics import operators as op
 from ..basics.functions import to_numpy
-from ..basics.inputs import Array, frozen
+from ..basics.inputs import Array, Operator, frozen
 from ..basics.substitution import substitute
 from ..errors import InvalidInput, NotConverged, TooLarge
-from ..kernels.finite import matrix_value, product_value
+from ..kernels.finite import Arrays, matrix_value, product_value
 from ..symbolic.cgmt import auxiliary
 from ..symbolic.nodes import Form, Node, Root, Standard
 from ..symbolic.problem import Problem
@@ -49,18 +48,10 @@ def sample_min_max(problem: Problem, trials: int = 500, seed: int = 0) -> MinMax
     shape = tuple(_length(size, problem) for size in gaussian.matrix.shape)
     if sum(shape) > 2000:
         raise TooLarge("sample_min_max stops at 2000 variables")
-    values: dict[Any, Any] = dict(problem.values)
-    roots = []
+    values = dict[sp.Basic | str, Operator](problem.values)
     for term in gaussian.terms:
-        pair = []
-        for factor, size in zip(term, shape, strict=True):
-            given = 1.0 if factor.is_Identity else values.get(factor.name)
-            if given is None:
-                raise InvalidInput(f"no value for {factor}; pass values={{{factor}: ...}} to min_max")
-            given = inputs.semidefinite(factor.name if not factor.is_Identity else "I", given, size)
-            values[factor] = op.dense(given if np.ndim(given) else np.full(size, given))
-            pair.append(op.power(values[factor], 0.5))
-        roots.append(pair)
+        values |= {factor: _covariance(factor, size, values) for factor, size in zip(term, shape, strict=True)}
+    roots = [[op.power(values[factor], 0.5) for factor in term] for term in gaussian.terms]
     reduced = auxiliary(problem)
     noise = sorted(reduced.expression.atoms(Standard), key=str)
     values |= {root: matrix_value(root, values) for root in reduced.expression.atoms(Root)}
@@ -72,6 +63,15 @@ def sample_min_max(problem: Problem, trials: int = 500, seed: int = 0) -> MinMax
         results.append((*original.solve(values, rng, 1), *simpler.solve(values, rng, _STARTS)))
     first, first_minimisers, second, second_minimisers = (frozen(np.array(x)) for x in zip(*results, strict=True))
     return MinMaxSamples(first, second, first_minimisers, second_minimisers, 2 ** len(gaussian.terms))
+
+
+def _covariance(factor: sp.Basic, size: int, values: Arrays) -> Array:
+    if factor.is_Identity:
+        return np.eye(size)
+    if factor.name not in values:
+        raise InvalidInput(f"no value for {factor}; pass values={{{factor}: ...}} to min_max")
+    given = inputs.semidefinite(factor.name, values[factor.name], size)
+    return op.dense(given if np.ndim(given) else np.full(size, given))
 
 
 def _length(size: sp.Expr, problem: Problem) -> int:
@@ -100,8 +100,10 @@ class _Saddle:
         self.embedding = {w: identity[: self.count], u: identity[self.count : -1]}
         self.one, self.signs = identity[-1:], np.repeat([1.0, -1.0], [self.count, extra])
 
-    def solve(self, values: dict[Any, Any], rng: np.random.Generator, starts: int) -> tuple[float, Array]:
-        def end(vector: Any) -> Array:
+    def solve(self, values: Arrays, rng: np.random.Generator, starts: int) -> tuple[float, Array]:
+        """The optimal value and its minimiser: the lowest saddle point from so many starts."""
+
+        def end(vector: sp.Basic) -> Array:
             return self.embedding[vector] if vector in self.embedding else matrix_value(vector, values) @ self.one
 
         matrices = []
@@ -117,6 +119,7 @@ class _Saddle:
         raise NotConverged("no saddle point was found; f must be strongly convex in w and strongly concave in u")
 
     def _derivatives(self, matrices: Array, z: Array, rounding: float) -> tuple[float, Array, Array]:
+        """The value, gradient and Hessian in z, with norms rounded by `rounding`."""
         slopes = matrices @ z
         with np.errstate(all="ignore"):
             value, first, second = (np.array(x, float) for x in self.outer(rounding, *(slopes @ z / 2)))

@@ -15,6 +15,7 @@ def below(mp: Context, mean: Real, variance: Real) -> Real:
 
 
 def reference_error(exact: ExactModel) -> Real:
+    """With the best threshold, or that of always predicting the larger class if it is less."""
     mp, noise = exact.mp, exact.number(exact.model.label_noise)
     clusters = [
         x._replace(mean=exact.constant * x.mean, variance=exact.shares**0 * x.variance) for x in exact.clean_clusters

@@ -23,7 +23,7 @@ class _Answer(NamedTuple):
 
     step: Array
     outputs: Array
-    doubt: Array | float
+    doubt: Array
     left_out: list[Array]
 
 
@@ -42,16 +42,13 @@ def by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root
         if not isinstance(state, Secants) and state.drift() > 0.15:
             coarse = at_level(equations, 0)
             state.refresh(coarse, coarse(state.x), spacing(equations, 0))
-        before = equations.outputs(state.x, values[-1])
         step, outputs, doubt, left_out = _answer(equations, state, values, replicates)
         scales = equations.scales(outputs)
         sampling = _STANDARD_ERRORS * largest(np.std(left_out, axis=0) * math.sqrt(len(left_out) - 1) / scales)
         # A jumping curvature gives heavier tails, and a spread that falls faster than points are added is luck.
         sampling = max(sampling * (1.5 if integrator.loss.kinked else 1), least)
-        # The Jacobian comes from a coarser rule, so a share of the last step may be wrong.
-        unsettled = largest(((0.1 if integrator.loss.smooth else 0.3) * np.abs(outputs - before) + doubt) / scales)
-        unsettled += _TABLES
-        last = level == integrator.levels - 1
+        unsettled = largest(doubt / scales) + _TABLES
+        last = last = level == integrator.levels - 1
         finished = sampling + unsettled <= tolerance or (last and unsettled < sampling / 3) or repeats >= _MOST_REPEATS
         more_points = not last and sampling > max(tolerance - unsettled, 0.8 * tolerance)
         if finished or not more_points or unsettled > 0.3 * tolerance:  # staying put reuses the points so far
@@ -69,9 +66,12 @@ def by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root
 
 
 def _answer(equations: FixedPoint, state: State, values: Array, replicates: Array) -> _Answer:
+    # The Jacobian comes from a coarser rule, so a share of the step may be wrong.
+    before, share = equations.outputs(state.x, values[-1]), 0.1 if equations.integrator.loss.smooth else 0.3
     if not isinstance(state, Secants):
-        left_out = [moved(equations, state, row) for row in replicates]
-        return _Answer(state.step(values), moved(equations, state, values), 0.0, left_out)
+        share = max(share, min(state.spacing * state.conditioning, 2))  # wide differences mislead in a flat valley
+        found, left_out = moved(equations, state, values), [moved(equations, state, row) for row in replicates]
+        return _Answer(state.step(values), found, share * np.abs(found - before), left_out)
     coarse = at_level(equations, 0)
     base = coarse(state.x)
 
@@ -86,9 +86,10 @@ def _answer(equations: FixedPoint, state: State, values: Array, replicates: Arra
         step, loss = state.answers(coarse, base, factor * deviation, 3e-3)[-1]
         left_out.append(outputs((step / factor, values[-1] + loss / factor)))
     found = outputs(best)
-    return _Answer(best[0], found, 2 * np.abs(found - outputs(earlier)), left_out)
+    return _Answer(best[0], found, share * np.abs(found - before) + 2 * np.abs(found - outputs(earlier)), left_out)
 
 
 def settled(equations: FixedPoint, state: Secants, tolerance: float) -> Root:
+    """A root by Anderson's method: on the coarsest rule first, and then refined."""
     settle(at_level(equations, 0), state, 2e-3 if equations.integrator.loss.smooth else 2e-2)
     return by_replicates(equations, state, tolerance)

@@ -109,11 +109,10 @@ class StandIns:
             return value.xreplace({x: self.law(x) for x in sorted(value.atoms(strength.Draw), key=str)})
         if not (inputs.is_symbolic(value) or isinstance(value, float | int)):
             return value
-        if not isinstance(value, sp.Basic) and (realised := inputs.count(value, total) / total if total else value) in (
-            0,
-            1,
-        ):
-            return int(realised)
+        if not isinstance(value, sp.Basic):
+            realised = inputs.count(value, total) / total if total else value
+            if realised in (0, 1):
+                return int(realised)
         names = itertools.chain([letter], (named(letter, str(index)) for index in itertools.count(2)))
         self.taken.add(name := next(name for name in names if name not in self.taken))
         symbol = Own(name, **{"real" if signed else "positive": True})
@@ -168,15 +167,15 @@ def sectors_of(template: Template) -> Sectors | None:
         return None
     frame, rho = Frame(DIMENSION, split), 0 if template.silent else latent_variance()
     parts = [rho * part for part in split.signal]
-    signals = {Own(named("varrho", str(j + 1)), positive=True): x for j, x in enumerate(parts) if x not in (0, rho)}
-    parts = [Own(named("varrho", str(j + 1)), positive=True) if x not in (0, rho) else x for j, x in enumerate(parts)]
+    symbols = [x if x in (0, rho) else Own(named("varrho", str(j + 1)), positive=True) for j, x in enumerate(parts)]
+    signals = {symbol: x for symbol, x in zip(symbols, parts, strict=True) if x not in (0, rho)}
     shares = [share if share != 0 else 1 for share in split.shares]
     try:
         sources, options = sources_of(setting, frame), options_of(setting.augmentation, DIMENSION, setting.sizes.kept)
         if len(options.maps) > _MAX_OPTIONS:
             return None
         if setting.origins[0].mean is None:
-            squares = (sp.S(x) / y / z for x, y, z in zip(parts, shares, sources[0].covariance, strict=True))
+            squares = (sp.S(x) / y / z for x, y, z in zip(symbols, shares, sources[0].covariance, strict=True))
             directions = [frame.by_sector(list(map(sp.sqrt, squares)))]
         else:
             constant = frame.by_sector([sp.sqrt(sp.S(x) / y) for x, y in zip(split.signal, shares, strict=True)])

@@ -47,7 +47,7 @@ def test_points(
         along = direction if origin.mean is not None else op.apply(source.covariance, direction)
         law = origin.chance, origin.label, source.covariance, along
         if setting.test_augmentation is None:
-            found.append(TestPoints(*law, (), _CERTAIN, along, source.covariance))
+            found.append(TestPoints(*law, (), np.ones((1, 1)), along, source.covariance))
             continue
         options = options_of(setting.test_augmentation, frame.p)
         slots = [averaged(source, options.maps, chances) for chances in options.draws]
@@ -65,6 +65,3 @@ def pooled(points: Sequence[TestPoints]) -> tuple[Array, Array]:
     if len(points) == 1 and not points[0].label:
         return points[0].vector, points[0].matrix
     return op.add(*(x.chance * x.label * x.vector for x in points)), op.add(*(x.chance * x.matrix for x in points))
-
-
-_CERTAIN = np.ones((1, 1))

@@ -60,6 +60,7 @@ class _Population:
         ]
 
     def _terms(self, index: int, polynomial: sp.Expr) -> Iterator[_Term]:
+        """Expands a polynomial in sums over the rows into products of one-row means."""
         sums = sorted(polynomial.atoms(RowSum, RowMean), key=sp.default_sort_key)
         try:
             monomials = sp.Poly(polynomial, s.score, *sums).terms()
@@ -265,6 +266,7 @@ class _GroupMeans:
         return g * (row.gain * row.weight), [np.broadcast_to(np.asarray(f), x.shape) for f in found]
 
     def _table(self, row: Row, x: Reals) -> Integers:
+        """For each x, the scaled functions times the real and imaginary parts of each wave."""
         pushes, values = self._at(row, x)
         scaled = self.fixed.of(
             np.array([y * (row.chance / self.scales[f]) for f, y in zip(self.functions, values, strict=True)])

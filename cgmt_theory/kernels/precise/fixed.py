@@ -66,6 +66,7 @@ class Fixed:
         return np.array(numbers, dtype=object).reshape(rows, -1)
 
     def _limb(self, limbs: Limbs, place: int) -> NDArray[np.float64]:
+        """As floats. Only the highest has a sign."""
         return (limbs.view("<i2") if place == self.count - 1 else limbs)[..., place].astype(float)
 
 

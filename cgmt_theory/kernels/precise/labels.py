@@ -44,6 +44,7 @@ class Link:
         return lambda s: self.mp.values([expression], {ARGUMENT: s})[0]
 
     def _at(self, s: Reals) -> tuple[Reals, Reals]:
+        """The link and its slope."""
         value, slope = self.mp.values([self._first, self._first.diff(ARGUMENT)], {ARGUMENT: s})
         jumps = sum(jump * (1 + self.mp.each(self.mp.sign, s - at)) / 2 for at, jump in self._steps)
         return 0 * s + value + jumps, 0 * s + slope

@@ -86,6 +86,8 @@ class Ranges:
         return total
 
     def _end(self, side: int, depth: float) -> float:
+        """The t on this side beyond which lies e^−depth of the mass, by doubling and then bisection."""
+
         def beyond(t: float) -> bool:
             return bool(self._cumulants(t, -side).min() < -depth)
 
