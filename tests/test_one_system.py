@@ -208,6 +208,26 @@ def test_derive_and_solve_refuse_alike(changes):
     assert messages[0] == messages[1]
 
 
+@pytest.mark.parametrize(
+    "augmentation", [FLIP, ct.Permutation(4, 0.5), ct.Each([NOISE, CROP]), ct.Linear(stats.Uniform("a", 0.5, 1.5))]
+)
+def test_training_and_test_may_share_one_augmentation(augmentation):
+    model = model_of(augmentation=augmentation, test_augmentation=augmentation, test_copies=2)
+    assert_same(ct.solve(ct.derive(model)), model.replace(covariance=np.ones(P)))
+    assert_same(model, model_of(augmentation=augmentation), names=("train_loss", "train_risk"))
+
+
+def test_random_signs_on_coordinates_that_training_flips_leave_a_test_score_as_it_is():
+    plain, flipped = (ct.solve(model_of(augmentation=FLIP, test_augmentation=x)) for x in (None, FLIP))
+    assert (flipped.overlap, flipped.variance) == pytest.approx((plain.overlap, plain.variance), rel=1e-7)
+
+
+def test_mixup_takes_a_test_augmentation():
+    model = model_of(augmentation=ct.Mixup(0.4), **INFINITE)
+    plain, noisy = ct.solve(model), ct.solve(model.replace(test_augmentation=NOISE, test_copies=3))
+    assert (noisy.overlap, noisy.variance) == pytest.approx((plain.overlap, plain.variance * (1 + 0.36 / 3)), rel=1e-6)
+
+
 def test_infinitely_many_copies_are_the_limit_of_a_changed_lagrangian():
     model = ct.Model(m=200, p=160, k=4, lam=0.1, signal=4, augmentation=ct.Crop(0.3), average_copies=True)
     problem = ct.lagrangian(model)

@@ -12,13 +12,13 @@ from ..augmentations.channel import WHOLE
 from ..augmentations.strength import finite_outcomes, variables
 from ..basics.inputs import Array, Unrounded
 from ..errors import InvalidInput, NotConverged
-from ..model.model import Model
 from ..model.outputs import Outputs, by_name
 from ..model.parameters import Key, contents
 from ..solver.sensitivity import implicit_slope
 from ..solver.solve import as_problem, root_of
 from ..solver.sweep import varied
 from ..symbolic.problem import Problem
+from ..symbolic.system import Solvable
 from .role import Role, end_of, model_of, needs_whole_coordinates, shares_of, unrounded
 
 _SPACING = 2e-3  # of the differences of the equations, as a share of the room that the parameter has
@@ -26,7 +26,7 @@ _SAMPLED = 1e-6  # a solve that is less accurate than this drew its blocks at ra
 _LONGEST_STEP = 1000
 
 
-def derivative(subject: Model | Problem, parameter: Key) -> Outputs[float]:
+def derivative(subject: Solvable, parameter: Key) -> Outputs[float]:
     """The derivative of each output by one parameter: the slope of its `curve`.
 
     It is good to about 1e-6 where the solve is exact, and to a few percent where blocks are sampled. There,
@@ -69,6 +69,8 @@ def derivative(subject: Model | Problem, parameter: Key) -> Outputs[float]:
 
 
 def _by_steps(role: Role, value: float) -> Array:
+    """The slope between neighbouring values, of a parameter that has none in between."""
+
     def outputs(x: float) -> Array:
         return root_of(varied(role.problem, role.key)(x)).outputs
 
@@ -85,6 +87,7 @@ def _by_steps(role: Role, value: float) -> Array:
 
 
 def _by_continuous(role: Role, value: float) -> Array:
+    """By the implicit function theorem, or where that fails for sampled blocks, by a fit to solves."""
     _require_no_drawn_count(role)
     change, here = varied(role.problem, role.key), role.model(value)
 

@@ -1,19 +1,20 @@
 """When the estimator exists, and how its coordinates are distributed."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ..basics import operators as op
 from ..basics.inputs import Array, frozen
+from ..model.model import Model
 from ..solver.estimator import InCoordinates
 from ..solver.existence import follow_branch
 from ..solver.solve import as_plain_model, as_step, equations_of, root_of
 from ..symbolic.problem import primary
+from ..symbolic.system import Solvable
 
 
-def threshold(model: Any) -> float:
+def threshold(model: Model) -> float:
     """The p/m past which the model has no unique minimiser without its penalties.
 
     It is good to about 1e-6 for exchangeable copies, and to 1e-2 for sampled blocks.
@@ -41,7 +42,7 @@ class CoordinateLaw:
         return self.mean - self.beta
 
 
-def coordinate_law(model: Any) -> CoordinateLaw:
+def coordinate_law(model: Solvable) -> CoordinateLaw:
     """The limiting law of each coordinate of β̂.
 
     Parameters: `model` is a `Model`, or its Lagrangian or derivation. For a mixture, `beta` is 0.

@@ -5,7 +5,6 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from ..solver.solution import Solution, solution_of
 from ..solver.solve import as_problem, root_of
 from ..solver.sweep import Sweep, parameter_of, varied
 from ..symbolic.problem import Problem
+from ..symbolic.system import Solvable
 from .role import Role, differences, end_of, model_of, unrounded
 
 _GOALS = ("test_error", "balanced_error", "test_log_loss")
@@ -90,7 +90,7 @@ class Optimum(Tabular):
 
 
 def tune(
-    subject: Model | Problem,
+    subject: Solvable,
     *parameters: Key | Sequence[Key],
     output: str = "test_error",
     bounds: Mapping[Key, Range] | Range | None = None,
@@ -152,6 +152,7 @@ def unaugmented(model: Model) -> Model:
 
 
 def _baseline(problem: Problem, roles: list[Role], ranges: Mapping[Key, Range], output: str) -> Optimum | None:
+    """None if nothing is augmented, or no minimiser exists without the augmentation."""
     model = model_of(problem)
     if not (model.augmentation or model.test_augmentation or isinstance(model.k, Mapping)):
         return None
@@ -170,16 +171,17 @@ def _baseline(problem: Problem, roles: list[Role], ranges: Mapping[Key, Range], 
     return None
 
 
-def _checked(name: str, pair: Any) -> Range:
-    if not np.iterable(pair) or len(pair := list(pair)) != 2:
+def _checked(name: str, pair: Range) -> Range:
+    if not np.iterable(pair) or len(ends := list(pair)) != 2:
         raise InvalidInput(f"bounds for {name} must be a pair (low, high)")
-    low, high = (inputs.real(f"bounds for {name}", x) for x in pair)
+    low, high = (inputs.real(f"bounds for {name}", x) for x in ends)
     if low >= high:
         raise InvalidInput(f"bounds for {name} must have low < high")
     return low, high
 
 
 def _accepted(role: Role, ends: Range) -> Range:
+    """The ends, if the model takes both."""
     for end in ends:
         try:
             role.model(end)
@@ -222,6 +224,7 @@ def _or_whole(role: Role, value: float) -> float:
 
 
 def _optimum(problem: Problem, ranges: Mapping[Key, Range], output: str, tolerance: float | None = None) -> Optimum:
+    """The minimum over continuous values, and then the best of its neighbours that the model takes."""
     roles = [Role(problem, key) for key in ranges]
     values = _minimise(problem, roles, list(ranges.values()), output) if roles else []
     # What must be whole, such as a number of coordinates, is tried on both sides.

@@ -23,7 +23,7 @@ from ..symbolic import symbols as s
 from ..symbolic.expectations import Average
 from ..symbolic.laws import CopiesLaw, Record
 from ..symbolic.nodes import Symmetric, Vector, Word
-from ..symbolic.problem import as_model
+from ..symbolic.pipeline import model_of
 from ..symbolic.system import Step, System
 
 
@@ -45,7 +45,7 @@ class Subject:
         system = steps[-1]
         assert isinstance(system, System)
         self.steps, self.system, self.layout = steps, system, system.layout
-        self.model = model = as_model(system.problem.source)
+        self.model = model = model_of(system)
         numeric = has_numbers(model)
         template = template_of(model) if system.moments or model.free_symbols or not numeric else None
         sectors = sectors_of(template) if template else None

@@ -1,9 +1,7 @@
 """Joins a derivation to a model's numbers: which system is solved, and with what arrays and parameters."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -19,7 +17,7 @@ from ..structure.geometry import Arrays, Constants, Geometry, geometry
 from ..structure.sectors import Template, template_of
 from ..symbolic import symbols as s
 from ..symbolic.nodes import Constant
-from ..symbolic.pipeline import explicit_traces, later_steps, problem_of, with_origin
+from ..symbolic.pipeline import explicit_traces, later_steps, model_of, problem_of
 from ..symbolic.problem import Stage
 from ..symbolic.specialise import by_symbol
 from ..symbolic.system import Moment, Step, System
@@ -40,7 +38,7 @@ class Binding:
     system: System
     compiled: Compiled
     model: Model
-    values: Mapping[str, Any]
+    values: Mapping[str, Array | float]
     template: Template | None
     geometry: Geometry
     labels: LabelLaw
@@ -59,6 +57,7 @@ class Binding:
         return found
 
     def _other(self, symbol: sp.Symbol) -> float:
+        """The number of a user's symbol, or of a count, a class weight or the link's slope."""
         model = self.model
         if not isinstance(symbol, Own):
             if np.ndim(self.values.get(symbol.name, ())):
@@ -76,9 +75,8 @@ class Binding:
 
 def bound(step: Step, coordinates: bool = False, previous: Geometry | None = None) -> Binding:
     """Takes `step` through the rewrites that are left. A Lagrangian gets the terms that its numbers leave it."""
-    problem = problem_of(step)
-    assert isinstance(problem.source, Model)
-    model, values = problem.source.bound, {**problem.source.values, **problem.values}
+    problem, source = problem_of(step), model_of(step)
+    model, values = source.bound, {**source.values, **problem.values}
     found = geometry(model, Constants(separable=model.l1 != 0), coordinates, previous)
     if step.stage is Stage.PRIMARY:
         step = problem.with_layout(found.block.layout)
@@ -87,16 +85,13 @@ def bound(step: Step, coordinates: bool = False, previous: Geometry | None = Non
             f"the step '{step.title}' was derived for other terms than the model has at these values; "
             "solve its Lagrangian, or derive the model with the numbers in place"
         )
-    steps = later_steps(step)
-    general = steps[-1] if steps else with_origin(step, None)
-    assert isinstance(general, System)
-    if constants := constants_of(general):
-        found = geometry(model, _constants(constants, values, model), coordinates, previous)
+    steps, general = later_steps(step)
+    if general.constants:
+        found = geometry(model, _constants(general.constants, values, model), coordinates, previous)
     if general.estimator.threshold != 0:
         _require_diagonal(found)
-    labels = LabelLaw(None) if model.clusters else LabelLaw(link_kernel(model.link), model.offset)
-    template = template_of(problem.source) if found.frame.split else None
-    numbers = model, values, template, found, labels
+    template = template_of(source) if found.frame.split else None
+    numbers = model, values, template, found, label_law(model)
     explicit = explicit_traces(general, template) if template and general.stage is not Stage.EXPLICIT else None
     if explicit and _holds(binding := Binding(step, (*steps, explicit), explicit, compiled(explicit), *numbers)):
         return binding
@@ -123,6 +118,7 @@ def _holds(binding: Binding) -> bool:
 
 
 def _entry(moment: Moment, arrays: Mapping[sp.Basic, Array], found: Geometry) -> float:
+    """What the model has for a moment that explicit traces assume."""
     if moment.array is None:
         return float(found.frame.split.shares[moment.sector]) if found.frame.split else 0.0
     value = float(arrays[moment.array][moment.sector])
@@ -130,12 +126,11 @@ def _entry(moment: Moment, arrays: Mapping[sp.Basic, Array], found: Geometry) ->
     return value / beta if beta else 0.0
 
 
-@lru_cache(maxsize=256)
-def constants_of(system: System) -> tuple[Constant, ...]:
-    return tuple(sorted(sp.Tuple(*system.estimator, *system.statistics).atoms(Constant), key=sp.default_sort_key))
+def label_law(model: Model) -> LabelLaw:
+    return LabelLaw(None) if model.clusters else LabelLaw(link_kernel(model.link), model.offset)
 
 
-def _constants(constants: tuple[Constant, ...], values: Mapping[str, Any], model: Model) -> Constants:
+def _constants(constants: Sequence[Constant], values: Mapping[str, Array | float], model: Model) -> Constants:
     """The user's arrays in a changed Lagrangian, as numbers."""
     matrices, vectors, p = {}, {}, model.p
     for constant in constants:
@@ -143,7 +138,7 @@ def _constants(constants: tuple[Constant, ...], values: Mapping[str, Any], model
             value = matrix_value(constant, values)
         except InvalidInput:
             raise
-        except ValueError:
+        except ValueError:  # the shapes in the product do not fit one another
             value = np.empty((0, 0))
         if value.shape not in ((p, 1), (p, p)):
             names = ", ".join(sorted(symbol.name for symbol in constant.atoms(sp.MatrixSymbol)))

@@ -31,7 +31,8 @@ class Compiled:
         assumed = (*(x.value.xreplace(named) for x in system.moments), *(named[x] for x in self.assumed_numbers))
         everything = sp.Tuple(*orders, *free, *statistics, *system.estimator, *assumed)
         unknowns = {x.symbol for x in system.unknowns}
-        self.parameters = tuple(sorted((scalars_in(everything) | {s.kappa, s.lam}) - unknowns, key=sp.default_sort_key))
+        scalars = {x for x in everything.free_symbols if isinstance(x, sp.Symbol)}
+        self.parameters = tuple(sorted((scalars | {s.kappa, s.lam}) - unknowns, key=sp.default_sort_key))
         free_scalars = (*(x.symbol for x in self.free), *self.parameters)
         self.block_scalars = (*(x.symbol for x in self.orders), *[s.intercept] * self.intercept, *self.parameters)
         stacked = {s.feature_matrix(term) for term in layout.terms if term.is_family}
@@ -60,8 +61,3 @@ def _resolved(system: System) -> dict[sp.Basic, sp.Expr]:
             inverse = value.is_Pow and value.exp == -1 and value.has(s.lam, *multipliers)
             named[name] = (sp.Function("reciprocal")(value.base) if inverse else value).xreplace(named)
     return named
-
-
-def scalars_in(expression: sp.Basic) -> set[sp.Symbol]:
-    """The free symbols, other than those that only give a matrix its shape."""
-    return {x for x in expression.free_symbols if isinstance(x, sp.Symbol)}

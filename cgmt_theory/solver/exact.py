@@ -21,8 +21,7 @@ from ..structure.layout import latent_variance
 from ..structure.sectors import Sectors, Template, sectors_of, template_of
 from ..structure.setting import Operator, Setting
 from ..symbolic import symbols as s
-from ..symbolic.pipeline import problem_of
-from ..symbolic.problem import as_model
+from ..symbolic.pipeline import model_of
 from ..symbolic.specialise import by_symbol
 from .binding import Binding
 
@@ -44,7 +43,7 @@ class ExactModel:
 
     def __init__(self, mp: Context, binding: Binding, depth: float) -> None:
         self.mp, self.binding, self.depth = mp, binding, depth
-        self.model = model = as_model(problem_of(binding.given).source)
+        self.model = model = model_of(binding.given)
         self.link = None if model.mixture else Link(mp, self.expression(model.link), self.number(model.offset))
         self.known: dict[sp.Basic, Real] = {s.p: mp.mpf(model.p), s.kappa: mp.mpf(model.p) / model.m}
         constants = binding.geometry.arrays.constants
@@ -97,6 +96,7 @@ class ExactModel:
         return self.mp.values([value.xreplace(read)], known)[0]
 
     def _on_sectors(self, template: Template) -> None:
+        """For an isotropic model, whose moments are its template's expressions."""
         mp, model, sectors, known = self.mp, self.model, self._sectors(template), self.known
         if model.mixture:
             known[latent_variance()] = mp.fsum(chance * mean**2 for _, chance, mean, _ in self.clusters)
@@ -162,11 +162,7 @@ class ExactModel:
         if len(sectors.split.shares) > 1:
             raise NotCovered("with arrays, digits= needs an augmentation that treats all coordinates alike")
         self.known[latent_variance()] = signal
-        known = {
-            **self.known,
-            twin.setting.test_covariance: test,
-            twin.setting.penalty: self._entries(model.penalty, 0),
-        }
+        known = self.known | {twin.setting.test_covariance: test, twin.setting.penalty: self._entries(model.penalty, 0)}
         for origin, own in zip(twin.setting.origins, Setting.of(model).origins, strict=True):
             known[origin.covariance] = self._entries(own.covariance)
         self.arrays = {name: self._entries(x) for name, x in self._constants.items()}
@@ -221,6 +217,7 @@ class ExactModel:
         return {1: positive, -1: 1 - positive}
 
     def _parameter(self, symbol: sp.Symbol) -> Real:
+        """One that is no moment: a user's symbol, the ridge, a count, a class weight or the link's slope."""
         model, mp = self.model, self.mp
         if not isinstance(symbol, Own):
             return self.number(symbol)

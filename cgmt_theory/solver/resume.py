@@ -7,9 +7,9 @@ from ..errors import NoMinimiser, NotConverged, NotCovered
 from ..structure.sectors import sectors_of, template_of
 from ..structure.shape import has_numbers
 from ..symbolic.nodes import Rectangular, Symmetric, Vector
-from ..symbolic.pipeline import explicit_traces, later_steps, problem_of, with_origin
-from ..symbolic.problem import Stage, as_model
-from ..symbolic.system import Step, System
+from ..symbolic.pipeline import explicit_traces, later_steps, model_of, problem_of, with_origin
+from ..symbolic.problem import Stage
+from ..symbolic.system import Step
 from .binding import LASSO_NEEDS_DIAGONAL, bound
 from .coverage import needs_test, require_covered
 from .fixed_point import FixedPoint
@@ -18,9 +18,8 @@ from .solve import checked_root
 
 def steps_from(step: Step) -> tuple[Step, ...]:
     """`step`, and the result of each rewrite after it."""
-    problem, later = problem_of(step), later_steps(step)
-    model, system = as_model(problem.source), later[-1] if later else with_origin(step, None)
-    assert isinstance(system, System)
+    problem, model = problem_of(step), model_of(step)
+    later, system = later_steps(step)
     require_covered(model)
     ours = Own | Vector | Symmetric | Rectangular
     names, binding = {x.name for x in problem.expression.free_symbols if not isinstance(x, ours)}, None

@@ -61,17 +61,12 @@ class TestErrors:
         """One Gaussian if two numbers decide it; otherwise given the cluster, and the types that test copies draw."""
         tests, basis = self.geometry.tests, self.geometry.arrays.basis
         if not tests[0].label and tests[0].gaussian:
-            return [Scores(0, np.ones(1), np.array([overlap]), np.array([variance]))]
+            return [_gaussian(0, 1, overlap, variance)]
         law = fitted()
         mean, spread = (law.mean, law.spread) if basis is None else (basis @ law.mean, op.sandwich(basis, law.spread))
         estimator = _Estimator(mean, spread, law.shares)
         return [
-            Scores(
-                x.label,
-                np.array([x.chance]),
-                np.array([estimator.overlap(x.vector)]),
-                np.array([estimator.square(x.matrix)]),
-            )
+            _gaussian(x.label, x.chance, estimator.overlap(x.vector), estimator.square(x.matrix))
             if x.gaussian
             else _given_types(x, estimator, self.model.test_copies, nodes)
             for x in tests
@@ -117,11 +112,12 @@ class TestErrors:
         """What `excess_error` is measured from."""
         if self.labels.link is None:
             return self.model.reference_error
-        signal = np.array([self.signal])
-        return sum(self._wrong([Scores(0, np.ones(1), signal, signal)], self.labels.offset))
+        return sum(self._wrong([_gaussian(0, 1, self.signal, self.signal)], self.labels.offset))
 
 
 class _Estimator(NamedTuple):
+    """The mean and the covariance of β̂, in the frame of the test points."""
+
     mean: Array
     spread: Array
     shares: Array
@@ -132,6 +128,10 @@ class _Estimator(NamedTuple):
     def square(self, matrix: Array) -> float:
         """E⟨β̂, matrix·β̂⟩."""
         return self.overlap(op.apply(matrix, self.mean)) + trace_of(matrix, self.spread, self.shares)
+
+
+def _gaussian(label: int, chance: float, overlap: float, variance: float) -> Scores:
+    return Scores(label, *np.array([[chance], [overlap], [variance]], dtype=float))
 
 
 def _given_types(points: TestPoints, estimator: _Estimator, copies: int, nodes: int) -> Scores:
@@ -209,6 +209,7 @@ def _sampled_counts(lines: tuple[tuple[float, ...], ...], copies: int) -> Array:
 
 
 def _replicate(scores: Scores, index: int) -> Scores:
+    """One of the independent parts of a sample."""
     if scores.replicates == 1:
         return scores
     chances, overlaps, variances = (np.split(x, scores.replicates)[index] for x in scores[1:4])

@@ -1,17 +1,18 @@
 """What a solve returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from ..basics.frozen import Frozen
+from ..basics.inputs import Scalar
 from ..basics.standing import Standing
 from ..basics.tables import Table, Tabular
 from ..errors import InvalidInput, NotCovered
 from ..kernels.features import Value
-from ..kernels.labels import LabelLaw, LabelledScore, link_kernel
+from ..kernels.labels import LabelledScore
 from ..kernels.loss import loss_kernel
 from ..kernels.one_row import score_edges
 from ..kernels.quadrature import on_panels
@@ -19,8 +20,9 @@ from ..kernels.risk import expected_loss
 from ..model.losses import LOSSES
 from ..model.model import Model
 from ..model.outputs import ALL_OUTPUTS, OUTPUTS, Outputs, by_name
-from ..symbolic.pipeline import problem_of
+from ..symbolic.pipeline import model_of
 from ..symbolic.standing import standing_of
+from .binding import label_law
 from .root import Root
 from .scores import Scores
 
@@ -59,8 +61,7 @@ class Solution(Tabular, Outputs[float]):
     @property
     def test_log_loss(self) -> float:
         """E log(1 + exp(−y·score)) on a new point."""
-        model, logistic, total = self.model.bound, loss_kernel(LOSSES["logistic"]), 0.0
-        law = LabelLaw(None) if model.clusters else LabelLaw(link_kernel(model.link), model.offset)
+        law, logistic, total = label_law(self.model.bound), loss_kernel(LOSSES["logistic"]), 0.0
         for scores in self.scores:
             labels = (scores.label,) if scores.label or not self.intercept else (1, -1)
             for chance, overlap, variance in zip(scores.chances, scores.overlaps, scores.variances, strict=True):
@@ -71,7 +72,7 @@ class Solution(Tabular, Outputs[float]):
                     total += chance * logistic.function.value(margins) @ (lengths * score.density(margins - mean)[0])
         return float(total)
 
-    def test_risk(self, loss: Any) -> float:
+    def test_risk(self, loss: sp.Expr | Callable[[sp.Symbol, sp.Symbol], sp.Expr]) -> float:
         """E loss(score, latent) on a new point, to about 1e-8.
 
         Parameters: `loss` is a function of two SymPy symbols, or an expression in symbols named score and latent.
@@ -92,7 +93,7 @@ class Solution(Tabular, Outputs[float]):
     def to_dict(self) -> dict[str, object]:
         """Plain values. Numbers that a float cannot hold are given as text."""
 
-        def plain(values: Mapping[str, Any]) -> dict[str, object]:
+        def plain(values: Mapping[str, Scalar]) -> dict[str, object]:
             return {
                 name: x.context.nstr(x, self.digits) if self.digits else np.asarray(x).tolist()
                 for name, x in values.items()
@@ -112,8 +113,6 @@ class Solution(Tabular, Outputs[float]):
 
 def solution_of(root: Root) -> Solution:
     equations, outputs, x = root.equations, by_name(root.outputs.tolist()), root.state.x
-    problem = problem_of(equations.binding.given)
-    assert isinstance(problem.source, Model)
     scores = equations.test_errors.scores(outputs["overlap"], outputs["variance"], lambda: equations.fitted(x))
     return Solution(
         **outputs,
@@ -121,7 +120,7 @@ def solution_of(root: Root) -> Solution:
         signal=equations.signal,
         test_signal=equations.test_signal,
         parameters=Frozen(equations.unknowns(x)),
-        model=problem.source,
+        model=model_of(equations.binding.given),
         standing=standing_of(equations.binding.system, equations.model),
         scores=tuple(scores),
         statistic=root.statistic,

@@ -1,15 +1,14 @@
 """`solve`: from whatever the user gives to a checked root."""
 
 from dataclasses import replace
-from typing import Any
 
 from ..basics import inputs
 from ..errors import InvalidInput
 from ..model.model import Model
 from ..structure.geometry import Geometry
-from ..symbolic.pipeline import problem_of
-from ..symbolic.problem import Problem, Stage, as_model, primary
-from ..symbolic.system import Step, System
+from ..symbolic.pipeline import model_of, problem_of
+from ..symbolic.problem import Problem, Stage, primary
+from ..symbolic.system import Solvable, Step, System
 from .binding import bound
 from .coverage import gaussianity, require_covered
 from .fit_error import with_fit_error
@@ -21,7 +20,7 @@ from .roots import find_root
 from .solution import Solution, solution_of
 
 
-def solve(subject: Any, *, digits: int | None = None, tolerance: float | None = None) -> Solution:
+def solve(subject: Solvable, *, digits: int | None = None, tolerance: float | None = None) -> Solution:
     """Solve the limiting equations.
 
     Parameters:
@@ -44,7 +43,8 @@ def solve(subject: Any, *, digits: int | None = None, tolerance: float | None = 
     return precise_solution(PreciseSystem(equations.binding, digits), checked_root(equations, None))
 
 
-def _steps(subject: Any) -> tuple[Step, ...]:
+def _steps(subject: Solvable) -> tuple[Step, ...]:
+    """All that the subject holds, which must come from a model."""
     if isinstance(subject, Model):
         return (primary(subject),)
     steps = (subject,) if isinstance(subject, Problem | System) else getattr(subject, "steps", ())
@@ -53,17 +53,18 @@ def _steps(subject: Any) -> tuple[Step, ...]:
     return steps
 
 
-def as_step(subject: Any) -> Step:
+def as_step(subject: Solvable) -> Step:
     """What is to be solved: a model's Lagrangian, the step given, or a derivation's last."""
-    first, *_, last = 2 * _steps(subject)
+    steps = _steps(subject)
+    first, last = steps[0], steps[-1]
     # A derivation in symbols may hold terms that their values remove, and then its Lagrangian is derived again.
-    if last is not first and first.stage is Stage.PRIMARY and as_model(problem_of(first).source).free_symbols:
+    if last is not first and first.stage is Stage.PRIMARY and model_of(first).free_symbols:
         system = bound(first).system
         return last if (system.layout, system.stage) == (last.layout, last.stage) else first
     return last
 
 
-def as_problem(subject: Any) -> Problem:
+def as_problem(subject: Solvable) -> Problem:
     """The optimization behind `subject`, for a job that varies its model and so derives again."""
     step = _steps(subject)[0]
     if isinstance(step, System):
@@ -71,7 +72,7 @@ def as_problem(subject: Any) -> Problem:
     return step
 
 
-def as_plain_model(subject: Any) -> Model:
+def as_plain_model(subject: Model) -> Model:
     """For questions that rebuild the Lagrangian, and so would lose a user's change to it."""
     if not isinstance(subject, Model):
         raise InvalidInput(f"this takes a Model, not {type(subject).__name__}")
@@ -79,7 +80,7 @@ def as_plain_model(subject: Any) -> Model:
 
 
 def equations_of(step: Step, previous: Geometry | None = None) -> FixedPoint:
-    require_covered(as_model(problem_of(step).source))
+    require_covered(model_of(step))
     return FixedPoint(bound(step, previous=previous))
 
 

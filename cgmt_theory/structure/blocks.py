@@ -20,7 +20,7 @@ from .populations import Populations
 from .rows import Options, Rows
 from .setting import Origin, Setting
 
-MAX_TERMS = 130
+_MAX_TERMS = 130
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,15 @@ class Block:
     vectors: dict[Signal, Array]
     numbers: dict[sp.Symbol, Scalar]
     rows: tuple[Rows, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class _Carrier:
+    """A term whose rows are linear in the original, by one of `gains`, and so carry its signal."""
+
+    term: Term
+    gains: Sequence[Array]
+    projector: Array | None = None
 
 
 def options_of(augmentation: Augmentation | None, p: Scalar, kept: bool = False) -> Options:
@@ -57,6 +66,7 @@ def sources_of(setting: Setting, frame: Frame) -> list[Channel]:
 
 
 def _one_covariance(first: Origin, second: Origin) -> bool:
+    """Arrays count as one only if they are one object, which costs nothing to check."""
     arrays = isinstance(first.covariance, np.ndarray) or isinstance(second.covariance, np.ndarray)
     return first.covariance is second.covariance if arrays else first.covariance == second.covariance
 
@@ -101,9 +111,9 @@ class Builder:
         if self.setting.origins[0].mean is None:
             self._latent("", sources[0].covariance)
         rows = (self._own_labels(),) if self.setting.own_labels else self._copies(options, sources, moments)
-        if len(self.matrices) > MAX_TERMS:
+        if len(self.matrices) > _MAX_TERMS:
             raise TooLarge(
-                f"this block has {len(self.matrices)} Kronecker terms, and the equations stop at {MAX_TERMS}; "
+                f"this block has {len(self.matrices)} Kronecker terms, and the equations stop at {_MAX_TERMS}; "
                 "take fewer clusters or options with noise of their own, or use simulate"
             )
         terms, sizes = tuple(self.matrices), self.setting.sizes
@@ -135,15 +145,15 @@ class Builder:
 
     def _terms(
         self, options: Options, source: Channel, expansions: Sequence[Expansion], suffix: str
-    ) -> tuple[Rows, list["_Carrier"]]:
+    ) -> tuple[Rows, list[_Carrier]]:
+        """Records the terms of one source; returns how the rows hold them, and which carry a signal."""
         channels, covariance = [expansion.channel for expansion in expansions], source.covariance
         require_one_nonlinear(channels)
         rows = Rows(options.draws, expansions)
         alike = len(expansions) == 1 and not suffix and not expansions[0].variables and not self.mixup
         if len(expansions) == 1:
-            name = "C" + suffix if self.setting.augmentation is not None else suffix
-            letter = named("C" if self.setting.augmentation is not None else "Sigma", suffix)
-            term = Term(name, letter, Meaning.SHARED, Pattern.ONES if alike else Pattern.GIVEN)
+            name, letter = ("C" + suffix, "C") if self.setting.augmentation else (suffix, "Sigma")
+            term = Term(name, named(letter, suffix), Meaning.SHARED, Pattern.ONES if alike else Pattern.GIVEN)
             carriers = [_Carrier(term, [channels[0].gain])]
             if self._added(term, channels[0].shared):
                 rows.shared[term] = [1]
@@ -156,9 +166,7 @@ class Builder:
                 rows.fresh[term] = [1]
         return rows, carriers
 
-    def _shared_terms(
-        self, rows: Rows, channels: Sequence[Channel], covariance: Array, suffix: str
-    ) -> list["_Carrier"]:
+    def _shared_terms(self, rows: Rows, channels: Sequence[Channel], covariance: Array, suffix: str) -> list[_Carrier]:
         """Semi-definite terms where the maps split into a few parts, and otherwise one family."""
         gains, carriers = [channel.gain for channel in channels], []
         parts = parts_of(gains, covariance, self.shares)
@@ -196,13 +204,13 @@ class Builder:
             factors = next((factors for known, factors in shapes if equal(known, shape)), None)
             if factors is None:
                 shapes.append((shape, factors := [0] * len(expansions)))
-            factors[index] += size * (1 if part.factor == 1 else part.factor)
+            factors[index] += size if part.factor == 1 else size * part.factor
         for number, (shape, factors) in enumerate(shapes, 1):
             label = "n".join(filter(None, [suffix, str(number) * (len(shapes) > 1)]))
             term = Term("D" + label, named("D", label), Meaning.FRESH, pattern if len(shapes) == 1 else Pattern.GIVEN)
             self.matrices[term], rows.fresh[term] = shape, factors
 
-    def _signal(self, index: int, carrier: "_Carrier", covariance: Array, several: bool) -> Signal | None:
+    def _signal(self, index: int, carrier: _Carrier, covariance: Array, several: bool) -> Signal | None:
         """The vector along which a term's rows follow the latent, or have their mean."""
         origin, direction, term = self.setting.origins[index], self.directions[index], carrier.term
         along = direction if origin.mean is not None else op.apply(covariance, direction)
@@ -236,6 +244,7 @@ class Builder:
         return replace(rows, signals=tuple(signals))
 
     def _added(self, term: Term, matrix: Array, beside: Array | None = None) -> bool:
+        """Records the term, unless it vanishes beside the other matrix."""
         scale = 0.0 if beside is None or self.frame.symbolic else op.size(beside)
         if present := not vanishes(matrix, self.shares, scale):
             self.matrices[term] = matrix
@@ -246,12 +255,3 @@ class Builder:
         (beta,), symbol = self.directions, latent_variance(part)
         self.numbers[symbol] = self.shares @ (beta * op.apply(covariance, beta))
         return symbol
-
-
-@dataclass(frozen=True, eq=False)
-class _Carrier:
-    """A term whose rows are linear in the original, by one of `gains`, and so carry its signal."""
-
-    term: Term
-    gains: Sequence[Array]
-    projector: Array | None = None

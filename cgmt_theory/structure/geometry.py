@@ -1,7 +1,8 @@
 """A model's covariances as numbers, in the cheapest basis that holds them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import sympy as sp
@@ -24,6 +25,10 @@ class Constants:
     matrices: Mapping[sp.Basic, Array] = field(default_factory=dict)
     vectors: Mapping[sp.Basic, Array] = field(default_factory=dict)
     separable: bool = False
+
+    def mapped(self, matrix: Callable[[Array], Array], vector: Callable[[Array], Array]) -> "Constants":
+        matrices = {key: matrix(x) for key, x in self.matrices.items()}
+        return Constants(matrices, {key: vector(x) for key, x in self.vectors.items()}, self.separable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +74,7 @@ class Geometry:
         """ρ; for a mixture, the mean of ‖θ‖² over the clusters."""
         return self.test_signal if self.beta is None else float(self.block.numbers[latent_variance()])
 
-    @property
+    @cached_property
     def test_signal(self) -> float:
         beta, shares = self.beta, self.frame.shares
         return float(sum(x.chance * (shares @ (x.along * (x.along if beta is None else beta))) for x in self.tests))
@@ -95,28 +100,26 @@ def geometry(
             found = _in_frame(model, setting, frame, constants)
         except NotInFrame:
             continue
-        if not (coordinates or constants.separable):
-            found = replace(found, arrays=_diagonalised(found.arrays, previous.arrays.basis if previous else None))
-        return replace(found, ingredients=ingredients)
+        arrays = found.arrays
+        if not (coordinates or constants.separable or frame.split):
+            arrays = _diagonalised(arrays, previous.arrays.basis if previous else None)
+        return replace(found, arrays=arrays, ingredients=ingredients)
     raise NotInFrame  # only an unrounded share gets here
 
 
 def _frames(setting: Setting, p: int, coordinates: bool) -> Iterator[Frame]:
+    """The cheapest first."""
     if not coordinates and (split := setting.split(p)):
         yield Frame(p, split)
-    plain = Frame(p)
     if not coordinates and (permuted := setting.all_maps.blocks(p)):
         yield Frame(p, blocks=permuted)
-    yield plain
+    yield Frame(p)
 
 
 def _in_frame(model: Model, setting: Setting, frame: Frame, constants: Constants) -> Geometry:
+    """Raises `NotInFrame` if the frame cannot hold some array of the model."""
     sources = sources_of(setting, frame)
-    constants = replace(
-        constants,
-        matrices={key: frame.operator(value) for key, value in constants.matrices.items()},
-        vectors={key: frame.vector(value) for key, value in constants.vectors.items()},
-    )
+    constants = constants.mapped(frame.operator, frame.vector)
     beta = None if model.clusters else _beta(model, sources[0], constants.separable)
     directions = [_mean(origin, frame) for origin in setting.origins] if beta is None else [beta]
     options = options_of(setting.augmentation, model.p, setting.sizes.kept)
@@ -141,6 +144,7 @@ def _in_frame(model: Model, setting: Setting, frame: Frame, constants: Constants
 
 
 def _beta(model: Model, source: Channel, separable: bool) -> Array:
+    """β*, scaled to the model's signal."""
     frame, direction = source.frame, model.beta_direction()
     if direction is None:
         beta = frame.constant_vector()
@@ -161,11 +165,8 @@ def _mean(origin: Origin, frame: Frame) -> Array:
 def _diagonalised(arrays: Arrays, guess: Array | None) -> Arrays:
     """In the common eigenbasis of the training matrices, if they are dense and have one."""
     block, constants = arrays.block, arrays.constants
-    training = [
-        *block.matrices.values(),
-        *constants.matrices.values(),
-        *[arrays.penalty] * (arrays.penalty is not None),
-    ]
+    penalties = [] if arrays.penalty is None else [arrays.penalty]
+    training = [*block.matrices.values(), *constants.matrices.values(), *penalties]
     plain = [matrix for matrix in training if isinstance(matrix, np.ndarray)]
     if len(plain) < len(training) or all(matrix.ndim == 1 for matrix in plain):
         return arrays
@@ -179,11 +180,7 @@ def _diagonalised(arrays: Arrays, guess: Array | None) -> Arrays:
         matrices={term: next(values) for term in block.matrices},
         vectors={signal: vector @ basis for signal, vector in block.vectors.items()},
     )
-    constants = replace(
-        constants,
-        matrices={key: next(values) for key in constants.matrices},
-        vectors={key: vector @ basis for key, vector in constants.vectors.items()},
-    )
+    constants = constants.mapped(lambda _: next(values), lambda vector: vector @ basis)
     penalty = None if arrays.penalty is None else next(values)
     test = spectra[-1] if len(spectra) > len(plain) else op.sandwich(basis.T, arrays.test_covariance)
     return Arrays(block, arrays.test_vector @ basis, test, penalty, constants, basis)

@@ -5,10 +5,12 @@ Given what is drawn for the block (its labels, its cluster, and each row's type 
     Cov[X_a, X_b] = Σ_l R_l[a,b]·Σ_l        E[X_a] or Cov[X_a, s] = Σ_r T_r[a]·c_r/√p
 
 Numbers other than 0 and 1 appear here as symbols, so that models which differ only in them share a derivation.
+Every solve looks that up, so a hash leaves out the fields that seldom differ alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import lru_cache
 
 import sympy as sp
 
@@ -52,9 +54,9 @@ class Term:
     """A Kronecker term (R, Σ). `name` is the suffix of its unknowns, and `letter` the name of Σ."""
 
     name: str
-    letter: str
-    meaning: Meaning
-    pattern: Pattern = Pattern.GIVEN
+    letter: str = field(hash=False)
+    meaning: Meaning = field(hash=False)
+    pattern: Pattern = field(default=Pattern.GIVEN, hash=False)
 
     @property
     def is_family(self) -> bool:
@@ -70,8 +72,8 @@ class Signal:
     """
 
     name: str
-    term: Term
-    latent: sp.Symbol | None
+    term: Term = field(hash=False)
+    latent: sp.Symbol | None = field(hash=False)
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,7 @@ class Layout:
 
     terms: tuple[Term, ...]
     signals: tuple[Signal, ...]
-    populations: tuple[Population, ...]
+    populations: tuple[Population, ...] = field(hash=False)
     sizes: Sizes
     own_labels: bool = False
     mixed: bool = False  # by mixup: the whole training set is then one block, and the populations are its originals'
@@ -145,6 +147,7 @@ def named(letter: str, index: str = "") -> str:
     return f"{letter}_{index}" if index else letter
 
 
+@lru_cache(maxsize=256)
 def latent_variance(part: str = "") -> sp.Symbol:
     """ρ, or its part on a sector."""
     return Own(named("rho", part), positive=True)

@@ -9,7 +9,7 @@ import sympy as sp
 from ..basics import operators as op
 from ..basics.inputs import Array, Scalar
 
-MAX_SECTORS = 17  # Cutout of one of 4×4 patches, and the rest of the image
+_MAX_SECTORS = 17  # Cutout of one of 4×4 patches, and the rest of the image
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class Part:
 
 def vanishes(value: Array, shares: Array | None = None, scale: float = 0.0) -> bool:
     """Whether it is zero, beside `scale`, on every sector that has a share of the coordinates."""
-    value = value if shares is None or len(shares) > MAX_SECTORS or value.ndim > 1 else value[shares != 0]
+    value = value if shares is None or len(shares) > _MAX_SECTORS or value.ndim > 1 else value[shares != 0]
     if value.dtype == object:
         return all(sp.expand(entry).is_zero for entry in value)
     return op.size(value) <= op.NEGLIGIBLE * scale
@@ -77,7 +77,7 @@ def _by_eigenspace(gains: Sequence[Array], covariance: Array) -> list[Part] | No
         gain, projector = (
             x if basis is None else (basis * x) @ basis.T for x in (scales * inside.astype(int), 1 * inside)
         )
-        if len(parts) == MAX_SECTORS or not (symbolic or op.commute(projector, covariance)):
+        if len(parts) == _MAX_SECTORS or not (symbolic or op.commute(projector, covariance)):
             return None
         parts.append(Part(gain, list(line if symbolic else line.round(14)), projector))
     return parts

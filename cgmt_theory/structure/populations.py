@@ -14,9 +14,9 @@ from .layout import Drawn, Population, RowGroup, RowType, Signal, Term, named
 from .rows import Rows
 from .setting import Setting
 
-MAX_TYPES = 64
-MAX_GROUPS = 32
-MAX_STRENGTHS = 2  # drawn for one copy; each is one more Gauss rule
+_MAX_TYPES = 64
+_MAX_GROUPS = 32
+_MAX_STRENGTHS = 2  # drawn for one copy; each is one more Gauss rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +31,15 @@ class Populations:
     def of(self, origins: Sequence[Rows]) -> tuple[Population, ...]:
         """One population for each origin; none if any block needs more than one scalar."""
         weights = self.setting.row_weights
-        if weights and (len(weights) > 1 or len(weights[0]) > MAX_GROUPS):
+        if weights and (len(weights) > 1 or len(weights[0]) > _MAX_GROUPS):
             return ()
         found = [self._own_labels(rows) if self.setting.own_labels else self._copies(rows) for rows in origins]
         return () if None in found else tuple(filter(None, found))
 
     def _copies(self, rows: Rows) -> Population | None:
-        many = len(rows.expansions) > MAX_TYPES or len(rows.draws) > MAX_GROUPS
-        if rows.families or many or any(len(x.variables) > MAX_STRENGTHS for x in rows.expansions):
+        """None unless one term joins all rows, but for one more that ties those of a single option."""
+        many = len(rows.expansions) > _MAX_TYPES or len(rows.draws) > _MAX_GROUPS
+        if rows.families or many or any(len(x.variables) > _MAX_STRENGTHS for x in rows.expansions):
             return None
         axes = list(rows.shared)
         tied = next((term for term in axes[::-1] if _ties_rows(rows, term)), None) if len(axes) > 1 else None
@@ -67,6 +68,7 @@ class Populations:
         return tuple(RowGroup(None, self._symbol("omega", weight), types) for weight, types in each if weight)
 
     def _type(self, rows: Rows, option: int) -> RowType:
+        """That of the rows which drew this option."""
         expansion = rows.expansions[option]
         variables = {x.symbol: self._variable(x) for x in expansion.variables}
 
@@ -85,6 +87,7 @@ class Populations:
         return RowType(sp.S.One, tuple(shared), tuple(fresh), tuple(variables.values()))
 
     def _variable(self, variable: Variable) -> Variable:
+        """With symbols for the parameters of its law."""
         parameters = tuple(self._symbol("theta", value, signed=True) for value in variable.parameters)
         return replace(variable, symbol=Drawn(variable.name, real=True), parameters=parameters)
 

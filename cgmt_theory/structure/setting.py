@@ -1,7 +1,7 @@
 """What decides the law of a block, taken from a model: with its numbers, or with symbols in their place."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,6 +33,13 @@ class RowCovariance:
 
     rows: Table
     features: Operator
+
+
+class _Together(Compose):
+    """Maps that are never applied in turn, so that they may share a drawn strength, and one may be mixup."""
+
+    def __init__(self, *members: Augmentation) -> None:
+        self._set(members=members)
 
 
 @dataclass(frozen=True)
@@ -80,9 +87,8 @@ class Setting:
     @property
     def all_maps(self) -> Augmentation:
         """The training and test augmentations together, whose moments a frame must hold."""
-        if self.test_augmentation is None:
-            return self.augmentation or Identity()
-        return Compose(self.augmentation, self.test_augmentation)
+        training = self.augmentation or Identity()
+        return _Together(training, self.test_augmentation) if self.test_augmentation else training
 
     def split(self, p: Scalar) -> Split | None:
         """A few sectors on which every moment is constant; None if there are none, as with any array."""
@@ -97,12 +103,10 @@ def _table(values: Array) -> Table:
 
 def same(first: object, second: object) -> bool:
     """Equality that takes two arrays for equal only if they are one object, and so costs nothing."""
-    if first is second or isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+    if first is second or type(first) is not type(second) or isinstance(first, np.ndarray):
         return first is second
-    if type(first) is not type(second):
-        return False
     if isinstance(first, tuple) and isinstance(second, tuple):
         return len(first) == len(second) and all(map(same, first, second))
     if isinstance(first, Setting | Origin | RowCovariance):
-        return all(same(getattr(first, field.name), getattr(second, field.name)) for field in fields(first))
+        return all(map(same, vars(first).values(), vars(second).values()))
     return bool(first == second)

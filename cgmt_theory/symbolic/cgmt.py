@@ -1,6 +1,6 @@
 """The steps that remove the Gaussian matrix: splitting off the labels, and the dependent CGMT."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
 
@@ -22,7 +22,7 @@ def split_labels(problem: Problem) -> Problem:
     """
     layout, gaussian = problem.block_layout(), _gaussian_of(problem)
     problem.require(Stage.PRIMARY, "split_labels takes the Lagrangian")
-    bilinear = bilinear_term(problem)
+    bilinear = _bilinear_term(problem, gaussian.matrix)
     left, right = bilinear.left, bilinear.right
     explained = (
         Form(*left, s.carrier(signal)) * Form(s.cross_vector(signal), *right) / ((signal.latent or 1) * sp.sqrt(s.p))
@@ -44,7 +44,7 @@ def split_labels(problem: Problem) -> Problem:
     if any(signal.latent is None for signal in layout.signals):
         reason = "Given its cluster, a block is its mean plus a centred matrix with the same Kronecker terms."
     centred = Gaussian(s.H, tuple(terms), gaussian.names)
-    return problem.rewritten(Stage.SPLIT, reason, expression, gaussian=centred, definitions=definitions)
+    return replace(problem, gaussian=centred).rewritten(Stage.SPLIT, reason, expression, definitions)
 
 
 def auxiliary(problem: Problem) -> Problem:
@@ -63,7 +63,7 @@ def auxiliary(problem: Problem) -> Problem:
     if problem.layout and problem.stage is Stage.PRIMARY:
         problem = split_labels(problem)
     gaussian = _gaussian_of(problem)
-    bilinear = bilinear_term(problem)
+    bilinear = _bilinear_term(problem, gaussian.matrix)
     left, right = bilinear.left, bilinear.right
     sides = (left, (right[-1], *map(transposed, right[-2::-1])))
     # The first multiplies the minimising variable.
@@ -88,11 +88,11 @@ def auxiliary(problem: Problem) -> Problem:
             "Some Kronecker terms are indefinite, so the dependent CGMT does not apply as proved: its rule is used "
             "formally, and the square roots cancel below."
         )
-    return problem.rewritten(Stage.AUXILIARY, reason, sp.Add(bilinear.rest, *replaced), gaussian=None)
+    return replace(problem, gaussian=None).rewritten(Stage.AUXILIARY, reason, sp.Add(bilinear.rest, *replaced))
 
 
 @dataclass(frozen=True)
-class Bilinear:
+class _Bilinear:
     """An expression as rest + weight·Form(*left, matrix, *right)."""
 
     rest: sp.Expr
@@ -101,9 +101,8 @@ class Bilinear:
     right: Factors
 
 
-def bilinear_term(problem: Problem) -> Bilinear:
+def _bilinear_term(problem: Problem, matrix: sp.MatrixSymbol) -> _Bilinear:
     """Finds the one term that holds the Gaussian matrix, and refuses any other by name."""
-    matrix = _gaussian_of(problem).matrix
     variables = (*problem.minimise, *problem.maximise)
     rest, weights = [], dict[Factors, sp.Expr]()
     for term in sp.Add.make_args(problem.expression):
@@ -127,7 +126,7 @@ def bilinear_term(problem: Problem) -> Bilinear:
         raise DerivationError(f"the Gaussian matrix {matrix} does not appear in {problem.expression}")
     ((factors, weight),) = weights.items()
     position = factors.index(matrix)
-    return Bilinear(sp.Add(*rest), weight, factors[:position], factors[position + 1 :])
+    return _Bilinear(sp.Add(*rest), weight, factors[:position], factors[position + 1 :])
 
 
 def _gaussian_of(problem: Problem) -> Gaussian:

@@ -1,7 +1,7 @@
 """The step that reduces a block to scalar functions, for rows that interact through one score."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 import sympy as sp
@@ -10,13 +10,13 @@ from sympy.utilities.iterables import multiset_partitions
 from ..errors import DerivationError
 from ..structure.layout import Layout, Population, RowGroup, RowType, Signal, Term, latent_variance
 from . import symbols as s
-from .expectations import BlockMean, Curvature, Expectation, Gradient, Pull, Score
+from .expectations import BlockMean, Curvature, Gradient, Pull, Score, expected
 from .laws import BlockLaw, CopiesLaw, Draw, Group, Row, RowSum
 from .nodes import Word, coefficients, distribute
 from .problem import Stage
 from .system import System
 
-Owner = TypeVar("Owner", Term, Signal)
+Item = TypeVar("Item")
 
 
 def reduce_copies(system: System) -> System:
@@ -61,6 +61,7 @@ class Reduction:
         self.law = self._law(general.loss)
 
     def _shared(self, row: RowType, term: Term | None) -> sp.Expr:
+        """The row's multiple of a term's shared part."""
         return sp.S.Zero if term is None else row.shared[self.layout.terms.index(term)]
 
     def _variables(self, row: RowType) -> dict[sp.Symbol, sp.Expr]:
@@ -104,17 +105,13 @@ class Reduction:
     def _row(self, row: RowType) -> Row:
         values, signals = self._variables(row), self.population.signals
         means = [self.overlaps[x] * self._loading(x).xreplace(values) for x in signals if x.latent is None]
-        if self.layout.own_labels:
-            parts = [(self.overlaps[x], x.latent, values[s.share_in(x.term)]) for x in signals]
-            cross, signal = (sp.Add(*(part[place] * part[-1] for part in parts)) for place in (0, 1))
-        else:
-            own = [
-                x for x in signals if x.latent is not None and x.term == self.population.tied and values[s.tied_gain]
-            ]
-            cross, signal = (
-                sp.Add(*(self.overlaps[x] * values[s.tied_gain] for x in own)),
-                sp.Add(*(x.latent for x in own)),
-            )
+        cross = signal = sp.S.Zero  # of the latents that the row's own noise follows
+        for x in signals:
+            if self.layout.own_labels:
+                share = values[s.share_in(x.term)]
+                cross, signal = cross + share * self.overlaps[x], signal + share * x.latent
+            elif x.latent is not None and x.term == self.population.tied and values[s.tied_gain]:
+                cross, signal = cross + values[s.tied_gain] * self.overlaps[x], signal + x.latent
         return Row(
             chance=row.chance,
             mean=sp.Add(self.intercept, *means),
@@ -129,10 +126,12 @@ class Reduction:
         )
 
     def _sum(self, summand: sp.Expr) -> sp.Expr:
+        """Over the rows, or zero if the summand is."""
         summand = summand.xreplace(self.constant)
         return RowSum(summand) if summand != 0 else summand
 
     def _integrand(self, mean: BlockMean) -> sp.Expr:
+        """The block's gᵀT, gᵀRg, tr(RJ) or loss, in sums over its rows."""
         total, step = self._sum, self.law.step
         if isinstance(mean, Pull):
             return total(s.g * (self._loading(self.signals[mean.word]) if mean.word in self.signals else 1))
@@ -150,11 +149,10 @@ class Reduction:
         return on_axis * total(s.gain * s.g) * total(s.gain * other) + total(share * s.g * other)
 
     def expectation(self, mean: BlockMean) -> sp.Expr:
-        integrand = self._integrand(mean)
-        return self.population.chance * Expectation(integrand, self.law) if integrand != 0 else integrand
+        return self.population.chance * expected(self._integrand(mean), self.law)
 
 
-def _by_owner(combination: sp.Expr, owners: Mapping[Word, Owner]) -> dict[Owner, sp.Expr]:
+def _by_owner(combination: sp.Expr, owners: Mapping[Word, Item]) -> dict[Item, sp.Expr]:
     """The coefficient of each term's or signal's word."""
     found = coefficients(combination)
     return {owner: found.get(word.args, sp.S.Zero) for word, owner in owners.items()}
@@ -166,6 +164,11 @@ def factorised(summands: tuple[sp.Expr, ...]) -> Counter[tuple[sp.Expr, ...]]:
     It is Σ c·k(k−1)⋯(k−r+1)·[f₁]⋯[fᵣ]·[1]^(k−r), where [f] = E[f·e] over one row: a product of sums over the
     rows expands by which of its indices coincide, that is over set partitions.
     """
-    partitions = multiset_partitions(list(range(len(summands)))) if summands else [[]]
-    products = ((sp.Mul(*(summands[i] for i in part)) for part in partition) for partition in partitions)
+    products = ((sp.Mul(*part) for part in parts) for parts in partitions(summands))
     return Counter(tuple(sorted(brackets, key=sp.default_sort_key)) for brackets in products)
+
+
+def partitions(items: Sequence[Item]) -> list[list[tuple[Item, ...]]]:
+    """The set partitions of their places, so that equal items still count as distinct."""
+    found = multiset_partitions(list(range(len(items)))) if items else [[]]
+    return [[tuple(items[i] for i in part) for part in parts] for parts in found]

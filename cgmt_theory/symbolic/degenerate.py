@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from functools import cache
 
 import sympy as sp
-from sympy.utilities.iterables import multiset_partitions
 
 from ..basics.functions import ARGUMENT, Sigmoid, Softplus
 from ..basics.variables import Variable
 from ..structure.layout import Bound
 from . import symbols as s
 from . import variation as v
-from .copies import factorised
-from .expectations import Expectation
+from .copies import factorised, partitions
+from .expectations import Expectation, expected
 from .laws import CopiesLaw, Row, RowMean, RowSum
 
 ByType = tuple[sp.Expr, ...]  # a summand's value for each type of row
@@ -39,8 +38,7 @@ def simplified(average: Expectation) -> sp.Expr:
     for total in integrand.atoms(*v.SUMS):
         summand = total.args[0].xreplace(dict(row.values))
         alike[total] = count * summand.xreplace({x: total.func(x) / count for x in summand.atoms(Bound)})
-    integrand = v.multiplied_out(integrand.xreplace(alike))
-    return Expectation(integrand, law) if integrand != 0 else integrand
+    return expected(v.multiplied_out(integrand.xreplace(alike)), law)
 
 
 def _independent(average: Expectation) -> sp.Expr:
@@ -53,7 +51,7 @@ def _independent(average: Expectation) -> sp.Expr:
             falling = sp.Mul(*(group.positive_count - i for i in range(len(means))))
             terms.append(rest * ways * falling * sp.Mul(*map(RowMean, means)))
     law = average.law.changed(groups=[group.changed(positive_count=1, negative_count=1, averaged=True)])
-    return Expectation(integrand, law) if (integrand := sp.Add(*terms)) != 0 else integrand
+    return expected(sp.Add(*terms), law)
 
 
 def standardised(law: CopiesLaw) -> CopiesLaw:
@@ -81,9 +79,11 @@ class _Constant:
         self.cumulant, self.slope = cache(self._cumulant), cache(self._slope)
 
     def _slope(self, order: int, margin: sp.Expr) -> sp.Expr:
+        """A derivative of the loss, at a constant margin."""
         return at_zero(self.law.loss.diff(ARGUMENT, order).subs(ARGUMENT, margin))
 
     def _value(self, summand: sp.Expr, row: Row, weight: sp.Expr) -> sp.Expr:
+        """The summand on one type of row, whose score is its mean."""
         y, slopes = self.label, (s.row_loss, s.g, *v.CURVATURES)
         held = ((n, x) for n, x in enumerate(slopes) if summand.has(x))
         table = {x: (-1 if x == s.g else 1) * weight * y**n * self.slope(n, y * row.mean) for n, x in held}
@@ -124,7 +124,7 @@ class _Constant:
 
     def _moment(self, sums: Sequence[ByType]) -> sp.Expr:
         """Of a product of sums, from their joint cumulants."""
-        return sp.Add(*(sp.Mul(*map(self.cumulant, parts)) for parts in _partitions(sums)))
+        return sp.Add(*(sp.Mul(*map(self.cumulant, parts)) for parts in partitions(sums)))
 
     def _cumulant(self, sums: tuple[ByType, ...]) -> sp.Expr:
         """Independent rows add their cumulants."""
@@ -132,7 +132,7 @@ class _Constant:
         for group in self.law.groups:
             types = list(enumerate(group.types, start))
             count, start = group.positive_count if self.label > 0 else group.negative_count, start + len(types)
-            for parts in _partitions(sums):
+            for parts in partitions(sums):
                 means = (
                     sum(x.chance * _over_draws(sp.Mul(*(f[i] for f in part)), x) for i, x in types) for part in parts
                 )
@@ -140,12 +140,8 @@ class _Constant:
         return sp.expand(sp.Add(*total))
 
 
-def _partitions(items: Sequence[ByType]) -> list[list[tuple[ByType, ...]]]:
-    found = multiset_partitions(list(range(len(items)))) if items else [[]]
-    return [[tuple(items[i] for i in part) for part in parts] for parts in found]
-
-
 def _over_draws(value: sp.Expr, row: Row) -> sp.Expr:
+    """The mean over the strengths that the row draws."""
     for draw in row.draws:
         variable = Variable(draw.symbol, draw.family.name, tuple(draw.parameters))
         if draw.family.name == "Finite":

@@ -102,3 +102,8 @@ class Expectation(Average):
         except NotSmooth:
             return None
         return type(self)(integrand, *self.args[1:-1], law) if integrand != 0 else integrand
+
+
+def expected(integrand: sp.Expr, law: Record) -> sp.Expr:
+    """Its `Expectation`, or zero."""
+    return Expectation(integrand, law) if integrand != 0 else sp.S.Zero

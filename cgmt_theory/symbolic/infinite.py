@@ -9,7 +9,7 @@ from ..errors import DerivationError
 from . import symbols as s
 from .expectations import Expectation
 from .laws import CopiesLaw, Group, Row, RowMean, RowSum
-from .nodes import Inner, Mean, SoftAbs, SoftMass, SoftMean, SoftSquare, Trace, Word, coefficients
+from .nodes import Inner, Mean, SoftAbs, SoftMass, SoftMean, SoftSquare, Trace, Word, coefficients, spread_out
 from .pairs import PairsLaw
 from .problem import Stage
 from .symbols import Role
@@ -63,10 +63,8 @@ class _Scaling:
         return sp.factor(found) if ratio.has(small) else found
 
     def of_words(self, combination: sp.Expr, degree: int) -> sp.Expr:
-        parts = ((self.limit(weight, degree), word) for word, weight in coefficients(combination).items())
-        return sp.Add(
-            *(term * Word(*word) for weight, word in parts for term in sp.Add.make_args(sp.expand_mul(weight)))
-        )
+        weights = coefficients(combination).items()
+        return sp.Add(*(spread_out(self.limit(weight, degree), Word(*word)) for word, weight in weights))
 
     def of(self, expression: sp.Expr, degree: int) -> sp.Expr:
         """Statistics of β̂ do not change with the scale of the objective, so only their weights are rescaled."""
@@ -86,6 +84,7 @@ class _Scaling:
         return sp.Add(*total, self.limit(sp.Add(*rational), degree))
 
     def _law(self, law: CopiesLaw | PairsLaw) -> CopiesLaw | PairsLaw:
+        """Free copies become an averaged group with no step, and tied ones a single row with their whole share."""
         if law.loss.has(s.k):
             raise DerivationError(f"the loss {law.loss.subs(ARGUMENT, sp.Symbol('t'))} holds k, so it has no limit")
         if isinstance(law, PairsLaw):

@@ -1,9 +1,9 @@
 """Where a derivation starts: the Lagrangian of a model, or a min-max problem of the user's own."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import sympy as sp
+from numpy.typing import ArrayLike
 
 from ..augmentations.augmentation import Augmentation, as_augmentation
 from ..basics import inputs
@@ -12,7 +12,7 @@ from ..model.model import Model, Values
 from ..structure.layout import named
 from ..structure.shape import layout_of
 from .nodes import Symmetric, as_scalar
-from .problem import Gaussian, Problem, as_model, primary
+from .problem import Gaussian, GivenValues, Objective, Problem, as_model, primary
 
 
 def lagrangian(model: Model | Augmentation | None) -> Problem:
@@ -31,12 +31,12 @@ def lagrangian(model: Model | Augmentation | None) -> Problem:
 
 
 def min_max(
-    objective: Any,
+    objective: Objective,
     minimise: sp.MatrixSymbol,
     maximise: sp.MatrixSymbol,
     gaussian: sp.MatrixSymbol,
-    covariance: Sequence[tuple[Any, Any]] | None = None,
-    values: Mapping[Any, Any] | None = None,
+    covariance: Sequence[tuple[sp.MatrixExpr | ArrayLike, sp.MatrixExpr | ArrayLike]] | None = None,
+    values: GivenValues | None = None,
 ) -> Problem:
     """Any problem wᵀHu + f(w, u), where Cov[H_ia, H_jb] = Σ_l left_l[i,j]·right_l[a,b].
 

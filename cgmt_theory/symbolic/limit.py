@@ -22,6 +22,7 @@ from .nodes import (
     Vector,
     Word,
     coefficients,
+    spread_out,
     summands,
 )
 from .problem import Problem, Stage
@@ -65,14 +66,8 @@ def _noise_covariance(vector: sp.Expr, definitions: Mapping[sp.Basic, sp.Expr]) 
             matrix = Word(*(factor.args[0] for factor in word[:-1] if isinstance(factor, Root)))
             for part, factors in summands(definitions.get(matrix.args and matrix.args[0], matrix)):
                 if not any(isinstance(factor, Vector) for factor in factors):
-                    total += sp.Add(*(term * Word(*factors) for term in sp.Add.make_args(_square(weight, part))))
+                    total += spread_out(weight**2 * part, Word(*factors))  # so that what the latents explain cancels
     return total
-
-
-def _square(weight: sp.Expr, part: sp.Expr) -> sp.Expr:
-    """Multiplied out, so that what the latents explain cancels when it is added back."""
-    square = weight**2 * part
-    return sp.expand_mul(square) if square.is_Mul else square
 
 
 def _block_law(

@@ -51,8 +51,7 @@ class Node(sp.Expr):
         return None if symbol in self.free_symbols else sp.S.Zero
 
     def _latex(self, printer: Printer) -> str:
-        shown = [printer._print(x) for x in self.args if isinstance(x, sp.Expr)]
-        return self._shaped(printer, *shown)
+        return self._shaped(printer, *(printer._print(x) for x in self.args if isinstance(x, sp.Expr)))
 
     def _shaped(self, printer: Printer, *shown: str) -> str:
         shape = self.shape_of_latex.format(*shown, all=" ".join(shown), rest=" ".join(shown[1:]))
@@ -215,6 +214,11 @@ def coefficients(combination: sp.Expr) -> dict[Factors, sp.Expr]:
     for coefficient, factors in summands(combination):
         found[factors] = found.get(factors, 0) + coefficient
     return found
+
+
+def spread_out(weight: sp.Expr, word: Word) -> sp.Expr:
+    """weight·word, with one term for each that the weight has when it is multiplied out."""
+    return sp.Add(*(term * word for term in sp.Add.make_args(sp.expand_mul(weight))))
 
 
 def distribute(expression: sp.Expr) -> sp.Expr:

@@ -97,6 +97,7 @@ class _Pairs:
         return Expectation(self._integrand(mean).xreplace(self.constant), self.law)
 
     def _integrand(self, mean: BlockMean) -> sp.Expr:
+        """The block's gᵀT, gᵀRg, tr(RJ) or loss, for each original."""
         if isinstance(mean, Pull | Score):
             holds = _holds(self.signals[mean.word].name) if mean.word in self.signals else 1
             return s.k * holds * s.g * (s.score if isinstance(mean, Score) else 1)

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import lru_cache
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import sympy as sp
+from numpy.typing import ArrayLike
 
 from ..augmentations.augmentation import Augmentation, Identity
 from ..basics.frozen import Frozen
+from ..basics.inputs import Array
 from ..basics.lines import PAGE, display
 from ..basics.tex import RESERVED
 from ..errors import DerivationError
@@ -19,6 +21,9 @@ from ..structure.sectors import ANY_SIZE
 from . import symbols as s
 from .nodes import Form, L1Norm, LossSum, as_scalar
 from .notation import Notation
+
+Objective: TypeAlias = sp.Expr | float  # a scalar or a 1×1 matrix
+GivenValues: TypeAlias = Mapping[sp.Basic | str, ArrayLike]  # by the user's symbols, or their names
 
 
 class Stage(Enum):
@@ -61,15 +66,15 @@ class Problem:
     """
 
     expression: sp.Expr
-    minimise: tuple[sp.Basic, ...]
-    maximise: tuple[sp.Basic, ...]
-    gaussian: Gaussian | None = None
+    minimise: tuple[sp.Basic, ...] = field(hash=False)
+    maximise: tuple[sp.Basic, ...] = field(hash=False)
+    gaussian: Gaussian | None = field(default=None, hash=False)
     layout: Layout | None = None
     definitions: Mapping[sp.Basic, sp.Expr] = field(default_factory=Frozen, hash=False)
     stage: Stage = Stage.PRIMARY
     reason: str = "The objective, written as a min-max problem that is bilinear in the Gaussian matrix."
     source: Model | Augmentation | None = field(default=None, compare=False)
-    values: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    values: Mapping[str, Array | float] = field(default_factory=dict, compare=False)
 
     beta, u, v, X, p, n, lam = s.beta, s.u, s.v, s.X, s.p, s.n, s.lam
 
@@ -77,17 +82,17 @@ class Problem:
     def title(self) -> str:
         return self.stage.value
 
-    def __add__(self, term: Any) -> Self:
+    def __add__(self, term: Objective) -> Self:
         return self.add(term)
 
-    def __sub__(self, term: Any) -> Self:
+    def __sub__(self, term: Objective) -> Self:
         return self.with_expression(self.expression - as_scalar(term))
 
-    def add(self, term: Any, values: Mapping[Any, Any] | None = None) -> Self:
+    def add(self, term: Objective, values: GivenValues | None = None) -> Self:
         """With a scalar or 1×1 `term` added. `values` gives numbers or arrays for its new symbols."""
         return self.with_expression(self.expression + as_scalar(term), values)
 
-    def with_expression(self, expression: Any, values: Mapping[Any, Any] | None = None) -> Self:
+    def with_expression(self, expression: Objective, values: GivenValues | None = None) -> Self:
         """With another objective. `values` gives numbers or arrays for its new symbols."""
         return replace(self, expression=as_scalar(expression), values=Values({**self.values, **(values or {})}))
 
@@ -107,16 +112,11 @@ class Problem:
         return replace(self, gaussian=_design_matrix(layout), layout=layout)
 
     def rewritten(
-        self,
-        stage: Stage,
-        reason: str,
-        expression: sp.Expr,
-        definitions: Mapping[sp.Basic, sp.Expr] | None = None,
-        **changes: Any,
+        self, stage: Stage, reason: str, expression: sp.Expr, definitions: Mapping[sp.Basic, sp.Expr] | None = None
     ) -> Self:
         """The result of a step. New `definitions` join the old."""
         known = Frozen({**self.definitions, **(definitions or {})})
-        return replace(self, stage=stage, reason=reason, expression=expression, definitions=known, **changes)
+        return replace(self, stage=stage, reason=reason, expression=expression, definitions=known)
 
     def require(self, stage: Stage, message: str) -> None:
         if self.stage is not stage:
@@ -182,5 +182,6 @@ def _objective(loss: sp.Expr, lasso: bool, quadratic: bool, averaged: bool, inte
 
 @lru_cache(maxsize=256)
 def _design_matrix(layout: Layout) -> Gaussian:
+    """X, with the Kronecker terms of its covariance."""
     terms = tuple((s.row_matrix(term), s.feature_matrix(term)) for term in layout.terms)
     return Gaussian(s.X, terms, tuple(term.name for term in layout.terms))

@@ -51,6 +51,7 @@ def closed_form(system: System) -> System:
 
 
 def _moment(average: Expectation) -> sp.Expr:
+    """With each sum over the copies split into their mean and the deviations from it."""
     law = average.law
     (row,), count = law.rows, law.groups[0].positive_count
     curvature = law.loss.diff(ARGUMENT, 2)

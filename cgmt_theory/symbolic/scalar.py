@@ -1,7 +1,6 @@
 """From the auxiliary problem to a scalar one: order parameters, then two completed squares."""
 
-from dataclasses import dataclass
-from enum import Enum, auto
+from dataclasses import dataclass, replace
 
 import sympy as sp
 
@@ -84,13 +83,13 @@ def scalarise(problem: Problem) -> Problem:
         terms.append(sp.Mul(*map(named, factors)) if any(map(is_random, factors)) else term)
     terms += [constraint.multiplier * (form - s.p * constraint.value) for form, constraint in used.items()]
     unknowns = s.unknowns_of(layout)
-    return problem.rewritten(
+    minimise = (*problem.minimise, *(s.unknown(role, owner) for role, owner in unknowns if not role.is_multiplier))
+    maximise = (*problem.maximise, *(s.unknown(role, owner) for role, owner in unknowns if role.is_multiplier))
+    return replace(problem, minimise=minimise, maximise=maximise).rewritten(
         Stage.ORDER_PARAMETERS,
         "Each norm and overlap that multiplies a random vector is named and enforced by a multiplier. The objective "
         "is divided by the dimension, and the order of optimization is exchanged.",
         distribute(sp.Add(*terms) / s.p),
-        minimise=(*problem.minimise, *(s.unknown(*x) for x in unknowns if not x.role.is_multiplier)),
-        maximise=(*problem.maximise, *(s.unknown(*x) for x in unknowns if x.role.is_multiplier)),
     )
 
 
@@ -99,20 +98,6 @@ def _sandwiched(vector: sp.Basic, word: Factors) -> list[Form]:
     if isinstance(word[0], Vector):
         return [Form(word[0], vector), Form(word[1].arg, vector)]
     return [Form(vector, *word, vector)]
-
-
-class _Kind(Enum):
-    """How a term depends on β, u and v."""
-
-    LOSS = auto()
-    LASSO = auto()
-    SCORE_SQUARE = auto()
-    COUPLING = auto()
-    LINEAR_IN_V = auto()
-    QUADRATIC_IN_V = auto()
-    LINEAR_IN_BETA = auto()
-    QUADRATIC_IN_BETA = auto()
-    OTHER = auto()
 
 
 def complete_squares(problem: Problem) -> Problem:
@@ -132,24 +117,24 @@ def complete_squares(problem: Problem) -> Problem:
             rest.append(term.replace(Form, lambda first, *others: Form(Constant(first), Constant(*others))))
             continue
         weight, node = (term * s.p).as_independent(sp.MatrixSymbol, as_Add=False)
-        kind, word = _classified(node)
-        if kind is _Kind.LOSS:
+        variables, word = _variables_and_word(node)
+        if isinstance(node, LossSum) and node.args[1] == s.u:
             loss += weight * node.args[0]
-        elif kind is _Kind.SCORE_SQUARE:
+        elif node == Form(s.u, s.u):
             loss += weight * ARGUMENT**2
-        elif kind is _Kind.LASSO:
+        elif node == L1Norm(s.beta):
             threshold += weight
-        elif kind is _Kind.COUPLING:
+        elif node == Form(s.v, s.u):
             coupling -= weight
-        elif kind is _Kind.QUADRATIC_IN_V and word in patterns:
+        elif variables == (s.v, s.v) and word in patterns:
             step -= 2 * weight * word
-        elif kind is _Kind.LINEAR_IN_V and isinstance(word.args[-1], Vector):
+        elif variables == (s.v,) and isinstance(word.args[-1], Vector):
             field += weight * word
-        elif kind is _Kind.QUADRATIC_IN_BETA:
+        elif variables == (s.beta, s.beta):
             precision += 2 * weight * _ours(word)
-        elif kind is _Kind.LINEAR_IN_BETA and isinstance(word.args[-1], Standard):
+        elif variables == (s.beta,) and isinstance(word.args[-1], Standard):
             noise -= weight * word
-        elif kind is _Kind.LINEAR_IN_BETA:
+        elif variables == (s.beta,):
             pull -= weight * _ours(word)
         else:
             raise DerivationError(
@@ -158,10 +143,13 @@ def complete_squares(problem: Problem) -> Problem:
             )
     if coupling == 0 or loss == 0:
         raise DerivationError("the Lagrangian needs a loss of u, and the term −vᵀu that ties u to the scores")
+    features = Form(s.b, s.G, s.b) + 2 * Form(s.b, s.G, s.z) + Form(s.z, s.G, s.z)
+    shape = "quadratic in the coefficients"
     if threshold != 0:
-        features: sp.Expr = Shrinkage(s.b, s.z, s.G, threshold)
-    else:
-        features = Form(s.b, s.G, s.b) + 2 * Form(s.b, s.G, s.z) + Form(s.z, s.G, s.z)
+        features, shape = (
+            Shrinkage(s.b, s.z, s.G, threshold),
+            "separable in the coefficients, which are soft-thresholded",
+        )
     definitions = {
         s.w: distribute(field / coupling),
         s.V: distribute(step / coupling**2),
@@ -169,34 +157,23 @@ def complete_squares(problem: Problem) -> Problem:
         s.b: pull,
         s.z: noise,
     }
-    return problem.rewritten(
+    minimise, maximise = (tuple(x for x in side if isinstance(x, Own)) for side in (problem.minimise, problem.maximise))
+    return replace(problem, minimise=minimise, maximise=maximise).rewritten(
         Stage.SCALAR,
         "The objective is quadratic in the multiplier of the scores, which leaves a Moreau envelope of the loss, and "
-        + (
-            "separable in the coefficients, which are soft-thresholded."
-            if threshold != 0
-            else "quadratic in the coefficients."
-        ),
+        f"{shape}.",
         distribute(sp.Add(*rest) + (Envelope(loss, s.w, s.V) - features / 2) / s.p),
-        minimise=tuple(x for x in problem.minimise if isinstance(x, Own)),
-        maximise=tuple(x for x in problem.maximise if isinstance(x, Own)),
-        definitions=definitions,
+        definitions,
     )
 
 
-def _classified(node: sp.Expr) -> tuple[_Kind, Word]:
-    """A term's kind, and the word that its variables multiply."""
-    if isinstance(node, LossSum) and node.args[1] == s.u:
-        return _Kind.LOSS, Word()
-    plain = {L1Norm(s.beta): _Kind.LASSO, Form(s.u, s.u): _Kind.SCORE_SQUARE, Form(s.v, s.u): _Kind.COUPLING}
+def _variables_and_word(node: sp.Expr) -> tuple[Factors, Word]:
+    """Those of β, u and v that stand at the ends of a form, and what they multiply; nothing for another term."""
     variables = (s.beta, s.u, s.v)
-    if node in plain or not isinstance(node, Form) or any(factor.has(*variables) for factor in node.args[1:-1]):
-        return plain.get(node, _Kind.OTHER), Word()
+    if not isinstance(node, Form) or any(factor.has(*variables) for factor in node.args[1:-1]):
+        return (), Word()
     first, *between, last = node.args if node.args[0] in variables else reversed_form(node.args)
-    if last not in variables:
-        return {s.v: _Kind.LINEAR_IN_V, s.beta: _Kind.LINEAR_IN_BETA}.get(first, _Kind.OTHER), Word(*between, last)
-    quadratic = {(s.v, s.v): _Kind.QUADRATIC_IN_V, (s.beta, s.beta): _Kind.QUADRATIC_IN_BETA}
-    return quadratic.get((first, last), _Kind.OTHER), Word(*between)
+    return ((first, last), Word(*between)) if last in variables else ((first,), Word(*between, last))
 
 
 def _ours(word: Word) -> Word:

@@ -85,6 +85,7 @@ class _Sector:
         return self.share * integrand.xreplace(self.at)
 
     def _defined(self, name: str, value: sp.Expr) -> sp.Symbol:
+        """A new symbol for `value` on this sector."""
         letter, _, index = name.partition("_")
         symbol = Own(named(letter, ",".join(filter(None, [index, self.suffix]))), real=True)
         self.scalars[symbol] = value

@@ -86,6 +86,7 @@ class Spelling:
         return latex if re.fullmatch(r"\\?[A-Za-z]+|\\boldsymbol\{.*\}", latex) else f"{{{latex}}}"
 
     def _default(self, symbol: sp.Symbol | sp.MatrixSymbol) -> str:
+        """The spelling where the user has asked for none."""
         name, layout = Name.of(symbol), self.layout
         bold = r"\boldsymbol{{{}}}" if layout and (symbol.is_Matrix or name.kind is Kind.ARRAY) else "{}"
         if name.kind is Kind.USERS:

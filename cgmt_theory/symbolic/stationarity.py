@@ -82,6 +82,7 @@ def differentiate(expression: sp.Expr, direction: Direction, thresholds: Directi
 
 
 def _partial(combination: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    """The derivative of a combination of words."""
     return sp.Add(*(weight.diff(x) * Word(*word) for weight, word in summands(combination) if weight.has(x)))
 
 

@@ -2,7 +2,6 @@
 
 from enum import Enum
 from functools import lru_cache
-from typing import NamedTuple
 
 import sympy as sp
 
@@ -70,15 +69,10 @@ class Role(Enum):
         return {Role.STEP: -1, Role.PULL: 1, Role.CURVATURE: 1, Role.GRADIENT: 2}.get(self, 0)
 
 
-class Place(NamedTuple):
-    role: Role
-    owner: Term | Signal
-
-
-def unknowns_of(layout: Layout) -> list[Place]:
+def unknowns_of(layout: Layout) -> list[tuple[Role, Term | Signal]]:
     """The order parameters, and then their multipliers."""
     owners = {Role.OVERLAP: layout.signals, Role.PULL: layout.signals}
-    return [Place(role, x) for role in Role if role is not Role.INTERCEPT for x in owners.get(role, layout.terms)]
+    return [(role, x) for role in Role if role is not Role.INTERCEPT for x in owners.get(role, layout.terms)]
 
 
 @lru_cache(maxsize=4096)

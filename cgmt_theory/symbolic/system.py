@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import NamedTuple, Protocol, Self, TypeAlias
 
 import sympy as sp
 
@@ -12,7 +13,7 @@ from ..structure.layout import Layout, Signal, Term
 from ..structure.sectors import template_of
 from . import symbols as s
 from .expectations import Average
-from .nodes import Inverse
+from .nodes import Constant, Inverse
 from .notation import Notation, equation_lines
 from .problem import Problem, Stage, as_model
 from .symbols import Role
@@ -26,7 +27,7 @@ class Unknown:
     owner: Term | Signal | None
     value: sp.Expr
 
-    @property
+    @cached_property
     def symbol(self) -> sp.Symbol:
         return s.unknown(self.role, self.owner)
 
@@ -80,10 +81,10 @@ class System:
     problem: Problem
     stage: Stage
     reason: str
-    unknowns: tuple[Unknown, ...]
+    unknowns: tuple[Unknown, ...] = field(hash=False)
     statistics: Statistics
-    estimator: Estimator
-    moments: tuple[Moment, ...] = ()
+    estimator: Estimator = field(hash=False)
+    moments: tuple[Moment, ...] = field(default=(), hash=False)
     scalars: Mapping[sp.Basic, sp.Expr] = field(default_factory=Frozen, hash=False)
     measured: tuple[sp.Basic, ...] = ()
     substituted: Mapping[sp.Symbol, sp.Expr] = field(default_factory=Frozen, compare=False)  # for the text to state
@@ -101,6 +102,11 @@ class System:
         """The expectations in the equations and statistics, in the order in which they first appear."""
         expressions = (*(x.value for x in self.unknowns), *self.statistics)
         return list(dict.fromkeys(x for e in expressions for x in sorted(e.atoms(Average), key=sp.default_sort_key)))
+
+    @cached_property
+    def constants(self) -> list[Constant]:
+        """The user's arrays in a changed Lagrangian."""
+        return sorted(sp.Tuple(*self.estimator, *self.statistics).atoms(Constant), key=sp.default_sort_key)
 
     def mapped(self, function: Callable[[sp.Expr], sp.Expr], stage: Stage, reason: str) -> Self:
         """The result of a step that rewrites each equation and statistic by `function`."""
@@ -147,3 +153,13 @@ class System:
 
 
 Step = Problem | System
+
+
+class Derived(Protocol):
+    """A derivation, to the layers that come before its own."""
+
+    @property
+    def steps(self) -> tuple[Step, ...]: ...
+
+
+Solvable: TypeAlias = Model | Step | Derived
