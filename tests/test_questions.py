@@ -306,3 +306,10 @@ def test_a_staircase_is_not_called_flat():
     model = PLAIN.replace(augmentation=ct.Crop(t * stats.Bernoulli("b", 0.5)), values={t: 0.205})
     with pytest.raises(ct.InvalidInput, match="OneOf"):
         ct.derivative(model, t)
+
+
+def test_questions_about_copies_refuse_what_they_cannot_use():
+    with pytest.raises(ct.InvalidInput, match="tuned"):
+        ct.equivalent_samples(CROP, tuned="no")
+    with pytest.raises(ct.NotCovered, match="particular copies"):
+        ct.enough_copies(CROP.replace(k=2, weights=[0.5, 1.5]))

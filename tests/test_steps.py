@@ -1,5 +1,7 @@
 """Each rewrite step, checked numerically at finite size."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import sympy as sp
@@ -163,3 +165,14 @@ def test_the_steps_can_be_run_by_hand_and_resumed():
     assert geometry(model_of(40)).block.layout == problem.layout
     with pytest.raises(ct.DerivationError, match="auxiliary first"):
         symbolic.scalarise(problem)
+
+
+@pytest.mark.parametrize("name", sorted(set(ct.symbolic.__all__) - {"Problem", "System", "lagrangian", "min_max"}))
+def test_a_step_takes_its_own_stage_and_refuses_all_else_by_name(name):
+    model = ct.Model(m=30, p=20, k=2, lam=1, loss="squared", augmentation=ct.Noise(1))
+    derivation, taken = ct.derive(model), []
+    for given in (model, None, derivation, *derivation.steps):
+        with contextlib.suppress(ct.DerivationError):
+            getattr(ct.symbolic, name)(given)
+            taken.append(given)
+    assert len(taken) == {"auxiliary": 2, "infinite_copies": 2, "reduce_pairs": 0}.get(name, 1)

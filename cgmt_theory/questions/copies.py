@@ -33,7 +33,7 @@ def equivalent_samples(model: Model, *, tuned: bool = False) -> float:
     """
     from scipy.optimize import brentq
 
-    model = as_plain_model(model)
+    model, tuned = as_plain_model(model), inputs.flag("tuned", tuned)
     plain = unaugmented(model)
     if plain.weights is not None:
         raise NotCovered("weights belong to particular observations, so m cannot vary; drop them")
@@ -80,6 +80,8 @@ def enough_copies(model: Model, share: float = 0.9) -> int:
     share = inputs.real("share", share, 0, 0.9999)
     if isinstance(as_plain_model(model).k, Mapping):
         raise NotCovered("k differs by class, so there is no one number of copies to find; sweep it with curve")
+    if model.weights_differ_within_blocks:
+        raise NotCovered("weights belong to particular copies, so k cannot vary; give one weight to each block")
     model = model.replace(average_copies=True)
     plain = unaugmented(model).replace(test_augmentation=model.test_augmentation, test_copies=model.test_copies)
     start, limit = solve(plain).test_error, solve(model.replace(k=math.inf)).test_error

@@ -8,7 +8,7 @@ from ..errors import DerivationError
 from ..structure.layout import named
 from . import symbols as s
 from .nodes import Factors, Form, Root, Standard, Word, reversed_form, transposed
-from .problem import Gaussian, Problem, Stage
+from .problem import Gaussian, Problem, Stage, require
 
 
 def split_labels(problem: Problem) -> Problem:
@@ -20,8 +20,8 @@ def split_labels(problem: Problem) -> Problem:
     >>> ct.symbolic.split_labels(ct.lagrangian(ct.Noise(1))).gaussian.matrix
     H
     """
+    require(problem, "split_labels takes the Lagrangian", Stage.PRIMARY)
     layout, gaussian = problem.block_layout(), _gaussian_of(problem)
-    problem.require(Stage.PRIMARY, "split_labels takes the Lagrangian")
     bilinear = _bilinear_term(problem, gaussian.matrix)
     left, right = bilinear.left, bilinear.right
     explained = (

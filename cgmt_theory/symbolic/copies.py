@@ -13,7 +13,7 @@ from . import symbols as s
 from .expectations import BlockMean, Curvature, Gradient, Pull, Score, expected
 from .laws import BlockLaw, CopiesLaw, Draw, Group, Row, RowSum
 from .nodes import Word, coefficients, distribute
-from .problem import Stage
+from .problem import Stage, require
 from .system import System
 
 Item = TypeVar("Item")
@@ -26,9 +26,10 @@ def reduce_copies(system: System) -> System:
     >>> ct.symbolic.reduce_copies(ct.derive(ct.Noise(1)).steps[6]).equations[7]
     Eq(qhat_D, Expectation(RowSum(g_a**2))/kappa)
     """
+    require(system, "reduce_copies takes the stationarity equations", Stage.STATIONARY)
     layout = system.layout
-    if system.stage is not Stage.STATIONARY or not layout.reducible or layout.mixed:
-        raise DerivationError("reduce_copies needs the stationarity equations of rows that interact through one score")
+    if not layout.reducible or layout.mixed:
+        raise DerivationError("reduce_copies needs rows that interact through one score")
     means = system.averages
     blocks = {law: [Reduction(law, layout, x) for x in layout.populations] for law in {mean.law for mean in means}}
     reduced = {mean: sp.Add(*(block.expectation(mean) for block in blocks[mean.law])) for mean in means}

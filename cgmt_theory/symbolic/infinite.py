@@ -11,7 +11,7 @@ from .expectations import Expectation
 from .laws import CopiesLaw, Group, Row, RowMean, RowSum
 from .nodes import Inner, Mean, SoftAbs, SoftMass, SoftMean, SoftSquare, Trace, Word, coefficients, spread_out
 from .pairs import PairsLaw
-from .problem import Stage
+from .problem import Stage, require
 from .symbols import Role
 from .system import Estimator, Statistics, System
 
@@ -24,8 +24,9 @@ def infinite_copies(system: System) -> System:
     >>> ct.symbolic.infinite_copies(ct.derive(model).steps[7]).equations[5]
     Eq(qhat_C, Expectation(RowMean(g_a)**2)/kappa)
     """
-    if system.stage not in (Stage.REDUCED, Stage.CLOSED_FORM):
-        raise DerivationError("infinite_copies takes the result of reduce_copies or closed_form")
+    require(
+        system, "infinite_copies takes the result of reduce_copies or closed_form", Stage.REDUCED, Stage.CLOSED_FORM
+    )
     scaling = _Scaling({x.symbol: x.symbol * s.k**x.role.degree for x in system.unknowns})
     degrees = {Role.INTERCEPT: 1}  # its equation is a sum over the rows
     unknowns = [

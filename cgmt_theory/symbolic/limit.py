@@ -25,7 +25,7 @@ from .nodes import (
     spread_out,
     summands,
 )
-from .problem import Problem, Stage
+from .problem import Problem, Stage, require
 
 
 def limit(problem: Problem) -> Problem:
@@ -35,8 +35,8 @@ def limit(problem: Problem) -> Problem:
     >>> ct.symbolic.limit(ct.derive(None).steps[4]).title
     'Deterministic optimization (DO)'
     """
+    require(problem, "limit takes the scalar problem; apply complete_squares first", Stage.SCALAR)
     layout, definitions = problem.block_layout(), problem.definitions
-    problem.require(Stage.SCALAR, "limit takes the scalar problem; apply complete_squares first")
     limits = {}
     for node in problem.expression.atoms(Form, Envelope, Shrinkage):
         if isinstance(node, Envelope):

@@ -9,7 +9,7 @@ from .copies import Reduction
 from .expectations import BlockMean, Curvature, Expectation, Gradient, Pull, Score
 from .laws import BlockLaw, Record
 from .nodes import Node, distribute
-from .problem import Stage
+from .problem import Stage, require
 from .system import System
 
 # A mixed row's share of its own original, and its loss over both labels, with two derivatives in its score.
@@ -65,7 +65,8 @@ def reduce_pairs(system: System) -> System:
     >>> ct.symbolic.reduce_pairs(ct.derive(model).steps[6]).equations[4]
     Eq(qhat_C, Expectation(g_a**2*k**2)/kappa)
     """
-    if system.stage is not Stage.STATIONARY or not system.layout.mixed:
+    require(system, "reduce_pairs takes the stationarity equations", Stage.STATIONARY)
+    if not system.layout.mixed:
         raise DerivationError("reduce_pairs needs the stationarity equations of mixup")
     reduced = {mean: _Pairs(mean.law, system.layout).expectation(mean) for mean in system.averages}
     return system.mapped(

@@ -94,7 +94,7 @@ class Problem:
 
     def with_expression(self, expression: Objective, values: GivenValues | None = None) -> Self:
         """With another objective. `values` gives numbers or arrays for its new symbols."""
-        return replace(self, expression=as_scalar(expression), values=Values({**self.values, **(values or {})}))
+        return replace(self, expression=as_scalar(expression), values=Values({**self.values, **Values(values or {})}))
 
     def with_model(self, model: Model) -> Self:
         """The same problem, with the user's changes, for another model."""
@@ -103,7 +103,7 @@ class Problem:
         before, after = primary(self.source), primary(model)
         if before.expression == after.expression:
             return replace(self, source=model)
-        self.require(Stage.PRIMARY, "this change of the model changes its Lagrangian, so start from lagrangian(model)")
+        require(self, "this change of the model changes its Lagrangian, so start from lagrangian(model)", Stage.PRIMARY)
         expression = after.expression + self.expression - before.expression
         return replace(self, expression=expression, minimise=after.minimise, source=model)
 
@@ -117,10 +117,6 @@ class Problem:
         """The result of a step. New `definitions` join the old."""
         known = Frozen({**self.definitions, **(definitions or {})})
         return replace(self, stage=stage, reason=reason, expression=expression, definitions=known)
-
-    def require(self, stage: Stage, message: str) -> None:
-        if self.stage is not stage:
-            raise DerivationError(message)
 
     def block_layout(self) -> Layout:
         if self.layout is None:
@@ -151,6 +147,12 @@ class Problem:
 
     def __repr__(self) -> str:
         return f"{self.title}: {self.expression.xreplace(self.shown_as)}"
+
+
+def require(step: object, message: str, *stages: Stage) -> None:
+    """Refuses whatever is not a step at one of these stages."""
+    if getattr(step, "stage", None) not in stages:
+        raise DerivationError(message)
 
 
 def as_model(source: Model | Augmentation | None) -> Model:

@@ -8,7 +8,7 @@ from . import symbols as s
 from .expectations import Average, Expectation
 from .laws import CopiesLaw, Record, RowSum
 from .nodes import distribute
-from .problem import Stage
+from .problem import Stage, require
 from .system import System
 
 
@@ -35,8 +35,9 @@ def closed_form(system: System) -> System:
     >>> ct.symbolic.closed_form(reduced).equations[5]
     Eq(Vhat, k/(kappa*(V*k + 1)))
     """
+    require(system, "closed_form takes the result of reduce_copies", Stage.REDUCED)
     if not has_closed_form(system):
-        raise DerivationError("closed_form needs a quadratic loss and unweighted copies alike, after reduce_copies")
+        raise DerivationError("closed_form needs a quadratic loss and unweighted copies alike")
 
     def evaluated(term: sp.Expr) -> sp.Expr:
         weight, average = term.as_independent(Average, as_Add=False)

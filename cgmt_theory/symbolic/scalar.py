@@ -24,7 +24,7 @@ from .nodes import (
     reversed_form,
     summands,
 )
-from .problem import Problem, Stage
+from .problem import Problem, Stage, require
 from .symbols import Role
 
 
@@ -43,8 +43,8 @@ def scalarise(problem: Problem) -> Problem:
     >>> ct.symbolic.scalarise(ct.auxiliary(ct.lagrangian(None))).maximise
     (v, muhat, qhat, Vhat)
     """
+    require(problem, "scalarise takes the auxiliary problem; apply auxiliary first", Stage.AUXILIARY)
     layout = problem.block_layout()
-    problem.require(Stage.AUXILIARY, "scalarise takes the auxiliary problem; apply auxiliary first")
     candidates = {}
     for term in layout.terms:
         variance, curvature = s.unknown(Role.VARIANCE, term), s.unknown(Role.CURVATURE, term)
@@ -108,8 +108,8 @@ def complete_squares(problem: Problem) -> Problem:
     >>> ct.symbolic.complete_squares(ordered).minimise
     (mu, q, V)
     """
+    require(problem, "complete_squares takes the order parameters; apply scalarise first", Stage.ORDER_PARAMETERS)
     patterns = {Word(s.row_matrix(term)) for term in problem.block_layout().terms}
-    problem.require(Stage.ORDER_PARAMETERS, "complete_squares takes the order parameters; apply scalarise first")
     rest, loss, threshold = [], sp.S.Zero, sp.S.Zero
     step, field, precision, pull, noise, coupling = (sp.S.Zero,) * 6
     for term in sp.Add.make_args(problem.expression):

@@ -7,7 +7,7 @@ import sympy as sp
 from . import symbols as s
 from .expectations import Average, BlockLoss, Curvature, ExpectedEnvelope, Gradient, Pull, Score
 from .nodes import Entry, Inner, Mean, Node, SoftSquare, Trace, Word, distribute, summands
-from .problem import Problem, Stage
+from .problem import Problem, Stage, require
 from .symbols import Role
 from .system import Estimator, Statistics, System, Unknown
 
@@ -22,7 +22,7 @@ def stationarity(problem: Problem) -> System:
     >>> ct.symbolic.stationarity(ct.derive(None).steps[5]).equations[2]
     Eq(V, Trace(Sigma, G))
     """
-    problem.require(Stage.DETERMINISTIC, "stationarity takes the deterministic problem; apply limit first")
+    require(problem, "stationarity takes the deterministic problem; apply limit first", Stage.DETERMINISTIC)
     psi, definitions = problem.expression, problem.definitions
     named = {s.G: definitions[s.G].args[0], s.b: definitions[s.b], s.noise_covariance: definitions[s.noise_covariance]}
     unknowns = []
