@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from ..symbolic import laws as derived
 from ..symbolic import symbols as s
 from .labels import LabelLaw, LabelledScore
 from .quadrature import NODES, gauss_hermite
+from .rescaling import LOG_DENSITIES, Rescaling, panels_of
 
 # By level: the nodes for a drawn strength and for the number of tied rows, and the e-folds sought over a latent.
 _STRENGTH_NODES = (5, 11, 14, 19, 28, 40, 56)
@@ -32,7 +33,7 @@ class Row(NamedTuple):
     """A type of row, with the margin mean + gain·t + √variance·η + step·weight·g, where g = −ℓ′(margin).
 
     `label` is the sign that took its score to its margin, and `values` are the variables of its type. If it has
-    its own label, `labelled` weights its noise by that label's probability.
+    its own label, `labelled` weights its noise by that label's probability. With a `rescaling`, `gain` is one that it may draw.
     """
 
     chance: float
@@ -45,15 +46,19 @@ class Row(NamedTuple):
     noisy: bool
     values: Sequence[float]
     labelled: LabelledScore | None = None
+    rescaling: Rescaling | None = None
 
-    def variables(self, g: Array, h: Array, loss: Array) -> RowVariables:
+    def variables(self, g: Array, h: Array, loss: Array, gains: Array | None = None) -> RowVariables:
         """The arguments of the derived functions of one row, from those of its margin at unit weight."""
         if self.weight != 1:
             g, h, loss = self.weight * g, self.weight * h, self.weight * loss
         sign = (
             np.full(g.shape, self.label) if self.labelled else self.label
         )  # the score's size is in the rule's weights
-        return g if self.label > 0 else -g, h, loss, sign, *self.values
+        values: list[Array | float] = [*self.values]
+        if self.rescaling and gains is not None:
+            values[self.rescaling.place] = gains
+        return g if self.label > 0 else -g, h, loss, sign, *values
 
 
 class Group(NamedTuple):
@@ -66,7 +71,7 @@ class Group(NamedTuple):
     @property
     def is_random(self) -> bool:
         """Whether its sums vary, given t."""
-        return not self.averaged and (len(self.rows) > 1 or self.rows[0].noisy)
+        return not self.averaged and (len(self.rows) > 1 or self.rows[0].noisy or bool(self.rows[0].rescaling))
 
 
 class Case(NamedTuple):
@@ -108,33 +113,62 @@ class _CompiledLaw:
     def __init__(self, law: derived.CopiesLaw, scalars: tuple[sp.Symbol, ...]) -> None:
         counts = [[group.positive_count, group.negative_count, group.weight] for group in law.groups]
         self.block = to_numpy(list(scalars), [[getattr(law, name) for name in _Numbers._fields], counts])
-        self.groups = [[self._types(row, scalars) for row in group.types] for group in law.groups]
+        self.groups = [[_CompiledRow(row, scalars) for row in group.types] for group in law.groups]
         self.averaged = [bool(group.averaged) for group in law.groups]
         self.label, self.own_labels = int(law.label), bool(law.own_labels)
         self.weighted = law.block_weight == s.block_weight
         alike = law.positive_weight == law.negative_weight and all(a == b for a, b, _ in counts)
         self.mirrored = alike and all(row.mean == 0 for row in law.rows)
 
-    @staticmethod
-    def _types(row: derived.Row, scalars: tuple[sp.Symbol, ...]) -> Callable[[Sequence[float], int], list[_Type]]:
-        """A drawn strength becomes one type for each node of its Gauss rule."""
-        variables = [Variable(x.symbol, x.family.name, tuple(x.parameters)) for x in row.draws]
-        parameters = variables and to_numpy(list(scalars), [list(x.parameters) for x in variables])
+
+class _CompiledRow:
+    """Functions from the scalars to the types of row that one derived type stands for."""
+
+    def __init__(self, row: derived.Row, scalars: tuple[sp.Symbol, ...]) -> None:
+        self.variables = variables = [Variable(x.symbol, x.family.name, tuple(x.parameters)) for x in row.draws]
+        self.parameters = to_numpy(list(scalars), [list(x.parameters) for x in variables])
         numbers = [row.chance, row.mean, row.gain, row.variance, row.step, row.cross, row.signal]
-        function = to_numpy([*scalars, *(x.symbol for x in variables)], [*numbers, *(value for _, value in row.values)])
-        noisy, tied = row.variance != 0, bool(row.tied)
+        self.numbers = to_numpy([*scalars, *(x.symbol for x in variables)], [*numbers, *(x for _, x in row.values)])
+        self.noisy, self.tied, self.names = row.variance != 0, bool(row.tied), [name for name, _ in row.values]
+        one = variables[0] if len(variables) == 1 and variables[0].family in LOG_DENSITIES else None
+        slope = row.gain.diff(one.symbol) if one else sp.S.Zero
+        self.rescaled = one is not None and not self.noisy and slope != 0 and not slope.has(one.symbol)
 
-        def types(values: Sequence[float], level: int) -> list[_Type]:
-            given = zip(variables, parameters(*values), strict=True) if parameters else ()
-            rules = (zip(*x.rule(numbers, _STRENGTH_NODES[level]), strict=True) for x, numbers in given)
-            found = []
-            for nodes in itertools.product(*rules):
-                chance, mean, gain, variance, step, cross, signal, *rest = function(*values, *(x for x, _ in nodes))
-                chance *= math.prod(weight for _, weight in nodes)
-                found.append(_Type(Row(chance, 1, mean, gain, variance, step, 1.0, noisy, rest), cross, signal, tied))
-            return [x for x in found if x.row.chance > 1e-18]
+    def _at(self, values: Sequence[float], draws: Sequence[float], share: float) -> _Type:
+        chance, mean, gain, variance, step, cross, signal, *rest = self.numbers(*values, *draws)
+        return _Type(
+            Row(chance * share, 1, mean, gain, variance, step, 1.0, self.noisy, rest), cross, signal, self.tied
+        )
 
-        return types
+    def types(self, values: Sequence[float], level: int, kinks: bool) -> list[_Type]:
+        """A drawn strength becomes one type for each node of its Gauss rule, unless it rescales a row at a kink."""
+        if not self.variables:
+            found = [self._at(values, (), 1.0)]
+        elif not (found := self._rescaled(values) if kinks and self.rescaled else []):
+            given = zip(self.variables, self.parameters(*values), strict=True)
+            rules = (zip(*x.rule(numbers, _STRENGTH_NODES[level], kinks), strict=True) for x, numbers in given)
+            draws = (zip(*nodes, strict=True) for nodes in itertools.product(*rules))
+            found = [self._at(values, points, math.prod(weights)) for points, weights in draws]
+        return [x for x in found if x.row.chance > 1e-18]
+
+    def _rescaled(self, values: Sequence[float]) -> list[_Type]:
+        """Nothing if the gain hardly varies."""
+        (family,), (numbers,) = (x.family for x in self.variables), self.parameters(*values)
+        edges = panels_of(family, numbers)
+        middle = float(np.median(edges) + (edges[-1] - edges[0]) / 100)  # off centre, where the gain may be 0
+        kind, beside = (self._at(values, [x], 1.0) for x in (middle, middle + 1))
+        gain, slope = kind.row.gain, beside.row.gain - kind.row.gain
+        if abs(slope) * (edges[-1] - edges[0]) <= 1e-9 * abs(gain):
+            return []
+        law = Rescaling(
+            np.sort(gain + slope * (edges - middle)),
+            lambda gains: LOG_DENSITIES[family](
+                np.clip(middle + (gains - gain) / slope, edges[0], edges[-1]), *numbers
+            ),
+            (beside.row.mean - kind.row.mean) / slope,
+            self.names.index(s.gain),
+        )
+        return [kind._replace(row=kind.row._replace(rescaling=law))]
 
 
 class Cases:
@@ -146,11 +180,14 @@ class Cases:
         self.law, self.weights = _compiled(law, scalars), weights
         self.labels = LabelLaw(None) if self.law.label else labels
 
-    def __call__(self, values: Sequence[float], level: int) -> Iterator[Case]:
+    def __call__(self, values: Sequence[float], level: int, kinks: bool = False) -> Iterator[Case]:
+        """With `kinks`, drawn strengths get the rules that a loss which is not smooth needs."""
         law = self.law
         given, counts = law.block(*values)
         numbers = _Numbers(*given)
-        types = [[x for listed in group for x in listed(values, level)] for group in law.groups]
+        # The shared score smooths the kink of a lone row.
+        kinks = kinks and (len(counts) > 1 or law.averaged[0] or max(counts[0][:2]) > 1)
+        types = [[x for row in group for x in row.types(values, level, kinks)] for group in law.groups]
         for weight, chance in self._block_weights(level):
             if law.own_labels:
                 yield from self._own_labels(numbers, counts, types, weight, chance, level)
@@ -242,7 +279,8 @@ class Cases:
 def _with_label(kind: _Type, label: int, weight: float) -> _Type:
     if label == weight == 1:
         return kind
-    return kind._replace(row=kind.row._replace(label=label, mean=label * kind.row.mean, weight=weight))
+    row, law = kind.row, kind.row.rescaling and kind.row.rescaling._replace(pull=label * kind.row.rescaling.pull)
+    return kind._replace(row=row._replace(label=label, mean=label * row.mean, weight=weight, rescaling=law))
 
 
 def _latent_rule(sharpness: float, level: int) -> tuple[Array, Array]:

@@ -72,7 +72,7 @@ class Factorised(Integrator):
         values, self.defect, self.bias = np.empty(self.count), 0.0, 0.0
         for indices, cases, quadrature in self.populations:
             total, expected = np.zeros(len(indices) + 1), 0.0
-            for key, case in enumerate(cases(scalars, level)):
+            for key, case in enumerate(cases(scalars, level, not self.loss.smooth)):
                 spared = min(int(-math.log10(abs(case.chance) + _TINY)), self.nodes[level] // 2) * (level > 0)
                 total += case.chance * quadrature(case, scalars, Fineness(level, self.nodes[level] - spared), key)
                 expected += case.chance * case.score.mass
@@ -186,7 +186,7 @@ class Quadrature:
         means = np.empty((len(t), 1 + len(self.polynomials.sums)))
         for rule in placed.rules(smoothing, t, fine.nodes):
             self.budget.spend(1e4 + 20 * rule.nodes.size + rule.weights.size)
-            push, variables = _variables(placed, loss, rule.nodes, fine.level)
+            push, variables = _variables(placed, loss, rule, fine.level)
             means[rule.rows] = rule.average(np.stack([push, *self.polynomials.summands(*variables)], axis=-1))
         return placed.row.chance * means.T
 
@@ -201,7 +201,7 @@ class Quadrature:
         fine: Fineness,
     ) -> Iterator[_Nodes]:
         for rule in placed.rules(smoothing, t, fine.nodes):
-            push, variables = _variables(placed, loss, rule.nodes, fine.level, limit)
+            push, variables = _variables(placed, loss, rule, fine.level, limit)
             rule, scored = placed.weighted(rule, t, fine.level)
             functions = np.array(self.polynomials.functions(*variables))
             functions = functions[:, None] if push.ndim == 1 else functions
@@ -259,9 +259,9 @@ def _gathered(parts: list[tuple[slice | Array, Array]], count: int) -> Array:
 
 
 def _variables(
-    placed: Placed, loss: LossKernel, x: Array, level: int, limit: float = math.inf
+    placed: Placed, loss: LossKernel, rule: Rule, level: int, limit: float = math.inf
 ) -> tuple[Array, RowVariables]:
-    """At the prox of x: how hard the row pushes t, and the arguments of the functions of one row."""
-    row, (u, g, h) = placed.row, loss.prox(x, placed.step, rough=not level)
+    """At the prox of each node: how hard the row pushes t, and the arguments of the functions of one row."""
+    row, (u, g, h) = placed.row, loss.prox(rule.nodes, placed.step, rough=not level)
     g = g if limit == math.inf else np.minimum(g, limit)
-    return row.gain * row.weight * g, row.variables(g, h, loss.function.value(u))
+    return placed.gains(rule) * row.weight * g, row.variables(g, h, loss.function.value(u), rule.gains)

@@ -17,6 +17,7 @@ from .smoothing import Rule, Smoothing, reach_of
 _SEEDS = np.linspace(0, 1, 65)[1:-1]
 _TILTS = np.outer([1, -1], TAIL * 1.6 ** -np.array([0, 0.5, 1, 2, 3, 4.5, 6, 8, 11])).ravel()
 _SIDES = np.array([1.0, -1.0])
+_GAINS = (0, 0.003, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 1)  # of a drawn gain's range; a middling one can push t farthest
 _PROBE_NODES = 7
 _MAX_PANELS = 200
 WINDOW_EDGE = 16.0  # tapers, from where a window is 1 to where it is 0
@@ -41,16 +42,36 @@ class Placed(NamedTuple):
     row: Row
     offset: float
     step: float
+    origin: float  # of t
 
     @classmethod
     def of(cls, row: Row, loss: LossKernel, origin: float) -> "Placed":
         """At a kink the curvature lives on an interval as long as the step, which floats must resolve."""
         offset, step = row.mean + row.gain * origin - loss.origin, row.weight * row.step
         offset = offset if abs(offset) > 1e-15 * abs(loss.origin) else 0.0
-        return cls(row, offset, max(step, 1e-11 + 1e-8 * abs(offset) * (not row.noisy)) if loss.kinked else step)
+        least = 1e-11 + 1e-8 * abs(offset) * (not row.noisy)
+        return cls(row, offset, max(step, least) if loss.kinked else step, origin)
+
+    def with_gains(self, shares: Sequence[float] = (0, 1)) -> list["Placed"]:
+        """If it draws its gain, plain rows at these shares of the way through the gain's range; else itself."""
+        if (law := self.row.rescaling) is None:
+            return [self]
+        gains, lever = law.edges[0] + np.multiply(shares, law.edges[-1] - law.edges[0]), self.origin + law.pull
+        return [
+            self._replace(
+                row=self.row._replace(gain=x, rescaling=None), offset=self.offset + (x - self.row.gain) * lever
+            )
+            for x in gains.tolist()
+        ]
+
+    def gains(self, rule: Rule) -> Array | float:
+        return self.row.gain if rule.gains is None else rule.gains
 
     def rules(self, smoothing: Smoothing, t: Array, nodes: int) -> list[Rule]:
-        return smoothing.rules(self.offset + self.row.gain * t, math.sqrt(self.row.variance), nodes)
+        margins = self.offset + self.row.gain * t
+        if law := self.row.rescaling:
+            return list(law.rules(smoothing, self.row.gain, margins, t + (self.origin + law.pull), nodes))
+        return smoothing.rules(margins, math.sqrt(self.row.variance), nodes)
 
     def weighted(self, rule: Rule, t: Array, level: int) -> tuple[Rule, Array | None]:
         """The rule weighted by the probability of the row's own label, and the weights under that label's score."""
@@ -88,14 +109,15 @@ class Planner:
         self.origin = (loss.origin - sharpest.mean) / sharpest.gain if loss.origin and sharpest.gain else 0.0
         self.rows = [Placed.of(row, loss, self.origin) for row in rows]
         # Damping keeps the digits of one far tail, which a steep loss magnifies, at the cost of the other.
-        self.damps = loss.steep and all(row.gain >= 0 for row in rows)
+        self.damps = loss.steep and all(x.row.gain >= 0 for placed in self.rows for x in placed.with_gains())
         self.count = sum(group.size for group in case.groups)
         self.total_step, self.random = case.step * self.count, any(group.is_random for group in case.groups)
         reaches = [
             reach_of(math.sqrt(row.variance), math.inf if group.averaged else group.size, self.total_step * row.weight)
             for row, group in zip(rows, self.groups, strict=True)
         ]
-        ends = list(map(self._ends, self.rows, reaches)) if self.spread else [(0.0, 0.0)]
+        each = ((x, reach) for row, reach in zip(self.rows, reaches, strict=True) for x in row.with_gains(_GAINS))
+        ends = [self._ends(*pair) for pair in each] if self.spread else [(0.0, 0.0)]
         self.low, self.high = min(low for low, _ in ends), max(high for _, high in ends)
         self.smoothings = list(map(self._smoothing, self.rows, reaches))
 
@@ -110,10 +132,10 @@ class Planner:
 
     def _smoothing(self, placed: Placed, reach: float) -> Smoothing:
         row = placed.row
-        low, high = sorted(placed.offset + row.gain * t for t in (self.low, self.high))
+        margins = [x.offset + x.row.gain * t for x in placed.with_gains() for t in (self.low, self.high)]
         sharpness = row.labelled.sharpest / math.sqrt(row.variance) if row.labelled else 1.0
         largest_step = placed.step + self.total_step * row.weight * row.gain**2
-        return Smoothing(self.loss, (low, high), placed.step, reach, largest_step, sharpness)
+        return Smoothing(self.loss, (min(margins), max(margins)), placed.step, reach, largest_step, sharpness)
 
     def plan(self) -> Plan:
         if not self.spread:  # the rows are independent
@@ -144,7 +166,8 @@ class Planner:
     @cached_property
     def _moving(self) -> list[tuple[Placed, Smoothing]]:
         """The rows whose margins depend on t."""
-        return [pair for pair in zip(self.rows, self.smoothings, strict=True) if pair[0].row.gain]
+        pairs = zip(self.rows, self.smoothings, strict=True)
+        return [(x, smoothing) for placed, smoothing in pairs for x in placed.with_gains() if x.row.gain]
 
     def _corners(self, sides: Sequence[int], sharper_than: float = math.inf) -> list[float]:
         """The t at which a row meets a kink, with its noise at each of `sides`."""
@@ -176,31 +199,38 @@ class Planner:
         return w[max(int(np.argmin(empty)) - 1, 0)]
 
     @cached_property
-    def _gradient_limits(self) -> list[tuple[float, float]]:
-        """For each row: how far the others let t be from the end of w₀ that it pushes to, and the limit so set."""
+    def _rooms(self) -> dict[bool, float]:
+        """By whether a row pushes t up: how far the others let t be from the end of w₀ that it pushes to."""
         pulls = [x.row.gain * x.row.weight * g for x, smoothing in self._moving for g in smoothing.g[[0, -1]].tolist()]
-        rooms = {
-            1: self.total_step * max(-min(pulls, default=0), 0) + self.origin - self._lowest_score,
-            -1: self.total_step * max(*pulls, 0, 0) - self.origin + (TAIL + 1) * self.spread,
+        return {
+            True: self.total_step * max(-min(pulls, default=0), 0) + self.origin - self._lowest_score,
+            False: self.total_step * max(*pulls, 0, 0) - self.origin + (TAIL + 1) * self.spread,
         }
-        found = []
+
+    @cached_property
+    def _limits_at_any_t(self) -> list[float]:
+        """For each row, the gradient at which it puts w₀ out of range whatever t is; infinite if it saturates first."""
+        limits = []
         for placed, smoothing in zip(self.rows, self.smoothings, strict=True):
-            row, room = placed.row, rooms[1 if placed.row.gain > 0 else -1]
-            x = np.array([placed.offset - abs(row.gain) * room - smoothing.reach])
-            step = placed.step + self.case.step * row.weight * row.gain**2
-            found.append((room, float(self.loss.prox(x, step, rough=True).g[0])))
-        return found
+            row = placed.row
+            x = np.array([placed.offset - abs(row.gain) * self._rooms[row.gain > 0] - smoothing.reach])
+            (g,) = self.loss.prox(x, placed.step + self.case.step * row.weight * row.gain**2, rough=True).g.tolist()
+            limits.append(g if 0 < g < self.loss.g[0] / 2 and not row.rescaling else math.inf)
+        return limits
 
     def _limits(self) -> list[float]:
         """One row with such a gradient puts w₀ out of range, so a larger one may be cut down to it."""
         limits = []
-        for placed, group, (room, at_any_t) in zip(self.rows, self.groups, self._gradient_limits, strict=True):
-            push = self.case.step * placed.row.gain * placed.row.weight
-            farthest = max(self.high, -self.origin) if push > 0 else max(-self.low, self.origin)
-            at_farthest_t = (farthest + room) / abs(push) if push and group.is_random else math.inf
-            # A saturating gradient never gets there, and must not be cut.
-            reached = 0 < at_any_t < self.loss.g[0] / 2 and at_farthest_t < math.inf
-            limits.append(1.4 * (min(at_any_t, at_farthest_t) if reached else at_farthest_t))
+        for placed, group, at_any_t in zip(self.rows, self.groups, self._limits_at_any_t, strict=True):
+            gains = [x.row.gain for x in placed.with_gains()]
+            if not (group.is_random and self.case.step * placed.row.weight and any(gains)):
+                limits.append(math.inf)
+            elif min(gains) <= 0 <= max(gains):  # some of its gains push too little
+                limits.append(1e100)
+            else:
+                push, up = self.case.step * min(map(abs, gains)) * placed.row.weight, gains[0] > 0
+                farthest = max(self.high, -self.origin) if up else max(-self.low, self.origin)
+                limits.append(1.4 * min(at_any_t, (farthest + self._rooms[up]) / push))
         return limits
 
     def _averages(self, t: Array, tilts: Array) -> tuple[Array, Array]:
@@ -214,8 +244,9 @@ class Planner:
                 row = placed.row
                 for rule in placed.rules(smoothing, t, _PROBE_NODES):
                     _, g, h = self.loss.prox(rule.nodes, placed.step, rough=True)
-                    g = (np.minimum(g, limit) * (row.gain * row.weight))[..., None]
-                    columns = [g, g * g, h[..., None] * (row.gain**2 * row.weight)]
+                    gain = placed.gains(rule)
+                    g = (np.minimum(g, limit) * (gain * row.weight))[..., None]
+                    columns = [g, g * g, (h * (gain**2 * row.weight))[..., None]]
                     columns += [np.expm1(np.minimum(np.maximum(g * tilts, -40), 600))] if group.is_random else []
                     rule = placed.weighted(rule, t, 0)[0]
                     means[rule.rows] += row.chance * rule.average(np.concatenate(columns, axis=-1))
@@ -270,11 +301,15 @@ class Planner:
 
     def _lone_pushes(self, t: Array) -> Iterator[Array]:
         """How far w₀ moves by a row without noise that a block may or may not draw, which the mean of S hides."""
-        for index, (placed, group) in enumerate(zip(self.rows, self.groups, strict=True)):
-            row = placed.row
-            if group.is_random and not row.noisy and abs(1 - row.chance) ** group.size > 1e-6:
+        for index, (drawn, group) in enumerate(zip(self.rows, self.groups, strict=True)):
+            jumps = drawn.row.rescaling and self.loss.kinked  # a drawn gain averages the jump away
+            if not group.is_random or drawn.row.noisy or jumps:
+                continue
+            for placed in (
+                drawn.with_gains() if drawn.row.rescaling or abs(1 - drawn.row.chance) ** group.size > 1e-6 else ()
+            ):
+                row, limit = placed.row, self._limits()[index]
                 g = self.loss.prox(placed.offset + row.gain * t, placed.step, rough=True).g
-                limit = self._limits()[index]
                 push = np.clip(g, -limit, limit) * (self.case.step * row.gain * row.weight / self.spread)
                 yield np.maximum(np.abs(steps(push)), 2.5 * np.abs(steps(np.arcsinh(group.size * push))))
 
@@ -288,7 +323,8 @@ class Planner:
             sharpest, limits = self.score.sharpest, self._limits()
             for placed, smoothing, limit in zip(self.rows, self.smoothings, limits, strict=True):
                 if limit < math.inf:
-                    smoothing.resolve(sharpest / abs(self.case.step * placed.row.gain * placed.row.weight), limit)
+                    gain = max(abs(x.row.gain) for x in placed.with_gains())
+                    smoothing.resolve(sharpest / (self.case.step * placed.row.weight), limit, gain)
             if period > (60 if self.damps else 250) * sharpest:
                 windows = self._local_windows(windows[0], sharpest)
         return Plan(windows, self.smoothings, limits, self.loss, self.origin)

@@ -21,7 +21,7 @@ def as_one_row(case: Case) -> Case | None:
     """If it is one, with the shared step and noise as the row's own."""
     (group, *others), score = case.groups, case.score
     row = group.rows[0]
-    if others or len(group.rows) > 1 or row.noisy and (group.averaged or group.size > 1):
+    if others or len(group.rows) > 1 or row.rescaling or row.noisy and (group.averaged or group.size > 1):
         return None
     variance = max(row.gain**2 * score.variance + row.variance, (1e-9 * row.mean) ** 2, _TINY)
     score = LabelledScore(score.law, score.label, variance, row.gain * score.overlap, score.signal, score.shift)

@@ -61,9 +61,12 @@ def _unit_legendre(nodes: int) -> tuple[Array, Array]:
 
 def on_panels(edges: Array, nodes: int) -> tuple[Array, Array]:
     """Gauss–Legendre nodes and weights on each interval between consecutive edges."""
-    points, weights = _unit_legendre(nodes)
-    widths = (edges[1:] - edges[:-1])[:, None]
-    return (edges[:-1, None] + widths * points).ravel(), (widths * weights).ravel()
+    return on_each(edges[:-1], edges[1:], nodes)
+
+
+def on_each(lows: Array, highs: Array, nodes: int) -> tuple[Array, Array]:
+    (points, weights), widths = _unit_legendre(nodes), (highs - lows)[:, None]
+    return (lows[:, None] + widths * points).ravel(), (widths * weights).ravel()
 
 
 class Panels:

@@ -18,6 +18,7 @@ class Rule(NamedTuple):
     rows: slice | Array
     nodes: Array
     weights: Array
+    gains: Array | None = None  # at each node, for a row that draws its gain
 
     def average(self, values: Array) -> Array:
         """`values` has a last axis of columns, after the shape of `nodes`."""
@@ -72,14 +73,16 @@ class Smoothing:
         self.needs = self.loss_needs
         self.loss_panels = self.x, accumulated(self.loss_needs)  # up to each x
         self._lines: dict[int, _Line] = {}  # the last, for each number of nodes
+        self.phase = 0.0  # how many widths of the density a row's push moves, for each unit of its gain
 
-    def resolve(self, scale: float, limit: float) -> None:
-        """Also follow g to within `scale`, while |g| is below `limit`."""
+    def resolve(self, scale: float, limit: float, gain: float) -> None:
+        """Also follow gain·g to within `scale`, while |g| is below `limit`."""
         if self.g[0] > limit > self.g[-1]:  # the table may be too sparse to show where g passes the limit
             needed, at = accumulated(self.loss_needs), np.interp(-limit, -self.g, self.x)
             x = np.insert(self.x, place := self.x.searchsorted(at), at)
             self.loss_needs, self.x, self.g = steps(np.interp(x, self.x, needed)), x, np.insert(self.g, place, limit)
-        size = np.minimum(np.maximum(self.g, -limit), limit) / scale
+        size = np.minimum(np.maximum(self.g, -limit), limit) * (gain / scale)
+        self.phase = np.abs(size).max() / gain
         growth = np.maximum(np.abs(steps(size)) / GAUSSIAN_WIDTH, np.abs(steps(np.arcsinh(size))) / 4)
         self.needs, self._lines = np.hypot(self.loss_needs, growth), {}
 
