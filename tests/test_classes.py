@@ -151,7 +151,11 @@ def test_what_does_not_fit_is_named(make, message):
 
 
 ALONE = ct.Model(m=300, p=120, k={1: 3, -1: 0}, keep_original=True, lam=0.5, intercept=True)
-POPULATIONS = [{"mixture": RARE.mixture}, {"mixture": ct.Mixture([1, -1], [1, -1], [0.3, 0.7], [2, 1])}]
+POPULATIONS = [
+    {"offset": -1, "signal": 4},
+    {"mixture": RARE.mixture},
+    {"mixture": ct.Mixture([1, -1], [1, -1], [0.3, 0.7], [2, 1])},
+]
 
 
 @pytest.mark.parametrize("population", POPULATIONS)
@@ -162,6 +166,7 @@ def test_one_class_augmented_alone(population):
     data = ct.montecarlo.draw(model)
     assert (data.labels > 0).sum() / 4 + (data.labels < 0).sum() == model.m
     assert_agrees(model.replace(augmentation=ct.Compose(ct.Crop(0.3), ct.Noise(1))))
+    assert_agrees(model.replace(augmentation=ct.Shift(1, model.p)), tolerance=1e-2)
 
 
 @pytest.mark.parametrize("link", ["probit", "sign", 1 - sp.exp(-sp.exp(a)), sp.Heaviside(a - 1)])

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from ..basics.variables import Variable
 from ..symbolic import laws as derived
 from ..symbolic import symbols as s
 from .labels import LabelLaw, LabelledScore
+from .loss import LossKernel
 from .quadrature import NODES, gauss_hermite
 from .rescaling import LOG_DENSITIES, Rescaling, panels_of
 
@@ -25,6 +27,8 @@ from .rescaling import LOG_DENSITIES, Rescaling, panels_of
 _STRENGTH_NODES = (5, 11, 14, 19, 28, 40, 56)
 _COUNT_NODES = (4, 10, 13, 17, 24, 32, 40)
 _LATENT_DEPTH = (5, 15, 21, 28, 36, 48, 64)
+_FEW_WAYS, _MANY_WAYS = 16, 100
+_LONG_STEP = 10.0  # deviations of the shared score
 
 RowVariables = tuple[Array | float, ...]
 
@@ -148,8 +152,10 @@ class _CompiledRow:
             given = zip(self.variables, self.parameters(*values), strict=True)
             rules = (zip(*x.rule(numbers, _STRENGTH_NODES[level], kinks), strict=True) for x, numbers in given)
             draws = (zip(*nodes, strict=True) for nodes in itertools.product(*rules))
-            found = [self._at(values, points, math.prod(weights)) for points, weights in draws]
-        return [x for x in found if x.row.chance > 1e-18]
+            found = [
+                self._at(values, points, share) for points, weights in draws if (share := math.prod(weights)) > 1e-18
+            ]
+        return [x for x in found if x.row.chance]
 
     def _rescaled(self, values: Sequence[float]) -> list[_Type]:
         """Nothing if the gain hardly varies."""
@@ -175,18 +181,28 @@ class Cases:
     """Lists the cases of one law, for the label law and the blocks' weights of a model."""
 
     def __init__(
-        self, law: derived.CopiesLaw, scalars: tuple[sp.Symbol, ...], labels: LabelLaw, weights: Array
+        self,
+        law: derived.CopiesLaw,
+        scalars: tuple[sp.Symbol, ...],
+        labels: LabelLaw,
+        weights: Array,
+        loss: LossKernel | None = None,
     ) -> None:
+        """Given the `loss`, the rows' draws take the form that suits it best."""
+        self.loss = loss
         self.law, self.weights = _compiled(law, scalars), weights
         self.labels = LabelLaw(None) if self.law.label else labels
 
-    def __call__(self, values: Sequence[float], level: int, kinks: bool = False) -> Iterator[Case]:
-        """With `kinks`, drawn strengths get the rules that a loss which is not smooth needs."""
+    def __call__(self, values: Sequence[float], level: int) -> Iterator[Case]:
         law = self.law
         given, counts = law.block(*values)
         numbers = _Numbers(*given)
         # The shared score smooths the kink of a lone row.
-        kinks = kinks and (len(counts) > 1 or law.averaged[0] or max(counts[0][:2]) > 1)
+        kinks = (
+            self.loss is not None
+            and not self.loss.smooth
+            and (len(counts) > 1 or law.averaged[0] or max(counts[0][:2]) > 1)
+        )
         types = [[x for row in group for x in row.types(values, level, kinks)] for group in law.groups]
         for weight, chance in self._block_weights(level):
             if law.own_labels:
@@ -197,6 +213,7 @@ class Cases:
                 groups = [
                     (count[label < 0], averaged, [_with_label(x, label or 1, scale * count[2]) for x in listed])
                     for count, averaged, listed in zip(counts, law.averaged, types, strict=True)
+                    if count[label < 0]
                 ]
                 yield from self._copies(numbers, groups, label, chance, level)
 
@@ -215,14 +232,12 @@ class Cases:
         if tied is None:
             score = LabelledScore(self.labels, label, numbers.variance, numbers.cross, numbers.signal)
             plain = [Group(count, averaged, [x.row for x in types]) for count, averaged, types in groups]
-            if (
-                len(plain) == 1 and plain[0].size == 1 < len(plain[0].rows) and not plain[0].averaged
-            ):  # one row is quicker type by type
-                for row in plain[0].rows:
-                    alone = Group(1, False, [row._replace(chance=1.0)])
-                    yield Case(chance * row.chance, label or 1, numbers.step, score, [alone])
-            else:
-                yield Case(chance, label or 1, numbers.step, score, plain)
+            # A long step sets the ways apart, unless the rows' pushes are bounded and all of one sign.
+            unbounded = self.loss and (self.loss.unbounded or any(x.gain < 0 for group in plain for x in group.rows))
+            spiky = bool(unbounded) and numbers.step > _LONG_STEP * math.sqrt(numbers.variance)
+            for ways in itertools.product(*_counted(plain, spiky)):
+                parts = [group for way in ways for group in way.groups]
+                yield Case(chance * math.prod(way.chance for way in ways), label or 1, numbers.step, score, parts)
             return
         # The tied row's noise and the latent are independent given a variable halfway between them.
         row, link = tied.row, self.labels.link
@@ -274,6 +289,39 @@ class Cases:
                 Group(count, False, [x._replace(weight=x.weight * scale) for x in rows]) for count, _, scale in counts
             ]
             yield Case(chance * share, 1, numbers.step, score, groups)
+
+
+class _Way(NamedTuple):
+    """With this chance, a group's rows turn out to be these groups."""
+
+    chance: float
+    groups: list[Group]
+
+
+def _counted(groups: list[Group], spiky: bool) -> list[list[_Way]]:
+    """For each group, the ways in which its rows draw their types, if listing them pays.
+
+    It does for a lone row, and for a few rows without noise, which leave nothing random but the shared score.
+    It does for more if the density of t is `spiky`, with a narrow peak for each way.
+    """
+    whole = [[_Way(1.0, [group])] for group in groups]
+    drawing = [x for x in groups if len(x.rows) > 1 and not x.averaged]
+    if not drawing:
+        return whole
+    lone = len(groups) == 1 and groups[0].size == 1
+    plain = not any(row.noisy or row.rescaling for group in groups for row in group.rows)
+    count = math.prod(math.comb(round(x.size) + len(x.rows) - 1, len(x.rows) - 1) for x in drawing)
+    if not (lone or count <= (_MANY_WAYS if plain and spiky else _FEW_WAYS if plain or spiky else 0)):
+        return whole
+    return [list(_ways(group)) if group in drawing else kept for group, kept in zip(groups, whole, strict=True)]
+
+
+def _ways(group: Group) -> Iterator[_Way]:
+    size, rows = round(group.size), group.rows
+    for drawn in map(Counter, itertools.combinations_with_replacement(range(len(rows)), size)):
+        logs = (count * math.log(rows[i].chance) - math.lgamma(count + 1) for i, count in drawn.items())
+        parts = [Group(count, False, [rows[i]._replace(chance=1.0)]) for i, count in drawn.items()]
+        yield _Way(math.exp(math.lgamma(size + 1) + sum(logs)), parts)
 
 
 def _with_label(kind: _Type, label: int, weight: float) -> _Type:

@@ -47,7 +47,7 @@ class Factorised(Integrator):
         self.populations = [
             (
                 np.array(indices),
-                Cases(law, scalars, sampling.labels, sampling.weights),
+                Cases(law, scalars, sampling.labels, sampling.weights, self.loss),
                 Quadrature(
                     polynomials(tuple(averages[i].args[0] for i in indices), law, scalars), self.loss, self.budget
                 ),
@@ -72,7 +72,7 @@ class Factorised(Integrator):
         values, self.defect, self.bias = np.empty(self.count), 0.0, 0.0
         for indices, cases, quadrature in self.populations:
             total, expected = np.zeros(len(indices) + 1), 0.0
-            for key, case in enumerate(cases(scalars, level, not self.loss.smooth)):
+            for key, case in enumerate(cases(scalars, level)):
                 spared = min(int(-math.log10(abs(case.chance) + _TINY)), self.nodes[level] // 2) * (level > 0)
                 total += case.chance * quadrature(case, scalars, Fineness(level, self.nodes[level] - spared), key)
                 expected += case.chance * case.score.mass

@@ -68,7 +68,7 @@ class DrawnCopies(Stratum[_Sample]):
                 f"{self.size}; take a smaller k, or use simulate"
             )
         self.rank, draws = min(self.count, self.size), np.array(rows.draws, float)
-        proposal = np.maximum(draws, (draws > 0) * _RAREST / (self.options * self.k))
+        proposal = np.maximum(draws, (draws > 0) * _RAREST / (self.options * max(self.k, 1)))
         self.proposal = proposal / proposal.sum(1, keepdims=True)
         self.log_ratios = np.log(np.divide(draws, self.proposal, out=np.ones_like(draws), where=draws > 0))
         choices = int(np.count_nonzero(draws)) - len(draws)
@@ -137,7 +137,8 @@ class DrawnCopies(Stratum[_Sample]):
         groups, width = len(self.proposal), uniforms.shape[1] if len(uniforms) else 1
         if not self.counted:
             edges, uniforms = self.proposal.cumsum(1)[:, :-1], uniforms if len(uniforms) else np.full((self.k, 1), 0.5)
-            options = np.array([edges[a % groups].searchsorted(line) for a, line in enumerate(uniforms)])
+            options = np.array([edges[a % groups].searchsorted(line) for a, line in enumerate(uniforms)], int)
+            options = options.reshape(self.k, width)
             log_mass = self.log_ratios[np.arange(self.k)[:, None] % groups, options].sum(0)
             return np.pad(options, ((self.kept, 0), (0, 0))), np.ones((1, 1)), log_mass
         # Copies that are alike need only the count of each option, one binomial at a time.

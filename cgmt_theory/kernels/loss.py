@@ -43,6 +43,7 @@ class LossKernel:
         self.smooth = not len(at_breaks)
         self.steep = bool(self.g[self.u > -30][0] > 1e4 * typical)
         self.curved_at_zero = self.smooth and bool(np.interp(0.0, self.u, self.h) > 0.05 * typical)
+        self.unbounded = self.steep or bool(self.g[-1] < -1e4 * typical)  # g is steep, or has both signs
         self.kinked = bool(self._across_kink.any())
 
     def for_scores(self, laws: Iterable[tuple[float, float]]) -> "LossKernel":

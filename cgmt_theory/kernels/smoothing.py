@@ -126,8 +126,8 @@ class Smoothing:
 
     def _line(self, first: float, last: float, deviation: float, nodes: int) -> _Line:
         low, high = first - self.reach, last + self.reach
-        needed = accumulated(self.needs, steps(self.x) / (GAUSSIAN_WIDTH * deviation * self.sharpness))
-        inside = slice(*self.x.searchsorted((low, high)))
-        points = np.concatenate([[low], self.x[inside], [high]])
-        edges = panel_edges(points, np.interp(points, self.x, needed), self.corners)
+        points = np.concatenate([[low], self.x[slice(*self.x.searchsorted((low, high)))], [high]])
+        gaussian = steps(points) / (GAUSSIAN_WIDTH * deviation * self.sharpness)
+        needed = accumulated(steps(np.interp(points, self.x, accumulated(self.needs))), gaussian)
+        edges = panel_edges(points, needed, self.corners)
         return _Line(first, last, deviation, *on_panels(edges, nodes))

@@ -62,10 +62,6 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
             largest((outputs - before) / equations.scales(outputs)), largest(step), equations.integrator.defect
         )
         found = Outputs(**by_name(np.abs(outputs)))
-        if equations.compiled.intercept and equations.integrator.loss.kinked:
-            # Scores can gather on a kink more narrowly than the Jacobian's differences resolve.
-            unresolved = 1 + 1e3 * state.spacing / (math.sqrt(found.variance) + 1e-290)
-            change = max(change, largest(values[:-1]) * unresolved)
         change *= 1 if level == 1 else 3  # by now it may be noise, of which this is a single sample
         # The error rates see an intercept against the spread of the scores, however small that is.
         spread = max(math.sqrt(found.variance), 0.1 * found.intercept) if found.intercept else math.inf

@@ -13,7 +13,7 @@ import sympy as sp
 from ..basics import operators as op
 from ..basics.inputs import Array
 from ..errors import DerivationError, NoMinimiser, NotConverged, NotCovered
-from ..kernels.copies import Factorised
+from ..kernels.copies import KINK_NOISE, Factorised
 from ..kernels.features import Features, Fitted, Value
 from ..kernels.integrator import Integrator, Sampling
 from ..kernels.pairs import Paired
@@ -79,6 +79,9 @@ class FixedPoint:
         unit = 1 / (self.model.kappa * max(self.signal, 1.0))
         self.coordinates = Coordinates(self.compiled.free, self.options, floors, unit)
         self.test_errors = TestErrors(binding)
+        # At a kink the intercept is measured from there, in deviations of the scores, however closely they gather.
+        kinked = self.exact and self.compiled.intercept and self.integrator.loss.kinked
+        self.anchor = self._kink_of_larger_class() if kinked else None
 
     def _use(self, arrays: Arrays) -> None:
         """Another estimate of the moments may have lost a term, which is then put back as zero."""
@@ -101,8 +104,20 @@ class FixedPoint:
     def in_coordinates_of(self, other: "FixedPoint") -> Self:
         """With x standing for the same multipliers as it does in `other`."""
         changed = copy.copy(self)
-        changed.coordinates = other.coordinates
+        changed.coordinates, changed.anchor = other.coordinates, other.anchor
         return changed
+
+    def _kink_of_larger_class(self) -> float:
+        """Where β̂ is small, the intercept puts that class on the loss's last kink."""
+        model, share = self.model, self.model.positive_share
+        rows = {y: min(model.copies(y), 1e100) + model.keep_original for y in (1, -1)}
+        excess = share * model.class_weight(1) * rows[1] - (1 - share) * model.class_weight(-1) * rows[-1]
+        return math.copysign(self.integrator.loss.function.breaks[-1], excess)
+
+    def _deviation(self, orders: Sequence[Value]) -> float:
+        """About that of the scores."""
+        variances = (np.max(y) for x, y in zip(self.compiled.orders, orders, strict=False) if x.role is Role.VARIANCE)
+        return math.sqrt(sum(variances) + KINK_NOISE**2)
 
     def _penalty_spectrum(self) -> Array:
         """The eigenvalues of the quadratic penalty."""
@@ -122,7 +137,16 @@ class FixedPoint:
 
     def free(self, x: Array) -> Sequence[Value]:
         """The multipliers, and then the intercept if there is one."""
-        return self.coordinates.decode(x.tolist())
+        free = self.coordinates.decode(x.tolist())
+        if self.anchor is None:
+            return free
+        return [*free[:-1], self.anchor + free[-1] * self._deviation(self.orders(free))]
+
+    def encode(self, free: Sequence[Value]) -> list[float]:
+        """The x that stands for `free`."""
+        if self.anchor is not None:
+            free = [*free[:-1], (free[-1] - self.anchor) / self._deviation(self.orders(free))]
+        return self.coordinates.encode(free)
 
     def orders(self, free: Sequence[Value]) -> list[Value]:
         """The order parameters."""
@@ -189,6 +213,8 @@ class FixedPoint:
 
     def _residual(self, x: Array, scalars: Sequence[Value], averages: Array) -> Array:
         free, loss = self.mapped(scalars, averages)
+        if self.anchor is not None:
+            free[-1] = math.sinh(x[-1]) + (free[-1] - scalars[len(self.compiled.orders)]) / self._deviation(scalars)
         values = np.array([*self.coordinates.encode(free), math.asinh(loss * 1e100) - math.log(2e100)])
         values[:-1] -= x
         return values

@@ -101,6 +101,34 @@ def iterate(function: Residual, state: State, tolerance: float, spacing: float, 
     raise NotConverged("Newton's method did not converge")
 
 
+def relax(function: Residual, state: State, spacing: float, budget: int = 150) -> None:
+    """Follow dx/dt = residual by implicit steps of growing length, until Newton's method can take over.
+
+    This crosses plateaus, where the Jacobian is singular and yet the residual points the way.
+    """
+    count, values, duration = len(state.x), function(state.x), 0.5
+    state.refresh(function, values, spacing)
+    for _ in range(budget):
+        move = np.linalg.solve(np.eye(count) / duration - state.jacobian[:count], values[:count])
+        if duration > 100 and largest(move) < 0.02:
+            return
+        move *= min(1.0, 2 / largest(move))
+        try:
+            trial = function(state.x + move)
+            surprise = trial - values - state.jacobian @ move
+            misfit = _norm(surprise, move) / max(_norm(values, move), _norm(move, move) / 20)
+        except NotConverged:
+            misfit = math.inf
+        if misfit < 1:
+            state.jacobian = state.jacobian + surprise[:, None] * (move / (move @ move))
+            state.x, values, duration = state.x + move, trial, min(duration * (2.5 if misfit < 0.4 else 1), 1e4)
+        elif state.drift():
+            state.refresh(function, values := function(state.x), spacing)
+        else:
+            duration = min(duration, largest(move) / largest(values[:count])) / 3
+    raise NotConverged("relaxation did not converge")
+
+
 def _attempt(
     function: Residual, state: State, values: Array, move: Array, share: float
 ) -> tuple[Array, Array | None, float]:

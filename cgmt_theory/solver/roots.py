@@ -2,12 +2,16 @@
 
 import contextlib
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from ..errors import NoMinimiser, NotConverged
+from ..errors import NoMinimiser, NotConverged, TooLarge
 from ..symbolic import symbols as s
+from ..symbolic.problem import Stage
+from ..symbolic.system import System
 from .accuracy import refined, with_moment_error, with_test_error
+from .compiled import compiled
 from .existence import always_separable, follow_branch
 from .fixed_point import FixedPoint
 from .newton import State
@@ -20,6 +24,29 @@ WORST = 1e-3  # the error above which a solve raises, unless it was given a tole
 
 
 def find_root(equations: FixedPoint, tolerance: float | None = None, start: State | None = None) -> Root:
+    """Where quadrature fails, sampling whole blocks may still reach its looser aim."""
+    try:
+        return _root(equations, tolerance, start)
+    except NotConverged:
+        if equations.exact and not equations.unpenalised and (tolerance or WORST) >= WORST:
+            with contextlib.suppress(NotConverged, TooLarge):
+                if sampled := _before_reduction(equations):
+                    return _root(sampled, tolerance, None)
+        raise
+
+
+def _before_reduction(equations: FixedPoint) -> FixedPoint | None:
+    """The stationarity equations, whose expectations are over whole blocks; None if a block is infinite."""
+    binding = equations.binding
+    stages = [step.stage for step in binding.steps]
+    if Stage.STATIONARY not in stages or equations.model.k == math.inf:
+        return None
+    *_, system = steps = binding.steps[: stages.index(Stage.STATIONARY) + 1]
+    assert isinstance(system, System)
+    return FixedPoint(replace(binding, steps=steps, system=system, compiled=compiled(system)))
+
+
+def _root(equations: FixedPoint, tolerance: float | None, start: State | None) -> Root:
     aim, worst = (equations.integrator.aim, WORST) if tolerance is None else (tolerance, tolerance)
     root = _without_jacobian(equations, aim, start) if has_many(equations) else _any_root(equations, aim, worst, start)
     if not equations.integrator.loss.smooth and equations.flat_in_intercept(root.state.x):
@@ -51,14 +78,13 @@ def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | No
         try:
             return refined(equations, _below_threshold(equations), aim)
         except NotConverged as error:
-            tiny = "; with k = inf the loss at the minimiser can be too small for a float" * (
-                equations.model.k == math.inf
-            )
-            raise NotConverged(f"no solution was found at lam = 0: {error}{tiny}; take lam > 0") from None
+            tiny = "; with k = inf the loss at the minimiser can be too small for a float"
+            cause = f"{error}{tiny * (equations.model.k == math.inf)}"
+            raise NotConverged(f"no solution was found at lam = 0: {cause}; take lam > 0") from None
     lam = equations.parameters[s.lam]
     try:
         with contextlib.suppress(NotConverged):
-            return refined(equations, rough_root(equations, relaxations=50), aim)
+            return refined(equations, rough_root(equations, relaxed=True), aim)
         with contextlib.suppress(NotConverged):
             return refined(equations, by_continuation(equations, 0), aim)
         return refined(equations, by_continuation(equations, 1), aim)

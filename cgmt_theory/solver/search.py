@@ -14,7 +14,7 @@ from ..symbolic import symbols as s
 from ..symbolic.symbols import Role
 from .coordinates import Packing
 from .fixed_point import FixedPoint
-from .newton import Residual, State, iterate
+from .newton import Residual, State, iterate, relax
 from .secants import Secants, has_too_many
 
 
@@ -36,7 +36,7 @@ def starting_state(x: Array) -> State:
 
 def first_guess(equations: FixedPoint) -> State:
     """The multipliers of a mild fit, damped by the steps V that they imply, with the Jacobian of that damping."""
-    compiled, encode = equations.compiled, equations.coordinates.encode
+    compiled, encode = equations.compiled, equations.encode
     try:
         free = undamped = _mild_fit(equations)
         for _ in range(4):
@@ -46,6 +46,8 @@ def first_guess(equations: FixedPoint) -> State:
             variance = sum(np.max(value) for x, value in orders if x.role is Role.VARIANCE)
             shares = {Role.CURVATURE: min(math.sqrt(max(variance, 1e-30) / 0.3), 1)}
             free = [value * shares.get(x.role, 1) for x, value in zip(compiled.free, free, strict=True)]
+        if equations.anchor is not None:  # past the kink, the larger class would meet no loss at all
+            free[-1] = min(max(free[-1], -abs(equations.anchor)), abs(equations.anchor))
         state = (Secants.at if has_too_many(equations) else starting_state)(np.array(encode(free)))
         cheap = all(isinstance(x, np.ndarray) and x.ndim == 1 for x in equations.geometry.block.matrices.values())
         if equations.integrator.loss.smooth and cheap and len(compiled.orders) > 3:  # beside an integral
@@ -90,12 +92,12 @@ def _damped(equations: FixedPoint, undamped: Sequence[Value], free: Sequence[Val
     return [value * factor**x.role.degree for x, value in zip(compiled.free, undamped, strict=True)]
 
 
-def rough_root(equations: FixedPoint, relaxations: int = 0) -> State:
-    """`relaxations` are steps of damped fixed-point iteration, which cross plateaus that stop Newton's method."""
-    state = first_guess(equations)
-    for _ in range(relaxations):
-        state = starting_state(state.x + np.clip(equations(state.x, 0).values[:-1] / 3, -1, 1))
-    iterate(at_level(equations, 0), state, 5e-3, spacing(equations, 0), budget=45)
+def rough_root(equations: FixedPoint, relaxed: bool = False) -> State:
+    """From a first guess, by Newton's method. If `relaxed`, a slower and surer method goes before it."""
+    state, function, width = first_guess(equations), at_level(equations, 0), spacing(equations, 0)
+    if relaxed:
+        relax(function, state, width)
+    iterate(function, state, 5e-3, width, budget=45 if relaxed or not equations.exact else 22)
     if state.drift() > 0.1:  # differences taken on the way are too far off to serve the finer rules
         state.origin = None
     return state
