@@ -21,7 +21,7 @@ from joblib import Parallel, delayed
 from sympy import stats
 
 import cgmt_theory as ct
-from cgmt_theory.kernels import fourier, grids, integrator, labels, loss, smoothing
+from cgmt_theory.kernels import fourier, grids, integrator, labels, loss, one_row, rescaling, smoothing
 from cgmt_theory.model.losses import LOSSES as LOSS_FUNCTIONS
 from cgmt_theory.model.outputs import ALL_OUTPUTS, by_name
 from cgmt_theory.solver import newton, search
@@ -86,6 +86,7 @@ class Draws:
             ct.Noise(stats.Gamma("s", 4, top / 4)),
             ct.Crop(stats.Uniform("r", 0, min(top, 0.9))),
             ct.Linear(stats.Uniform("a", 1 / (1 + top), 1 + top)),
+            ct.Linear(stats.Normal("a", 1, top / 5)),
         )
 
 
@@ -113,7 +114,8 @@ def random_model(seed):
         given = _classes(draws, given)
     if chance(0.06) and not any(isinstance(x, ct.Permutation) for x in _parts(given["augmentation"])):
         given["l1"] = between(1e-3, 30)
-    return ct.Model(**given, average_copies=given["k"] == math.inf or chance(0.25))
+    uncopied = isinstance(given["k"], dict) and not given["k"][-1]
+    return ct.Model(**given, average_copies=given["k"] == math.inf or chance(0.25) and not uncopied)
 
 
 def _parts(augmentation):
@@ -160,7 +162,7 @@ def _classes(draws, given):
         given["class_weights"] = "balanced"
     unlike = any(isinstance(x, ct.Each | ct.Mixup) for x in _parts(given["augmentation"]))
     if "intercept" in given and not unlike and not {"row_covariance", "weights"} & set(given) and draws.chance(0.2):
-        given["k"] = {1: draws.pick(2, 4, 9), -1: draws.pick(1, 3)}
+        given["k"] = {1: draws.pick(2, 4, 9), -1: draws.pick(1, 3, *[0] * given.get("keep_original", False))}
     return given
 
 
@@ -169,7 +171,7 @@ def finer_rules():
     """Deeper tails, and panels placed elsewhere, so that no node is shared with the solve being judged."""
     changes = {"DEPTH": 38.0, "TAIL": math.sqrt(76), "GAUSSIAN_WIDTH": 4.7, "LOG_WIDTH": 1.3}
     with contextlib.ExitStack() as stack:
-        for module in (fourier, grids, labels, loss, smoothing):
+        for module in (fourier, grids, labels, loss, one_row, rescaling, smoothing):
             for name in changes.keys() & vars(module).keys():
                 stack.enter_context(mock.patch.object(module, name, changes[name]))
         stack.enter_context(mock.patch.object(fourier, "_MAX_WORK", 1e9))

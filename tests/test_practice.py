@@ -14,7 +14,7 @@ from scipy.stats import binom, norm
 from sympy import stats
 
 import cgmt_theory as ct
-from cgmt_theory.kernels.cases import _binomial_rule
+from cgmt_theory.kernels.counts import _binomial_rule
 from cgmt_theory.model.outputs import ALL_OUTPUTS
 from cgmt_theory.solver import scores
 

@@ -1,9 +1,7 @@
 """Expectations over rows that interact through one score, at a cost that does not grow with their number."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
-from functools import reduce
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import sympy as sp
@@ -11,21 +9,14 @@ import sympy as sp
 from ..basics.inputs import Array
 from ..symbolic.expectations import Average, Expectation
 from ..symbolic.laws import CopiesLaw
-from .cases import Case, Cases, Group, Row, RowVariables
-from .fourier import Series, falling_powers
-from .grids import Placed, Plan, Planner, Window
-from .integrands import Polynomials, polynomials
-from .integrator import Budget, Integrator, Sampling
-from .labels import LabelledScore
-from .loss import LossKernel
-from .one_row import OneRow, as_one_row
+from .case import Case
+from .case_integrals import KINK_NOISE, CaseIntegrals
+from .cases import Cases
+from .integrands import polynomials
+from .integrator import Integrator, Sampling
 from .quadrature import NODES, Fineness
-from .smoothing import Rule, Smoothing
 
-KINK_NOISE = 1e-8
-_TINY = 1e-100
 _NESTED_NODES = (5, 10, 12, 16, 22, 30, 40)  # inside an outer rule, whose own error is larger
-_REUSE = ((0.5, 1e-3), (0.25, 1e-10), (0.06, 1e-12))  # by level: how far a plan stretches, and what it may lose
 
 
 class Factorised(Integrator):
@@ -48,7 +39,7 @@ class Factorised(Integrator):
             (
                 np.array(indices),
                 Cases(law, scalars, sampling.labels, sampling.weights, self.loss),
-                Quadrature(
+                CaseIntegrals(
                     polynomials(tuple(averages[i].args[0] for i in indices), law, scalars), self.loss, self.budget
                 ),
             )
@@ -73,7 +64,7 @@ class Factorised(Integrator):
         for indices, cases, quadrature in self.populations:
             total, expected = np.zeros(len(indices) + 1), 0.0
             for key, case in enumerate(cases(scalars, level)):
-                spared = min(int(-math.log10(abs(case.chance) + _TINY)), self.nodes[level] // 2) * (level > 0)
+                spared = min(int(-math.log10(abs(case.chance) + 1e-100)), self.nodes[level] // 2) * (level > 0)
                 total += case.chance * quadrature(case, scalars, Fineness(level, self.nodes[level] - spared), key)
                 expected += case.chance * case.score.mass
                 self.bias += self.loss.kinked and 5 * abs(case.chance) * _added_deviation(case)
@@ -87,181 +78,3 @@ def _added_deviation(case: Case) -> float:
         sum(x.chance * (math.sqrt(x.variance + KINK_NOISE**2) - math.sqrt(x.variance)) for x in group.rows if x.noisy)
         for group in case.groups
     )
-
-
-class _Nodes(NamedTuple):
-    """One rule over a row's noise, with −V·αg and the weighted functions of the row at its nodes."""
-
-    rule: Rule
-    shifts: Array
-    weighted: Array
-
-
-class Quadrature:
-    """The integrals of some polynomials over one case, with the work that they take charged to `budget`."""
-
-    def __init__(self, polynomials: Polynomials, loss: LossKernel, budget: Budget) -> None:
-        self.polynomials, self.loss, self.budget = polynomials, loss, budget
-        self._plans: dict[Hashable, tuple[list[float], Plan | OneRow]] = {}
-
-    def __call__(self, case: Case, scalars: Sequence[float], fine: Fineness, key: Hashable = None) -> Array:
-        """A recent plan serves nearby cases, for as long as it still holds all the probability."""
-        case = as_one_row(case) or self._regular(case)
-        score, rows = case.score, [row for group in case.groups for row in group.rows]
-        point = [case.step, score.variance, score.overlap, score.shift, *[x.size for x in case.groups]]
-        for row in rows:
-            point += row.gain, row.variance, row.step, row.weight, 1 + abs(row.mean)
-        old, plan = self._plans.get((key, len(rows)), (None, None))
-        if old and plan is not None and len(old) == len(point):
-            slack, defect = _REUSE[min(fine.level, 2)]
-            moves = [abs(a / b - 1) if b else math.inf for a, b in zip(point, old, strict=True) if a != b]
-            # The kinks of a loss move with the nodes of one row, but not with those of t.
-            moves.append(plan.drift(case) if isinstance(plan, OneRow) else 0.0 if self.loss.smooth else math.inf)
-            if (moved := max(moves)) <= slack:
-                values = self._integrals(case, plan, scalars, fine)
-                if moved <= 1e-3 or abs(values[-1] - score.mass) < defect:
-                    return values
-        self._plans[key, len(rows)] = point, (plan := self._plan(case))
-        return self._integrals(case, plan, scalars, fine)
-
-    def _regular(self, case: Case) -> Case:
-        """A kink can pin β̂ to 0 where the copies differ. A trace of noise keeps that multiplier finite."""
-        score, groups = case.score, case.groups
-        trace = (KINK_NOISE**2 if self.loss.kinked else 1e-24 * score.variance) + _TINY
-
-        def traced(row: Row) -> Row:
-            variance = row.variance + (trace + (1e-10 * row.mean) ** 2) * row.noisy
-            return row if variance == row.variance else row._replace(variance=variance)
-
-        groups = [Group(x.size, x.averaged, list(map(traced, x.rows))) for x in groups]
-        rows, step = [row for group in groups for row in group.rows], max(case.step, _TINY)
-        if not (score.variance or case.step) or not any(row.gain for row in rows):  # the rows share nothing
-            score, step = LabelledScore(score.law, score.label, 0, 0, score.signal, score.shift), case.step
-        elif score.variance < (least := 1e-20 * max([row.variance for row in rows]) + _TINY):
-            score = LabelledScore(score.law, score.label, least, score.overlap, score.signal, score.shift)
-        return Case(case.chance, case.label, step, score, groups)
-
-    def _plan(self, case: Case) -> Plan | OneRow:
-        if case.score.variance and not case.step:
-            return OneRow(self.loss, case)
-        self.budget.spend(6e4 * sum(len(group.rows) for group in case.groups))
-        return Planner(self.loss, case).plan()
-
-    def _integrals(self, case: Case, plan: Plan | OneRow, scalars: Sequence[float], fine: Fineness) -> Array:
-        self.budget.spend(3e4 * sum(len(group.rows) for group in case.groups))
-        if isinstance(plan, Plan):
-            moments = reduce(np.add, (self._moments(case, plan, window, fine) for window in plan.windows))
-        else:
-            moments = plan.moments(case, self.polynomials, fine)
-        if case.label < 0:
-            moments[:, 1] *= -1
-        return self.polynomials.combined(moments, case.step, scalars)
-
-    def _moments(self, case: Case, plan: Plan, window: Window, fine: Fineness) -> Array:
-        """Each monomial's integral over one window of t, under the density and under its score."""
-        t, lengths = window.panels.rule(fine.nodes) if window.period else (np.zeros(1), np.ones(1))
-        planned = iter(zip(plan.smoothings, plan.limits, strict=True))
-        w, sums, random = t + plan.origin, np.zeros((len(self.polynomials.sums) + 1, len(t))), []
-        for group in case.groups:
-            rows = [(Placed.of(row, plan.loss, plan.origin), *next(planned)) for row in group.rows]
-            if group.is_random:
-                random.append((group, [x for row in rows for x in self._nodes(*row, plan.loss, t, case.step, fine)]))
-            else:
-                means = group.size * reduce(np.add, (self._means(*row[:2], plan.loss, t, fine) for row in rows))
-                w = w - case.step * means[0]
-                sums[:-1] += means[1:] * (self.polynomials.averaged == group.averaged)[:, None]
-        sums[-1] = 1
-        if not random:
-            densities = case.score.density(w, fine.level) if window.period else case.score.totals[:, None]
-            return self.polynomials.of_sums(sums).dot((densities * lengths).T)
-        moments = reduce(
-            np.add, (self._of_random(random, *x) for x in self._runs(case.score, window, random, w, fine.level))
-        )
-        if len(random) < len(case.groups):
-            moments = self.polynomials.merged(self.polynomials.of_sums(sums)[..., None], moments)
-        return lengths @ moments
-
-    def _means(self, placed: Placed, smoothing: Smoothing, loss: LossKernel, t: Array, fine: Fineness) -> Array:
-        """The means of αg and of each summand over a row's noise, times the chance of its type."""
-        means = np.empty((len(t), 1 + len(self.polynomials.sums)))
-        for rule in placed.rules(smoothing, t, fine.nodes):
-            self.budget.spend(1e4 + 20 * rule.nodes.size + rule.weights.size)
-            push, variables = _variables(placed, loss, rule, fine.level)
-            means[rule.rows] = rule.average(np.stack([push, *self.polynomials.summands(*variables)], axis=-1))
-        return placed.row.chance * means.T
-
-    def _nodes(
-        self,
-        placed: Placed,
-        smoothing: Smoothing,
-        limit: float,
-        loss: LossKernel,
-        t: Array,
-        step: float,
-        fine: Fineness,
-    ) -> Iterator[_Nodes]:
-        for rule in placed.rules(smoothing, t, fine.nodes):
-            push, variables = _variables(placed, loss, rule, fine.level, limit)
-            rule, scored = placed.weighted(rule, t, fine.level)
-            functions = np.array(self.polynomials.functions(*variables))
-            functions = functions[:, None] if push.ndim == 1 else functions
-            if placed.row.chance != 1:
-                rule = rule._replace(weights=placed.row.chance * rule.weights)
-            weighted = rule.weights * functions
-            if scored is not None:
-                weighted[self.polynomials.scored] = scored * functions[self.polynomials.scored]
-            yield _Nodes(rule, -step * push, weighted)
-
-    @staticmethod
-    def _runs(
-        score: LabelledScore, window: Window, random: list[tuple[Group, list[_Nodes]]], w: Array, level: int
-    ) -> Iterator[tuple[Array, Array]]:
-        """Runs of the series' coefficients, with exp(z·x) − 1 for each x among w and the shifts."""
-        shifts = [nodes.shifts.ravel() for _, listed in random for nodes in listed]
-        if not window.period:
-            return iter([(score.totals[:, None] + 0j, np.zeros((1 + sum(map(len, shifts)), 1), dtype=complex))])
-        return Series(score, window, level, len(w)).runs(np.concatenate([w - window.centre, *shifts]))
-
-    def _of_random(self, random: list[tuple[Group, list[_Nodes]]], coefficients: Array, table: Array) -> Array:
-        """The monomials' moments at each t, summed over one run of the series."""
-        polynomials, moments, plus_one = self.polynomials, None, table + 1
-        start = len(table) - sum(nodes.shifts.size for _, listed in random for nodes in listed)
-        waves: Array | float = plus_one[:start]
-        shape, conjugates = (start, table.shape[1]), coefficients.conj().view(float).T
-        for group, listed in random:
-            ones, found = [], []
-            for rule, shifts, weighted in listed:
-                place, start = slice(start, start + shifts.size), start + shifts.size
-                self.budget.spend(1e4 + 2 * shifts.size * shape[1] + weighted.size * (0.3 + shape[1] / 60))
-                ones.append((rule.rows, rule.average(table[place].view(float).reshape(*shifts.shape, -1))))
-                found.append((rule.rows, rule.averages(weighted, plus_one[place].view(float))))
-            one, brackets = _gathered(ones, shape[0]), _gathered(found, shape[0])
-            powers, waves = falling_powers(one, round(group.size), polynomials.order, waves), 1.0
-            terms, ways = polynomials.of_brackets(brackets, powers).view(float), polynomials.ways(group.size)
-            self.budget.spend(terms.size * len(random) / 2)
-            if len(random) == 1:  # the series can be summed first, which leaves far fewer numbers
-                summed = terms.reshape(-1, len(conjugates)).dot(conjugates).reshape(len(terms), -1)
-                return ways.dot(summed).reshape(len(ways), -1, 2)
-            own = (ways @ terms.reshape(len(terms), -1)).view(complex).reshape(-1, *shape)
-            moments = own if moments is None else polynomials.merged(moments, own)
-        assert moments is not None
-        return moments.view(float) @ conjugates
-
-
-def _gathered(parts: list[tuple[slice | Array, Array]], count: int) -> Array:
-    """The complex sum, at `count` values of t, of real pairs that each belong to some of them."""
-    rows, total = parts[0]
-    if not isinstance(rows, slice):
-        total = np.zeros((*total.shape[:-2], count, total.shape[-1]))
-    for rows, part in parts[isinstance(parts[0][0], slice) :]:
-        total[..., rows, :] += part
-    return total.view(complex)
-
-
-def _variables(
-    placed: Placed, loss: LossKernel, rule: Rule, level: int, limit: float = math.inf
-) -> tuple[Array, RowVariables]:
-    """At the prox of each node: how hard the row pushes t, and the arguments of the functions of one row."""
-    row, (u, g, h) = placed.row, loss.prox(rule.nodes, placed.step, rough=not level)
-    g = g if limit == math.inf else np.minimum(g, limit)
-    return placed.gains(rule) * row.weight * g, row.variables(g, h, loss.function.value(u), rule.gains)

@@ -17,7 +17,8 @@ from ..structure.layout import Bound
 from ..symbolic import symbols as s
 from ..symbolic import variation as v
 from ..symbolic.laws import CopiesLaw, RowMean, RowSum
-from .cases import Case, Cases, Group, Row
+from .case import Case, Group, Row
+from .cases import Cases
 from .integrator import Budget, Sampling
 from .labels import LabelLaw, LabelledScore
 from .loss import LossKernel

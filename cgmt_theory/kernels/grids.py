@@ -6,10 +6,11 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..basics.inputs import Array
 from ..errors import NotConverged
-from .cases import Case, Row
+from .case import Case, Row
 from .loss import LossKernel, decay_steps
 from .quadrature import DEPTH, GAUSSIAN_WIDTH, LOG_WIDTH, TAIL, Panels, accumulated, panel_edges, steps
 from .smoothing import Rule, Smoothing, reach_of
@@ -52,7 +53,7 @@ class Placed(NamedTuple):
         least = 1e-11 + 1e-8 * abs(offset) * (not row.noisy)
         return cls(row, offset, max(step, least) if loss.kinked else step, origin)
 
-    def with_gains(self, shares: Sequence[float] = (0, 1)) -> list["Placed"]:
+    def with_gains(self, shares: ArrayLike = (0, 1)) -> list["Placed"]:
         """If it draws its gain, plain rows at these shares of the way through the gain's range; else itself."""
         if (law := self.row.rescaling) is None:
             return [self]
@@ -179,9 +180,20 @@ class Planner:
             if smoothing.reach < sharper_than * abs(placed.row.gain)
         ]
 
+    def _drawn_corners(self) -> set[float]:
+        """The t at which a kink passes from one panel of a drawn gain's law to the next."""
+        return {
+            (round(corner, 6) - x.offset) / x.row.gain
+            for placed, smoothing in zip(self.rows, self.smoothings, strict=True)
+            if (law := placed.row.rescaling)
+            for x in placed.with_gains((law.edges[1:-1] - law.edges[0]) / (law.edges[-1] - law.edges[0]))
+            for corner in smoothing.corners
+            if x.row.gain
+        }
+
     def _seeds(self) -> Array:
         low, high = self.low, self.high
-        seeds = [np.array([low, high, *self._corners((-1, 0, 1))]), low + (high - low) * _SEEDS]
+        seeds = [np.array([low, high, *self._corners((-1, 0, 1)), *self._drawn_corners()]), low + (high - low) * _SEEDS]
         for placed, smoothing in self._moving[:: 1 + len(self._moving) // 4]:
             x, needed = smoothing.loss_panels
             features, deviation = np.interp(np.arange(0, needed[-1], 0.4), needed, x), math.sqrt(placed.row.variance)
@@ -316,7 +328,7 @@ class Planner:
     def _finished(self, t: Array, needed: Array, above: Array, below: Array) -> Plan:
         points = np.concatenate([[_crossing(t, below)], t[1:-1], [-_crossing(-t[::-1], above[::-1])]])
         forced = set(self._corners((-1, 1), math.inf if len(self.rows) == 1 else self.spread))
-        edges = panel_edges(points, np.interp(points, t, needed), list(forced))
+        edges = panel_edges(points, np.interp(points, t, needed), [*forced, *self._drawn_corners()])
         period, damping = _period(np.interp(points, t, above).max(), np.interp(points, t, below).max(), self.spread)
         windows, limits = [Window(Panels(edges), period, damping=damping)], [math.inf] * len(self.rows)
         if self.random:

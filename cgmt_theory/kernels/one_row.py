@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..basics.inputs import Array
-from .cases import Case, Group
+from .case import Case, Group
 from .grids import Placed
 from .integrands import Polynomials
 from .labels import LabelledScore

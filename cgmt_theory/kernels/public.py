@@ -18,15 +18,15 @@ from ..model import losses
 from ..symbolic.lagrangian import lagrangian
 from ..symbolic.pipeline import later_steps
 from ..symbolic.system import System
-from .cases import Case, Group, Row
-from .copies import Fineness, Quadrature
+from .case import Case, Group, Row
+from .case_integrals import CaseIntegrals
 from .integrands import Polynomials
 from .integrator import Budget
 from .labels import LabelLaw, LabelledScore, link_kernel
 from .loss import loss_kernel
 from .precise.arithmetic import Context, exported
 from .precise.loss import SmoothLoss
-from .quadrature import NODES
+from .quadrature import NODES, Fineness
 
 MAX_DIGITS = 10_000  # of one prox
 
@@ -149,7 +149,7 @@ def block_expectation(
     score = LabelledScore(law, 0, q_shared, overlap, max(signal, math.ulp(0.0) ** 0.25))
     row = Row(1.0, 1, 0.0, float(bool(q_shared)), q_fresh, step_fresh, 1.0, bool(q_fresh), ())
     case = Case(1.0, 1, step_shared, score, [Group(inputs.whole("k", k), False, [row])])
-    quadrature = Quadrature(_plain_copies(), loss_kernel(_expression("loss", loss, losses.LOSSES)), Budget())
+    quadrature = CaseIntegrals(_plain_copies(), loss_kernel(_expression("loss", loss, losses.LOSSES)), Budget())
     values = quadrature(case, (), Fineness(4, NODES[4]))
     names = ("score", "gradient_shared", "gradient_fresh", "curvature_shared", "curvature_fresh", "loss")
     return dict(zip(names, values.tolist(), strict=False))

@@ -29,8 +29,10 @@ LOG_DENSITIES: dict[str, Callable[..., Array]] = {
 }
 
 
-def panels_of(family: str, numbers: Sequence[float]) -> Array:
-    """Edges between which the law's density is smooth, and that leave out next to none of it."""
+def panels_of(family: str, numbers: Sequence[float]) -> Array | None:
+    """Edges between which the law's density is smooth, and that leave out next to none of it; None if it has a pole."""
+    if family == "Beta" and min(numbers) < 1 or family == "Gamma" and numbers[0] < 1:
+        return None
     if family == "Uniform":
         return np.array(numbers, dtype=float)
     return np.unique(FROM_NORMAL[family](_QUANTILES, *numbers))

@@ -13,7 +13,8 @@ import sympy as sp
 from ..basics import operators as op
 from ..basics.inputs import Array
 from ..errors import DerivationError, NoMinimiser, NotConverged, NotCovered
-from ..kernels.copies import KINK_NOISE, Factorised
+from ..kernels.case_integrals import KINK_NOISE
+from ..kernels.copies import Factorised
 from ..kernels.features import Features, Fitted, Value
 from ..kernels.integrator import Integrator, Sampling
 from ..kernels.pairs import Paired

@@ -36,7 +36,10 @@ class State:
             columns = [(function(self.x + d) - values) / spacing for d in moves]
         self.jacobian = np.array(columns).reshape(len(self.x), len(values)).T
         self.origin, self.spacing = self.x, spacing
-        self.conditioning = self.inverse_norm()
+        try:
+            self.conditioning = self.inverse_norm()
+        except NotConverged:
+            self.conditioning = math.inf
 
     def inverse_norm(self) -> float:
         return max((sum(map(abs, row)) for row in self.step(np.eye(len(self.x))).tolist()), default=0.0)
