@@ -1,5 +1,6 @@
 """The proximal map of a whole block, for many blocks at once. Blocks lie along the last axis."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -14,7 +15,8 @@ from .loss import LossKernel, Proximal
 # method of multipliers removes the bias that the added step would cause.
 _ADDED_STEPS = (0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5)
 _GUESSES = 10
-_STEEPEST = 1e7  # slope of a loss
+# Newton's method crawls down an exponential, so past each of these slopes in turn the loss goes on as a parabola.
+_STEEPEST = (10.0, 1e3, 1e5, 1e7, math.inf)
 _LAPACK_FROM = 12  # rows; for smaller systems its cost for each one would dominate
 
 
@@ -37,10 +39,11 @@ class Blocks:
     gains: Array
     slots: Array | None = None
     row_steps: Array | None = None  # the part of V's diagonal that is inside each row's own prox
+    floor: float = -math.inf  # the margin below which the loss is a parabola
 
     def subset(self, kept: Array) -> "Blocks":
-        arrays = {f.name: getattr(self, f.name) for f in fields(self)[2:]}
-        return replace(self, **{name: x[..., kept] for name, x in arrays.items() if x is not None and x.shape[-1] > 1})
+        arrays = {f.name: x for f in fields(self) if isinstance(x := getattr(self, f.name), np.ndarray)}
+        return replace(self, **{name: x[..., kept] for name, x in arrays.items() if x.shape[-1] > 1})
 
     @cached_property
     def _cells(self) -> Array:
@@ -77,8 +80,7 @@ class Blocks:
         """Each row's margin, g = −∂(ωℓ)/∂u and curvature, at the score x."""
         margins = self.labels * x
         if self.row_steps is None:
-            # Newton's method crawls down an exponential, so far above any solution the loss goes on as a parabola.
-            held = np.maximum(margins, self.loss.u[np.argmax(self.loss.g < _STEEPEST)])
+            held = np.maximum(margins, self.floor)
             with np.errstate(over="ignore"):
                 slope, h = self.loss.function.derivatives(held)
             slope = slope + h * (margins - held)
@@ -90,8 +92,12 @@ class Blocks:
         """Each row's margin, g (which is α), and curvature with the diagonal of V folded in."""
         alpha = np.zeros(self.w.shape) if start is None else start
         if not self.loss.kinked:
-            margins, g, h = self._minimise(alpha)
-            return margins, g, h / (1 + self.fresh * h)
+            for steepest in _STEEPEST:
+                floor = self.loss.u[np.argmax(self.loss.g < steepest)]
+                margins, alpha, h = replace(self, floor=floor)._minimise(alpha)
+                if margins.min() >= floor:
+                    break
+            return margins, alpha, h / (1 + self.fresh * h)
         results, active, block = np.empty((3, *alpha.shape)), np.arange(alpha.shape[1]), self
         # Guessing which rows rest on a kink is quick, and settles nearly every block; but it can cycle.
         for _ in range(_GUESSES):

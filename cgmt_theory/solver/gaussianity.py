@@ -87,7 +87,8 @@ def measure(root: Root) -> Statistic:
 def _decided(shifts: list[Array], blocks: int, spent: float) -> Statistic | None:
     """The statistic, once its verdict is clear. The limit blurs as the budget is `spent`, so that close calls end."""
     sizes, errors = np.abs(np.mean(shifts, axis=0)), np.std(shifts, axis=0, ddof=1) / math.sqrt(len(shifts))
-    doubts = np.maximum(_CERTAIN * errors - _BLUR * math.sqrt(min(6 * spent, 1)), 0)
+    certain = _CERTAIN * (1 + 4 / len(shifts))  # about Student's quantile, as a few batches may agree by chance
+    doubts = np.maximum(certain * errors - _BLUR * math.sqrt(min(6 * spent, 1)), 0)
     if (failing := sizes - doubts > LIMIT).any() and blocks >= _FEWEST_TO_FAIL:
         worst = (sizes * failing).argmax()
         return Statistic(float(sizes[worst]), float(errors[worst]))
