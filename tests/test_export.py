@@ -31,6 +31,7 @@ KINDS = EXACT | {
     "weak ridge": {"lam": 1e-5, "m": 10, "k": 4},
     "no ridge": {"lam": 0, "m": 400, "covariance": np.repeat([0, 1.0, 2], P // 3)},
     "a million copies": {"k": 10**6, "average_copies": True},
+    "weak noise at a kink": {"loss": "hinge", "augmentation": ct.Noise(0.07), "k": 10, "m": 7, "lam": 0.09},
     "no signal": {"signal": 0, "labels": "sign"},
     "unlike steep rows": {"loss": "squared_hinge", "augmentation": ct.OneOf([ct.Crop(0.5), None]), "m": 6, "lam": 0.03},
     "own functions": {"loss": sp.Max(0, t - u) ** 2, "labels": sp.Min(1, sp.Max(0, u + 0.5)), "values": {t: 0.7}},
@@ -39,7 +40,7 @@ KINDS = EXACT | {
 }
 QUICK = (
     "plain", "symbols", "non-linear", "lasso on arrays", "dense", "infinite, squared", "block weights", "each",
-    "drawn noise", "permutations at times", "infinite, tied", "class weights", "mixture", "test copies",
+    "drawn scale", "permutations at times", "class weights", "mixture", "test copies",
     "mixup by coordinate", "hinge, one row", "hinge, infinite", "weak ridge", "no ridge", "a million copies",
     "no signal", "unlike steep rows", "own functions", "dense clusters", "lasso on clusters",
 )  # fmt: skip
@@ -139,7 +140,7 @@ def test_a_script_holds_only_the_parts_that_it_needs():
     assert not any(x in plain for x in ("SoftMean", "def block", "def pairs", "unpacked", "_draws", "KINKS", "#if"))
 
 
-@pytest.mark.parametrize(("kind", "most"), [("plain", 115), ("three copies", 170), ("kept", 230), ("mixup", 170)])
+@pytest.mark.parametrize(("kind", "most"), [("plain", 118), ("three copies", 170), ("kept", 235), ("mixup", 172)])
 def test_a_script_is_short(kind, most):
     lines = ct.derive(model_of(**KINDS[kind])).to_python().splitlines()
     assert len(lines) <= most and max(map(len, lines)) <= 120

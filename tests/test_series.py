@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sympy import stats
 
 import cgmt_theory as ct
+from cgmt_theory.symbolic.expectations import Expectation
 
 tau, r = sp.symbols("tau r", positive=True)
 INFINITE = {"k": math.inf, "average_copies": True}
@@ -149,6 +150,28 @@ def test_the_closed_form_is_the_solution(arguments, degree):
     check()
     solution = ct.solve(model(loss="squared", **arguments))
     assert found.evaluate() == pytest.approx({name: getattr(solution, name) for name in found.outputs})
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        NOISE | {"keep_original": True},
+        CROP | {"offset": -0.6, "intercept": True, "labels": "probit"},
+        {"offset": 0.8, "class_weights": {1: 0.5, -1: 2}, "intercept": True},
+        {"signal": None, "mixture": ct.Mixture.symmetric(0.7, positive=0.2), "intercept": True, "k": {1: 3, -1: 1}},
+        INFINITE | {"augmentation": ct.OneOf([ct.Noise(0.8), None])},
+    ],
+)
+def test_rows_of_any_fixed_types_have_a_closed_form(arguments):
+    squared = model(loss="squared", **arguments)
+    found, solution = ct.derive(squared).solution(), ct.solve(squared)
+    assert found.evaluate() == pytest.approx({name: getattr(solution, name) for name in found.outputs}, rel=1e-8)
+    assert not found.variance.has(Expectation)
+
+
+def test_copies_that_draw_their_types_have_no_closed_form():
+    with pytest.raises(ct.NotCovered, match="draw their types"):
+        ct.derive(model(loss="squared", augmentation=ct.OneOf([ct.Noise(0.8), None]))).solution()
 
 
 def test_numbers_let_longer_equations_be_eliminated_from():

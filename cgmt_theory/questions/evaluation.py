@@ -197,6 +197,11 @@ class Evaluator:
         if len(averages[0].args) > 2:
             link, offset = (x.xreplace(exact) for x in averages[0].args[1:-1])
             labels = LabelLaw(link_kernel(link), float(offset))
+        chances = (sum(row.chance for row in x.types).xreplace(exact) for x in law.groups if not x.averaged)
+        if any(abs(total - 1) > 1e-9 for total in chances):
+            raise InvalidInput(
+                "the probabilities of the types of copy must sum to 1; write them with a symbol of yours"
+            )
         found: dict[sp.Expr, float] = {}
         sampling = Sampling(equations.model, equations.geometry.block, labels, numbers)
         if quick := [x for x in integrands if self._factorises(x, law, exact)]:

@@ -1,7 +1,7 @@
 """Symbols by name, and a derivation done again with values in their place."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,13 +13,13 @@ from ..basics.functions import ARGUMENT, Own
 from ..basics.substitution import substitute
 from ..errors import InvalidInput
 from ..model.model import Model
-from ..model.parameters import Parameter, contents, name_of, parameter, replaced
+from ..model.parameters import Key, Parameter, contents, name_of, parameter, replaced
 from ..solver.resume import steps_from
 from ..structure.layout import Bound, latent_variance
 from ..structure.sectors import template_of
 from ..symbolic import symbols as s
+from ..symbolic.elimination import decimal
 from ..symbolic.lagrangian import lagrangian
-from ..symbolic.pipeline import problem_of
 from ..symbolic.problem import Problem, Stage, as_model, primary
 from ..symbolic.system import Estimator, Step, System
 
@@ -33,31 +33,20 @@ class NoSuchSymbol(InvalidInput, KeyError):
     __str__ = Exception.__str__
 
 
-class Symbols(Mapping[str, sp.Basic]):
+class Symbols(Frozen[str, sp.Basic]):
     """Symbols by name. Where the user has a symbol with the name of one of ours, the name gives the user's."""
 
-    def __init__(self, steps: tuple[Step, ...]) -> None:
-        system, model = steps[-1], as_model(problem_of(steps[0]).source)
-        assert isinstance(system, System)
+    def __init__(self, system: System, model: Model) -> None:
         shown = sp.Tuple(*system.equations, *system.outputs.values(), *system.definitions.items())
         found = {x for x in shown.free_symbols if not isinstance(x, Bound) and x != ARGUMENT} | model.free_symbols
         found |= {s.lam, s.kappa, s.k}
         ours = {ARGUMENTS[x]: x for x in (s.lam, s.l1) if x in found}  # `lambda` cannot be a keyword
-        self._by_name = ours | {x.name: x for x in sorted(found, key=lambda x: (not isinstance(x, Own), x.name))}
+        super().__init__(ours | {x.name: x for x in sorted(found, key=lambda x: (not isinstance(x, Own), x.name))})
 
     def __getitem__(self, name: str) -> sp.Basic:
-        if name not in self._by_name:
+        if name not in self._items:
             raise NoSuchSymbol(f"the derivation has no symbol {name!r}; {inputs.suggestion(str(name), self)}")
-        return self._by_name[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._by_name)
-
-    def __len__(self) -> int:
-        return len(self._by_name)
-
-    def __repr__(self) -> str:
-        return repr(self._by_name)
+        return self._items[name]
 
 
 def parameter_of(model: Model, key: str | sp.Symbol, others: Iterable[str] = ()) -> Parameter:
@@ -96,8 +85,7 @@ def exact(value: Any) -> sp.Expr:
     """A float as the decimal that it prints as."""
     if isinstance(value, bool | str) or not isinstance(value, sp.Expr) and not _is_number(value):
         raise InvalidInput(f"a value must be a number or a SymPy expression, not {value!r}")
-    found = sp.sympify(value)
-    return found.xreplace({x: sp.Rational(repr(float(x))) for x in found.atoms(sp.Float)})
+    return decimal(sp.sympify(value))
 
 
 def _is_number(value: Any) -> bool:
@@ -115,7 +103,7 @@ class Shown(NamedTuple):
 
 
 def substituted(
-    steps: tuple[Step, ...], shown: Shown, pairs: Iterable[tuple[Any, Any]]
+    steps: tuple[Step, ...], shown: Shown, pairs: Iterable[tuple[Key, Any]]
 ) -> tuple[tuple[Step, ...], Shown]:
     """The steps of the Lagrangian with these values, where the last holds them in place of our symbols."""
     problem = steps[0]
@@ -166,7 +154,7 @@ def substituted(
     return (*found_steps[:-1], _with_values(found_steps[-1], shown)), shown
 
 
-def _with_arguments(model: Model, arguments: Mapping[sp.Symbol, sp.Expr], values: Mapping[str, Any]) -> Model:
+def _with_arguments(model: Model, arguments: Mapping[sp.Symbol, sp.Expr], values: Mapping[str, object]) -> Model:
     """A model's sizes cannot be expressions, so they take the value, if there is one."""
     for symbol, value in arguments.items():
         if symbol in (s.k, s.kappa):
@@ -180,6 +168,7 @@ def _with_arguments(model: Model, arguments: Mapping[sp.Symbol, sp.Expr], values
 
 
 def _with_values(system: Step, shown: Shown) -> System:
+    """With what `subs` was given in place of our symbols; a share as realised in whole coordinates."""
     assert isinstance(system, System)
     model = as_model(system.problem.source)
     # The display puts an expression in place of λ or ρ by itself.
@@ -195,11 +184,6 @@ def _with_values(system: Step, shown: Shown) -> System:
                     if math.isclose(number, value, rel_tol=1e-14)
                     else sp.Rational(round(value * (stand.total or 1)), stand.total or 1)
                 )
-    return with_values(system, values)
-
-
-def with_values(system: System, values: Mapping[sp.Symbol, sp.Expr]) -> System:
-    """With values in place of some of its parameters."""
     return replace(
         system.mapped(lambda x: x.xreplace(values), system.stage, system.reason),
         estimator=Estimator(*(x.xreplace(values) for x in system.estimator)),

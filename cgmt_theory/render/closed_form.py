@@ -9,6 +9,7 @@ import sympy as sp
 
 from ..errors import InvalidInput, NoMinimiser
 from ..model.model import Model, Values
+from ..model.parameters import Key
 from ..questions.evaluation import Evaluator
 from ..solver.solve import equations_of
 from ..symbolic.elimination import Solved
@@ -67,7 +68,7 @@ class ClosedForm(Formulas):
         found = self.solved.in_root(expression)
         return found if self.solved.formula is None else found.xreplace({self.root: self.solved.formula})
 
-    def evaluate(self, values: Mapping[Any, Any] | None = None) -> dict[str, float]:
+    def evaluate(self, values: Mapping[Key, Any] | None = None) -> dict[str, float]:
         """The number of each output for the derivation's model. `values` adds to those of the model."""
         problem = problem_of(self.first)
         if not isinstance(model := problem.source, Model):
@@ -86,7 +87,7 @@ class ClosedForm(Formulas):
         if found.formula is not None:
             first = Section("The solution exists where this is positive:", [(found.root, [found.formula])])
         else:
-            terms = [sp.factor(c) * found.root**n for (n,), c in sp.Poly(found.polynomial, found.root).terms()]
+            terms = sorted(sp.Add.make_args(found.polynomial), key=lambda x: -x.as_coeff_exponent(found.root)[1])
             also = ", at which the first quantity after it is positive too" * (len(found.positive) > 1)
             first = Section(f"Take the positive root of this polynomial{also}:", [(sp.S.Zero, terms)])
         return [

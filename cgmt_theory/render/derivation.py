@@ -14,7 +14,7 @@ from ..solver.solution import Solution
 from ..symbolic.elimination import solved
 from ..symbolic.lagrangian import lagrangian
 from ..symbolic.pipeline import problem_of
-from ..symbolic.problem import Problem
+from ..symbolic.problem import Problem, as_model
 from ..symbolic.system import Step, System
 from .closed_form import ClosedForm
 from .document import Style, document, fragment, markdown
@@ -79,7 +79,7 @@ class Derivation:
         >>> symbols["q_C"], symbols["lam"], symbols["r"]
         (q_C, lambda, r)
         """
-        return Symbols(self.steps)
+        return Symbols(self.system, as_model(self.problem.source))
 
     def subs(self, /, *given: Any, **values: Any) -> "Derivation":
         """Derive again with values in place of parameters, which drops the unknowns that then vanish.

@@ -41,7 +41,7 @@ _EXAMPLE_VALUES, _EXAMPLE_SIZES = (0.4, 0.1, 2.0), (3600, 5040, 720720)
 _OFFSET, _TEST_SIGNAL, _REFERENCE = Own("offset", real=True), latent_variance("new"), Own("reference_error")
 _RESERVED = (
     "u s p n loss link equations outputs right unknowns clusters mean shares overlap variance train_loss train_risk "
-    "error best wrong chances START UNITS KINKS TURNS WEIGHTS_OF_BLOCKS"
+    "signal error best wrong chances START UNITS KINKS TURNS WEIGHTS_OF_BLOCKS"
 )
 _MEANINGS = {
     s.kappa: "p/m: features for each original",
@@ -63,8 +63,8 @@ Written by cgmt_theory from its derivation by the dependent CGMT (Esmaili Mallor
 _RULE = "# " + " Quadrature and root finding. Every rule gets finer as n grows. ".center(100, "-")
 _MAIN = 'if __name__ == "__main__":\n    print(json.dumps(solve(), indent=2))'
 _CLASS_ERRORS = """\
-outputs |= dict(test_error=sum(wrong), excess_error=sum(wrong) - best, balanced_error=np.mean(wrong/chances))
-outputs |= dict(zip(["positive_error", "negative_error"], wrong/chances))"""
+outputs |= dict(test_error=sum(wrong), excess_error=sum(wrong) - best)
+outputs |= dict(zip(["positive_error", "negative_error"], wrong/chances), balanced_error=np.mean(wrong/chances))"""
 
 
 def script(system: System) -> str:
@@ -339,15 +339,21 @@ class _Script:
             parts = zip(self.sectors.split.shares, self.sectors.tests[0].along, self.sectors.beta, strict=True)
             signal = sp.cancel(sp.Add(*(math.prod(x) for x in parts)).xreplace(self.sectors.signals))
         rho = self.code(signal.xreplace({sp.Float(1): sp.S.One}))
+        named = (
+            [] if rho == self.code(latent_variance()) else [f"signal = {rho}  # the variance of a test point's latent"]
+        )
+        rho = "signal" if named else rho
         score, best = f"overlap, variance, {rho}, n", f"{rho}, {rho}, {rho}, n"
         if self.traits.symmetric:
             return [
-                f"error, best = error_rate({score}), error_rate({best})  # the second is that of beta*",
+                *named,
+                f"error, best = error_rate({score}), error_rate({best})  # and of beta*",
                 "outputs |= dict(test_error=error, excess_error=error - best, balanced_error=error)",
                 "outputs |= dict(positive_error=error, negative_error=error)",
             ]
         offset = self.code(_OFFSET) if self.given.offset != 0 else "0"
         return [
+            *named,
             f"wrong = np.array([error_rate(y, {intercept}, {score}) for y in (1, -1)])",
             f"best = sum(error_rate(y, {offset}, {best}) for y in (1, -1))  # the error of beta*",
             f"chances = np.array([label_chance(y, 0, {rho}, 4*n)[0] for y in (1, -1)])",
@@ -387,8 +393,10 @@ class _Script:
             unit = max(1e-3 * abs(value), floors.get(x.role, 1e-8 * gradient)) or 1.0
             start.append(f'"{self.unknowns[x]}": {value:.4g}')
             units.append(f"{10.0 ** round(math.log10(unit)):g}")
-        *lines, last = filled("UNITS = np.array([", units, "])")
-        return [*filled("START = {", start, "}"), *lines, f"{last}  # the size below which each of them is small"]
+        return [
+            *filled("START = {", start, "}"),
+            *filled("UNITS = np.array([", units, "])  # below which each is small"),
+        ]
 
     def _meanings(self) -> tuple[dict[sp.Basic, str], str]:
         """What each of our parameters is, and a sentence that shows those of the augmentations in their places."""

@@ -1,18 +1,24 @@
 """Solves equations that are rational in their unknowns, as those of the squared loss are, down to one root."""
 
 import graphlib
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import sympy as sp
 
 from ..basics.functions import Own
 from ..errors import NotCovered, TooLarge
+from .linear_rows import gaussian_moment
 from .symbols import Role
 from .system import System
 
 _MAX_TERMS = 150  # in each of two polynomials from which an unknown is eliminated
-_LONGEST = 300  # operations in a formula that is still factorised
+_MAX_SIZE = 10_000  # symbols times denominators times operations, in an equation that is multiplied out
+_MAX_LINEAR = 4  # equations under Cramer's rule
+_LONGEST = 800  # nodes in a formula that is still factorised
+_TOO_LONG = "these equations are too long to eliminate from; put numbers in with subs, or use solve"
+Equations = Mapping[sp.Symbol, sp.Expr]
 
 
 class Solved(NamedTuple):
@@ -30,18 +36,24 @@ class Solved(NamedTuple):
 
     def in_root(self, expression: sp.Expr) -> sp.Expr:
         """With the whole chain substituted, and factorised if it is short."""
-        for name in reversed(list(self.chain)):
-            expression = expression.xreplace({name: self.chain[name]})
-        short = sp.count_ops(expression) < _LONGEST
+        known: dict[sp.Symbol, sp.Expr] = {}
+        for name, value in self.chain.items():  # forwards, since a long formula is not searched again
+            known[name] = value.xreplace(known)
+        expression = expression.xreplace(known)
+        short = next(itertools.islice(sp.preorder_traversal(expression), _LONGEST, None), None) is None
         return min(expression, sp.factor(expression), key=sp.count_ops) if short else expression
+
+
+def decimal(expression: sp.Expr) -> sp.Expr:
+    """With each float as the decimal that it prints as."""
+    return expression.xreplace({x: sp.Rational(repr(float(x))) for x in expression.atoms(sp.Float)})
 
 
 def solved(system: System) -> Solved:
     """The steps and curvatures close among themselves; given those, the equations of the rest are linear in turn."""
-    if system.averages or system.estimator.threshold != 0:
-        raise NotCovered(
-            "a closed form needs the squared loss, a ridge, and unweighted copies alike with no intercept; use solve"
-        )
+    if system.estimator.threshold != 0:
+        raise NotCovered("a closed form needs the squared loss and a ridge, with no lasso; use solve")
+    moments = {x: gaussian_moment(x) for x in system.averages}
     if not system.moments:
         raise NotCovered("a closed form needs explicit traces, so isotropic data and no arrays; use solve")
     named: dict[sp.Basic, sp.Expr] = {}
@@ -52,8 +64,7 @@ def solved(system: System) -> Solved:
             named[name] = value.xreplace(named)
 
     def plain(expression: sp.Expr) -> sp.Expr:
-        found = expression.xreplace(system.shown_as).xreplace(named)
-        return found.xreplace({x: sp.Rational(repr(float(x))) for x in found.atoms(sp.Float)})
+        return decimal(expression.xreplace(moments).xreplace(system.shown_as).xreplace(named))
 
     by_role = {role: {x.symbol: plain(x.value) for x in system.unknowns if x.role is role} for role in Role}
     steps = by_role[Role.STEP]
@@ -64,8 +75,10 @@ def solved(system: System) -> Solved:
     root, polynomial, known = _eliminated(equations, list(first))
     chain = {x: value for x, value in known.items() if x != root}
     chain |= {x: plain(system.definitions[x]) if x in resolvents else value for x, value in second.items()}
-    chain |= by_role[Role.CURVATURE] | by_role[Role.PULL] | by_role[Role.OVERLAP]
-    chain |= _variances(by_role[Role.VARIANCE], by_role[Role.GRADIENT]) | by_role[Role.GRADIENT]
+    names = (Own(f"a_{n}", real=True) for n in itertools.count(1))
+    means = by_role[Role.OVERLAP] | {x: x + value for x, value in by_role[Role.INTERCEPT].items()}
+    chain |= by_role[Role.CURVATURE] | _linear(means, by_role[Role.PULL], names)
+    chain |= _linear(by_role[Role.VARIANCE], by_role[Role.GRADIENT], names)
     positive, outputs = tuple(known.values()), {name: plain(x) for name, x in system.statistics._asdict().items()}
     return Solved(root, polynomial, positive, _formula(polynomial, root, positive), _ordered(chain), outputs)
 
@@ -78,6 +91,9 @@ def _ordered(chain: Mapping[sp.Symbol, sp.Expr]) -> dict[sp.Symbol, sp.Expr]:
 
 def _numerator(equation: sp.Expr, unknowns: list[sp.Symbol]) -> sp.Expr:
     """Without the factors that hold no unknown, or that cannot vanish while all is positive."""
+    denominators = {x.base for x in equation.atoms(sp.Pow) if x.exp.is_negative and x.has(*unknowns)}
+    if len(equation.free_symbols) * len(denominators) * sp.count_ops(equation) > _MAX_SIZE:
+        raise TooLarge(_TOO_LONG)
     factors = (x for x, _ in sp.factor_list(sp.numer(sp.together(equation)))[1] if x.has(*unknowns))
     return sp.Mul(*(x for x in factors if len({c > 0 for c in sp.Poly(x).coeffs()}) > 1))
 
@@ -90,14 +106,14 @@ def _eliminated(
         (root,), (polynomial,), others = unknowns, equations, {}
     else:
         if len(unknowns) > 2 or max(len(sp.Poly(x).terms()) for x in equations) > _MAX_TERMS:
-            raise TooLarge("these equations are too long to eliminate from; put numbers in with subs, or use solve")
+            raise TooLarge(_TOO_LONG)
         degree, linear, other = min(
             ((sp.degree(x, y), x, y) for x in equations for y in unknowns if x.has(y)), key=lambda x: x[0]
         )
         (root,), (last,) = set(unknowns) - {other}, set(equations) - {linear}
         if degree > 1:
             if len(sp.Tuple(*equations).free_symbols) > 3:
-                raise TooLarge("these equations are too long to eliminate from; put numbers in with subs, or use solve")
+                raise TooLarge(_TOO_LONG)
             linear = next((x for x in sp.subresultants(last, linear, other) if sp.degree(x, other) == 1), None)
             if linear is None:
                 raise NotCovered("these equations do not reduce to one polynomial; use solve")
@@ -109,15 +125,17 @@ def _eliminated(
     return root, sp.Add(*(sp.factor(c) * root**n for (n,), c in polynomial.terms())), {root: root, **others}
 
 
-def _variances(
-    variances: Mapping[sp.Symbol, sp.Expr], gradients: Mapping[sp.Symbol, sp.Expr]
-) -> dict[sp.Symbol, sp.Expr]:
-    """Cramer's rule for the one or two variances q, with a name for each entry of their linear equations."""
-    sides, size = sp.Matrix([x - value.xreplace(gradients) for x, value in variances.items()]), len(variances)
-    entries = sides.jacobian(list(variances)).row_join(-sides.xreplace(dict.fromkeys(variances, sp.S.Zero)))
-    names = sp.Matrix(size, size + 1, lambda i, j: Own(f"a_{i * (size + 1) + j + 1}", real=True))
-    values = names[:, :size].adjugate() * names[:, size] / names[:, :size].det()
-    return dict(zip([*names, *variances], [*entries, *values], strict=True))
+def _linear(values: Equations, multipliers: Equations, names: Iterator[sp.Symbol]) -> dict[sp.Symbol, sp.Expr]:
+    """Cramer's rule for unknowns that are linear given their multipliers, with a name for each entry."""
+    if not any(x.has(*values) for x in (*multipliers.values(), *values.values())):
+        return {**multipliers, **values}
+    if (size := len(values)) > _MAX_LINEAR:
+        raise TooLarge(f"these equations leave more than {_MAX_LINEAR} linear ones to solve together; use solve")
+    sides = sp.Matrix([x - value.xreplace(multipliers) for x, value in values.items()])
+    entries = sides.jacobian(list(values)).row_join(-sides.xreplace(dict.fromkeys(values, sp.S.Zero)))
+    named = sp.Matrix(size, size + 1, list(itertools.islice(names, len(entries))))
+    found = named[:, :size].adjugate() * named[:, size] / named[:, :size].det()
+    return dict(zip([*named, *values], [*entries, *found], strict=True)) | dict(multipliers)
 
 
 def _formula(polynomial: sp.Expr, root: sp.Symbol, positive: tuple[sp.Expr, ...]) -> sp.Expr | None:
