@@ -169,3 +169,10 @@ def test_subs_takes_expressions_and_our_letters():
 def test_subs_names_what_is_wrong(values, words):
     with pytest.raises(ct.InvalidInput, match=words):
         ct.derive(ct.Noise(tau)).subs(**values)
+
+
+def test_probabilities_that_do_not_sum_to_one_have_no_expectation():
+    model = ct.Model(m=60, p=40, k=2, lam=0.5, augmentation=ct.OneOf([ct.Noise(1), None]))
+    derivation = ct.derive(model)
+    with pytest.raises(ct.InvalidInput, match="sum to 1"):
+        derivation.evaluate(derivation.outputs["train_loss"], ct.solve(model), {"pi_1": 0.6})

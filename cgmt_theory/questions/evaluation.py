@@ -53,7 +53,9 @@ def exposed(expression: sp.Basic, system: System) -> sp.Basic:
     return expression.xreplace(whole | sides)
 
 
-def evaluated(subject: Any, steps: tuple[Step, ...], solution: Solution, values: Mapping[Any, Any]) -> Any:
+def evaluated(
+    subject: Any, steps: tuple[Step, ...], solution: Solution, values: Mapping[sp.Basic, Any]
+) -> Value | list[Value]:
     """The number of an expression, or of each in a list, at a solution of the derivation with these steps."""
     many = isinstance(subject, list | tuple)
     expressions = [sp.S(x) if isinstance(x, int | float) else x for x in (subject if many else [subject])]
@@ -100,6 +102,7 @@ class Evaluator:
         return self._combined(whole, numbers, found)
 
     def _number(self, symbol: sp.Symbol, numbers: dict[sp.Basic, Value]) -> None:
+        """Puts the symbol's number in `numbers`, after those that its definition needs."""
         equations = self.equations
         if symbol in numbers:
             return
@@ -172,6 +175,7 @@ class Evaluator:
         return sum(x * self([inner], {**numbers, symbol: at + n * step})[0] for n, x in stencil.items()) / (12 * step)
 
     def _averages(self, averages: list[Average], numbers: Numbers) -> Sequence[Value]:
+        """Of expectations under one law; whatever they hold that is itself evaluated comes first."""
         if inner := _outermost(sp.Tuple(*(y for x in averages for y in x.args)), (Average, Inner, Trace, Mean)):
             nested = dict(zip(inner, map(sp.Float, self(inner, numbers)), strict=True))
             averages = [x.func(*(y.xreplace(nested) for y in x.args)) for x in averages]
@@ -191,13 +195,14 @@ class Evaluator:
         return [found[known.index(x)] for x in averages]
 
     def _of_copies(self, averages: list[Average], numbers: Numbers) -> list[float]:
+        """By the solver's own integrator where the integrand factorises, and otherwise by plain quadrature."""
         equations, law, integrands = self.equations, direct.explicit(averages[0].law), [x.args[0] for x in averages]
         numbers = {x: numbers.get(x, 0.0) for x in sorted(_scalars(sp.Tuple(law, *averages)), key=sp.default_sort_key)}
         exact, labels = {x: sp.sympify(value) for x, value in numbers.items()}, equations.binding.labels
         if len(averages[0].args) > 2:
             link, offset = (x.xreplace(exact) for x in averages[0].args[1:-1])
             labels = LabelLaw(link_kernel(link), float(offset))
-        chances = (sum(row.chance for row in x.types).xreplace(exact) for x in law.groups if not x.averaged)
+        chances = (sp.Add(*(row.chance for row in x.types)).xreplace(exact) for x in law.groups if not x.averaged)
         if any(abs(total - 1) > 1e-9 for total in chances):
             raise InvalidInput(
                 "the probabilities of the types of copy must sum to 1; write them with a symbol of yours"
@@ -240,6 +245,7 @@ def _scalars(expression: sp.Basic) -> set[sp.Symbol]:
 
 
 def _outermost(expression: sp.Basic, kind: type[sp.Basic] | tuple[type[sp.Basic], ...]) -> list[sp.Basic]:
+    """The nodes of this kind that lie inside no other."""
     if isinstance(expression, kind):
         return [expression]
     return list(dict.fromkeys(x for argument in expression.args for x in _outermost(argument, kind)))

@@ -142,6 +142,7 @@ def _in_symbol(problem: Problem, key: str | sp.Symbol) -> tuple[Problem, sp.Symb
 
 
 def _with_model(problem: Problem, model: Model) -> Problem:
+    """The Lagrangian of another model, with the user's change to it kept."""
     again = lagrangian(model if isinstance(problem.source, Model) else model.augmentation)
     return again.with_expression(
         again.expression + problem.expression - primary(problem.source).expression, problem.values
@@ -149,10 +150,12 @@ def _with_model(problem: Problem, model: Model) -> Problem:
 
 
 def _near(at: sp.Expr, small: float) -> float:
+    """The parameter's value at which the small quantity is `small`."""
     return 1 / small if at is sp.oo else float(at) + small
 
 
 def _at(problem: Problem, symbol: sp.Symbol, value: float) -> Problem:
+    """The problem with this value for the parameter."""
     model = as_model(problem.source)
     if isinstance(symbol, Own):
         return problem.with_model(model.replace(lam=value) if symbol == s.lam else parameter(model, "kappa").set(value))
@@ -216,6 +219,7 @@ def _piece_at_zero(loss: sp.Expr, scores_vanish: bool) -> sp.Expr:
 
 
 def _is_symmetric(model: Model) -> bool:
+    """Whether P(−y | −s) = P(y | s), so that the even moments of the labels vanish."""
     known = model.labels in LINKS.values() or (not symbols_in(model.labels) and link_kernel(model.labels).symmetric)
     return bool(known and model.offset == 0)
 
@@ -258,6 +262,7 @@ def _numbers(system: System, model: Model, kept: Collection[str] | None) -> dict
 
 
 def _of_labels(model: Model, signal: float | None) -> dict[sp.Symbol, float]:
+    """Numbers for `LABEL_MOMENTS`, if the labels follow a latent of known variance."""
     if model.clusters or signal is None:
         return {}
     return label_moments(LabelLaw(link_kernel(model.link), model.offset), signal)

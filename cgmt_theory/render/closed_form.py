@@ -65,6 +65,7 @@ class ClosedForm(Formulas):
         return {x.symbol.name: self._closed(x.symbol) for x in self.system.unknowns}
 
     def _closed(self, expression: sp.Expr) -> sp.Expr:
+        """In the parameters alone if the root has a formula, and otherwise in the root."""
         found = self.solved.in_root(expression)
         return found if self.solved.formula is None else found.xreplace({self.root: self.solved.formula})
 

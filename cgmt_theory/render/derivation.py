@@ -7,6 +7,8 @@ from typing import Any
 import sympy as sp
 
 from ..errors import InvalidInput
+from ..kernels.features import Value
+from ..model.parameters import Key
 from ..questions.evaluation import evaluated, exposed
 from ..questions.substitution import Shown, Symbols, substituted
 from ..solver.resume import steps_from
@@ -106,7 +108,9 @@ class Derivation:
         """
         return Derivation(*substituted(self.steps, self.shown, [*_pairs(given), *values.items()]))
 
-    def evaluate(self, expression: Any, solution: Solution, values: Mapping[Any, Any] | None = None) -> Any:
+    def evaluate(
+        self, expression: Any, solution: Solution, values: Mapping[Key, Any] | None = None
+    ) -> Value | list[Value]:
         """The number of an expression in this derivation's symbols and expectations.
 
         Parameters
@@ -150,7 +154,7 @@ class Derivation:
         self,
         *,
         prefix: str | None = None,
-        rename: Mapping[Any, str] | None = None,
+        rename: Mapping[Key, str] | None = None,
         width: float | str | None = None,
         solution: Solution | None = None,
     ) -> str:
@@ -176,7 +180,7 @@ class Derivation:
         title: str = "The limiting equations and their derivation",
         *,
         prefix: str | None = None,
-        rename: Mapping[Any, str] | None = None,
+        rename: Mapping[Key, str] | None = None,
         width: float | str | None = None,
         solution: Solution | None = None,
     ) -> str:
@@ -196,7 +200,14 @@ class Derivation:
         return document(self.steps, title, Style(prefix, rename or {}, width, solution))
 
     def to_python(self) -> str:
-        """A script that needs only NumPy and SciPy, solves these equations, and prints the outputs as JSON."""
+        """A script that needs only NumPy and SciPy, solves these equations, and prints the outputs as JSON.
+
+        Examples
+        --------
+        >>> import cgmt_theory as ct
+        >>> "E(g*psi)/kappa,  # = muhat" in ct.derive(None).to_python()
+        True
+        """
         return script(self.system)
 
     def _repr_markdown_(self) -> str:
@@ -210,7 +221,7 @@ class Derivation:
         return "\n".join([*lines, "where", *(f"{name} = {value}" for name, value in self.definitions.items())])
 
 
-def _pairs(given: tuple[Any, ...]) -> list[tuple[Any, Any]]:
+def _pairs(given: tuple[Any, ...]) -> list[tuple[Key, Any]]:
     """From the positional arguments of `subs`."""
     pairs = [given] if len(given) == 2 else given[0] if len(given) == 1 else given
     pairs = list(pairs.items() if isinstance(pairs, Mapping) else pairs) if isinstance(pairs, Iterable) else [pairs]

@@ -119,6 +119,7 @@ def _solved(system: System) -> tuple[System, list[str], Solution]:
 
 
 def _example_sizes(model: Model) -> Iterator[dict[str, float]]:
+    """Sizes to try for a derivation that has none; larger p have more divisors, for groups and shares."""
     if model.p != ANY_SIZE:
         yield {}
         return
@@ -134,13 +135,7 @@ class _Script:
     def __init__(self, binding: Binding, solution: Solution, examples: Sequence[str]) -> None:
         self.binding, self.system, self.model, self.solution = binding, binding.system, binding.model, solution
         self.given, self.geometry, self.examples = solution.model, binding.geometry, examples
-        self.print = Printer(
-            [
-                *_RESERVED.split(),
-                *script_laws.RESERVED.split(),
-                *supplement.reserved(),
-            ]
-        )
+        self.print = Printer([*_RESERVED.split(), *script_laws.RESERVED.split(), *supplement.reserved()])
         self.unknowns = {x: self.print(x.symbol) for x in self.system.unknowns}
         self.free = [x for x in self.unknowns if x.role.is_multiplier or x.role is Role.INTERCEPT]
         self.sectors = sectors_of(binding.template) if self.system.moments and binding.template else None
@@ -163,6 +158,7 @@ class _Script:
         self.traits = self._traits()
 
     def _unrounded(self, symbol: sp.Symbol, given: sp.Expr) -> bool:
+        """Whether the user's expression has the symbol's number, which a share in whole coordinates may not."""
         return symbol not in self.numbers or math.isclose(substitute(given, self.binding.values), self.numbers[symbol])
 
     def _editable(self, symbol: sp.Symbol) -> bool:
@@ -240,6 +236,7 @@ class _Script:
         return sp.Add(*total)
 
     def _pieces(self, expression: sp.Expr) -> Pieces:
+        """Of a loss or a link, at the model's values."""
         return pieces(expression.xreplace({x: sp.S(self.binding.values[x.name]) for x in _symbols_of(expression)}))
 
     def _forms(self, expression: sp.Expr, variable: str, orders: int) -> list[str]:
@@ -292,6 +289,7 @@ class _Script:
         return lines
 
     def _traits(self) -> supplement.Traits:
+        """What the fixed part must provide for this model."""
         laws, latent = list(dict.fromkeys(x.law for x in self.averages)), not self.model.clusters
         loss, link = self._pieces(laws[0].loss) if laws else None, self._pieces(self.given.link) if latent else None
         editable = self.given.offset != 0 or latent and _symbols_of(self.given.link)
@@ -322,6 +320,7 @@ class _Script:
         return substitute(sp.S(expression.xreplace(self.numbers)), self.binding.values)
 
     def _errors(self) -> list[str]:
+        """Statements that add the error rates to `outputs`."""
         intercept = self.print(s.intercept) if self.traits.intercept else "0"
         if self.model.clusters:
             self.numbers[_REFERENCE] = self.model.reference_error
@@ -339,9 +338,7 @@ class _Script:
             parts = zip(self.sectors.split.shares, self.sectors.tests[0].along, self.sectors.beta, strict=True)
             signal = sp.cancel(sp.Add(*(math.prod(x) for x in parts)).xreplace(self.sectors.signals))
         rho = self.code(signal.xreplace({sp.Float(1): sp.S.One}))
-        named = (
-            [] if rho == self.code(latent_variance()) else [f"signal = {rho}  # the variance of a test point's latent"]
-        )
+        named = [f"signal = {rho}  # the variance of a test point's latent"] * (rho != self.code(latent_variance()))
         rho = "signal" if named else rho
         score, best = f"overlap, variance, {rho}, n", f"{rho}, {rho}, {rho}, n"
         if self.traits.symmetric:
@@ -444,6 +441,7 @@ class _Script:
         return [*comment(repr(self.given).replace("×", "x")), *comment((heading + maps).strip()), *lines[True], *fixed]
 
     def _arrays(self) -> list[str]:
+        """Statements that define the arrays that have been printed."""
         lines, shares = [], self.geometry.frame.shares
         if self.arrays and self.dense:
             lines.append(f"p = {len(shares)}")

@@ -103,6 +103,7 @@ class Laws:
         return [start, *indented(line for entry in lines for line in entry), end]
 
     def _written(self, parts: Sequence[sp.Expr], write: Callable[[sp.Expr], sp.Expr]) -> list[str]:
+        """The code of each part, with `write` for the integrand of each expectation."""
         return [self.print(x.xreplace({y: write(y.integrand) for y in x.atoms(Expectation)})) for x in parts]
 
     def _code(self, code: str) -> sp.Symbol:
@@ -120,6 +121,7 @@ class Laws:
         return [law.cross, law.signal] * self.traits.latent
 
     def _values(self, values: sp.Tuple) -> dict[str, str]:
+        """A row's variables, by the names that the script gives them."""
         for symbol, _ in values:
             if symbol not in self._fields:
                 self._fields[symbol] = self._attributes.fresh(symbol.name.removesuffix("_a"))
@@ -136,6 +138,7 @@ class Laws:
         return f"for {self.print(symbol)}, {self.print(chance)} in {rule}", chance
 
     def _cases(self, law: CopiesLaw) -> _Cases:
+        """If −1 mirrors +1, only that label is integrated, and counts twice."""
         mirrored = self.traits.symmetric and _treats_labels_alike(law) and not law.own_labels
         label = law.label or (sp.S.One if mirrored else _LABEL)
         loops, chance = ["for y in (1, -1)"] * (label is _LABEL and not law.own_labels), sp.S(1 + mirrored)
@@ -171,6 +174,7 @@ class Laws:
         return self._looped(loops, sp.S.One if self.traits.plain else chance, before, added)
 
     def _row(self, row: Row, chance: sp.Expr, weight: sp.Expr, label: sp.Expr, loops: str = "") -> str:
+        """The code of a type of row, or of all that its strengths draw."""
         for draw in row.draws:
             rule = self._call(f"{draw.family.name.lower()}_draws", *draw.parameters, n="n")
             loop, probability = self._drawn(draw.symbol, rule)
@@ -203,6 +207,7 @@ class Laws:
         return _Cases(loops, chance, label, weight), lines
 
     def _block(self, law: CopiesLaw, parts: Sequence[sp.Expr]) -> list[str]:
+        """By the rule for like copies if that will do, and otherwise by the one for groups of types."""
         shared, row = [law.variance or sp.S.One, law.step, *self._latent(law)], law.rows[0]  # q > 0 even if unused
         if self.traits.plain:
             codes = self._written(parts, lambda x: self._products(x, law, lambda f: self.print(f, _VARIABLES)))
@@ -273,5 +278,6 @@ class Laws:
 
 
 def _tied_share(group: Group) -> sp.Expr:
+    """The chance that a row of this group is left unchanged."""
     tied = [x.chance for x in group.types if x.tied]
     return sp.S.One if len(tied) == len(group.types) else sp.Add(*tied)

@@ -10,7 +10,7 @@ from sympy.printing.printer import Printer
 from ..basics import inputs
 from ..errors import InvalidInput, TooLarge
 from ..model.model import Model, Values
-from ..model.parameters import name_of
+from ..model.parameters import Key, name_of
 from ..questions.expansion import Expansion, expansion, with_numbers
 from ..questions.substitution import exact
 from ..symbolic.lagrangian import lagrangian
@@ -81,7 +81,7 @@ class Series(Formulas):
         """Of one output, by their power of parameter − at, or of 1/parameter."""
         return dict(self.expansion.outputs[inputs.choice("output", output, self.expansion.outputs)].coefficients)
 
-    def with_numbers(self, values: Mapping[Any, Any] | None = None) -> "Series":
+    def with_numbers(self, values: Mapping[Key, Any] | None = None) -> "Series":
         """The same series with a number for each coefficient. `values` adds to those of the model.
 
         Examples
@@ -93,7 +93,7 @@ class Series(Formulas):
         """
         return Series(with_numbers(self.expansion, dict(Values(values or {}))))
 
-    def evaluate(self, value: float, values: Mapping[Any, Any] | None = None) -> dict[str, float]:
+    def evaluate(self, value: float, values: Mapping[Key, Any] | None = None) -> dict[str, float]:
         """The number of each series at this value of the parameter."""
         at = {self.parameter: inputs.real("value", value)}
         found = {name: x.subs(at) for name, x in self.with_numbers(values).outputs.items()}
@@ -115,7 +115,7 @@ class Series(Formulas):
         ]
 
 
-def series(subject: Any, parameter: Any, at: Any = 0, terms: int = 3, *, keep: bool | Iterable[Any] = ()) -> Series:
+def series(subject: Any, parameter: Key, at: Any = 0, terms: int = 3, *, keep: bool | Iterable[Key] = ()) -> Series:
     """Expand the outputs in one parameter, by perturbing the derived equations.
 
     Parameters

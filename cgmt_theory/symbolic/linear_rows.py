@@ -5,7 +5,8 @@ import sympy as sp
 from ..basics.functions import ARGUMENT
 from ..errors import NotCovered
 from . import symbols as s
-from .expectations import Average, CopiesLaw, Expectation, RowMean, RowSum
+from .expectations import Average, Expectation
+from .laws import CopiesLaw, RowMean, RowSum
 from .variation import LABEL_MOMENTS
 
 
@@ -28,7 +29,7 @@ def gaussian_moment(average: Average) -> sp.Expr:
 
 def _mean(integrand: sp.Expr, law: CopiesLaw, label: int) -> sp.Expr:
     """Over the blocks with this label, where g = h·(target − x) for a row's score x before its step."""
-    curvature, w, t, noise = law.loss.diff(ARGUMENT, 2), *sp.symbols("w t noise", cls=sp.Dummy)
+    curvature, w, t, noise = law.loss.diff(ARGUMENT, 2), sp.Dummy(), sp.Dummy(), sp.Dummy()
     best = sp.cancel(-law.loss.diff(ARGUMENT).subs(ARGUMENT, 0) / curvature)
     sizes = ((x, x.positive_count if label > 0 else x.negative_count) for x in law.groups)
     rows = [(group, row, size * row.chance) for group, size in sizes for row in group.types]

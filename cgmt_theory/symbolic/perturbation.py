@@ -86,6 +86,7 @@ class Perturbation:
             free = {x: symbol for x, symbol in free.items() if x not in explicit}
 
     def _is_implicit(self, expression: sp.Expr) -> bool:
+        """Whether it holds a symbol that has no closed form."""
         return any(x in self.limit or x in self.definitions for x in expression.free_symbols)
 
     def series(self, expression: sp.Expr, terms: int) -> tuple[dict[int, sp.Expr], int]:
@@ -181,6 +182,7 @@ class Perturbation:
         ))  # fmt: skip
 
     def _constants(self, expression: sp.Expr) -> dict[sp.Basic, sp.Expr]:
+        """The value of each named subexpression in it, none of which moves."""
         return {x: self.coefficient(x, 0) for x in expression.free_symbols if x in self.named}
 
     def _of_product(self, left: sp.Expr, right: sp.Expr, order: int) -> sp.Expr:
@@ -229,6 +231,7 @@ class Perturbation:
         return sorted(held, key=lambda x: self.roles.get(x) is not Role.STEP)
 
     def _at_limit(self, average: Expectation, taken: tuple[sp.Symbol, ...]) -> sp.Expr:
+        """The derivative of an expectation by the symbols `taken`, where the small quantity is 0."""
         found: sp.Expr = average
         limits = {x: self.coefficient(x, 0) for x in self._arguments(average)}
         for x, limit in limits.items():
@@ -251,6 +254,7 @@ class Perturbation:
         return self._defined(found) if isinstance(found, Expectation) else self._tidy(found.xreplace(self.facts))
 
     def _unknown(self, unknown: sp.Symbol, order: int) -> sp.Expr:
+        """Solves the linear equations of its order, for it and for each unknown that they bring in."""
         steps = order - self.degrees[unknown]
         if not steps:
             return self.leading[unknown]
@@ -307,6 +311,7 @@ class Perturbation:
         return opaquely(sp.cancel, value)
 
     def _defined(self, value: sp.Expr) -> sp.Symbol:
+        """A symbol for the value, the same for the same."""
         name = next((x for x, known in self.definitions.items() if known == value), None) or sp.Dummy(real=True)
         self.definitions[name] = value
         return name

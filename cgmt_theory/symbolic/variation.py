@@ -163,6 +163,7 @@ class _Block:
 
     @staticmethod
     def _latent_slope(variable: sp.Expr) -> sp.Expr:
+        """In the latent: each ψ is a derivative of P(y | s) over P(y | s)."""
         for scores in (SCORES, ROW_SCORES):
             if variable == scores[-1]:
                 raise NotSmooth
@@ -190,6 +191,7 @@ class _Block:
         return derivation(rule)(integrand)
 
     def _in_t(self, total: sp.Expr) -> sp.Expr:
+        """The derivative of a sum by the shared score."""
         return self.summed(type(total), self.gain * self.slope(total.args[0])) if self.gain != 0 else ZERO
 
     def along(self, direction: sp.Expr, integrand: sp.Expr) -> sp.Expr:
@@ -282,6 +284,7 @@ class _Variation(_Block):
         return self.rate(variable)
 
     def _earlier(self, curvature: sp.Expr) -> sp.Expr:
+        """The rate of the curvature one order lower."""
         return self._at_fixed_x(CURVATURES[CURVATURES.index(curvature) - 1])
 
     def of(self, integrand: sp.Expr, offset_rate: sp.Expr) -> sp.Expr:
