@@ -50,11 +50,8 @@ class Binding:
         for moment in self.system.moments if self.system.measured else ():
             if moment.value in self.system.measured:
                 known[moment.value] = _entry(moment, by_symbol(arrays), self.geometry)
-        found = {}
-        for symbol in self.compiled.parameters:
-            value = known[symbol] if symbol in known else stands[symbol].value(model) if symbol in stands else None
-            found[symbol] = self._other(symbol) if value is None else float(value)
-        return found
+        known |= {x: stands[x].value(model) for x in self.compiled.parameters if x in stands and x not in known}
+        return {x: float(known[x]) if x in known else self._other(x) for x in self.compiled.parameters}
 
     def _other(self, symbol: sp.Symbol) -> float:
         """The number of a user's symbol, or of a count, a class weight or the link's slope."""
@@ -66,8 +63,10 @@ class Binding:
         if symbol in (s.k, s.n):
             return float(model.mean_copies if symbol == s.k else model.m * model.rows)
         for label in (1, -1):
-            if symbol in (s.class_copies[label], s.class_weights[label]):
-                return float(model.copies(label) if symbol == s.class_copies[label] else model.class_weight(label))
+            if symbol == s.class_copies[label]:
+                return float(model.copies(label))
+            if symbol == s.class_weights[label]:
+                return float(model.class_weight(label))
         if symbol == s.label_slope:
             return float(LabelledScore(self.labels, 0, 0, 0, self.geometry.signal or 1e-80).totals[1])
         raise InvalidInput(f"these equations hold the symbol {symbol}, which the model does not give; derive it again")
@@ -120,7 +119,7 @@ def _holds(binding: Binding) -> bool:
 def _entry(moment: Moment, arrays: Mapping[sp.Basic, Array], found: Geometry) -> float:
     """What the model has for a moment that explicit traces assume."""
     if moment.array is None:
-        return float(found.frame.split.shares[moment.sector]) if found.frame.split else 0.0
+        return float(found.frame.shares[moment.sector])
     value = float(arrays[moment.array][moment.sector])
     beta = 1.0 if found.beta is None or moment.array.shape[1] != 1 else found.beta[moment.sector]
     return value / beta if beta else 0.0
@@ -146,9 +145,8 @@ def _constants(constants: Sequence[Constant], values: Mapping[str, Array | float
         if value.shape[1] == 1:
             vectors[constant] = value[:, 0]
         else:
-            matrices[constant] = (
-                value.diagonal() if np.count_nonzero(value) == np.count_nonzero(value.diagonal()) else value
-            )
+            diagonal = np.count_nonzero(value) == np.count_nonzero(value.diagonal())
+            matrices[constant] = value.diagonal() if diagonal else value
     return Constants(matrices, vectors, model.l1 != 0)
 
 

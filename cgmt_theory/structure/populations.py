@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from ..basics.functions import Own
-from ..basics.inputs import Scalar
+from ..basics.inputs import Scalar, is_symbolic
 from ..basics.variables import Variable
 from .layout import Drawn, Population, RowGroup, RowType, Signal, Term, named
 from .rows import Rows
@@ -54,9 +54,8 @@ class Populations:
 
         slots = [drawn(chances) for chances in rows.draws if rows.label != self.setting.sizes.uncopied]
         groups = self._groups(slots, [(types[0],)] * self.setting.sizes.kept)
-        return Population(
-            self._symbol("pi", rows.chance), rows.label, rows.signals, groups, next(iter(axes), None), tied
-        )
+        axis = next(iter(axes), None)
+        return Population(self._symbol("pi", rows.chance), rows.label, rows.signals, groups, axis, tied)
 
     def _groups(self, slots: list[tuple[RowType, ...]], kept: list[tuple[RowType, ...]]) -> tuple[RowGroup, ...]:
         """The kept original, and the copies of each slot; or each row alone, if their weights differ."""
@@ -109,9 +108,8 @@ class Populations:
         return Population(sp.S.One, 0, rows.signals, self._groups([(row,)], []), next(iter(axes), None), None)
 
     def _symbol(self, letter: str, value: Scalar, signed: bool = False) -> sp.Expr:
-        number = float(value) if not isinstance(value, sp.Basic) or value.is_number else None
-        if number in (0, 1):
-            return sp.S.One if number else sp.S.Zero
+        if not is_symbolic(value) and float(value) in (0, 1):
+            return sp.S.One if float(value) else sp.S.Zero
         self._counts[letter] += 1
         symbol = Own(named(letter, str(self._counts[letter])), **{"real" if signed else "positive": True})
         self.numbers[symbol] = value

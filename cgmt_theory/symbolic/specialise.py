@@ -28,11 +28,8 @@ def by_symbol(arrays: Arrays) -> dict[sp.Basic, Scalar]:
     found = {s.feature_matrix(term): matrix for term, matrix in arrays.block.matrices.items()}
     found |= {s.cross_vector(signal): vector for signal, vector in arrays.block.vectors.items()}
     found |= {s.test_covariance: arrays.test_covariance, s.test_vector: arrays.test_vector}
-    return (
-        found
-        | {**arrays.constants.matrices, **arrays.constants.vectors}
-        | ({} if arrays.penalty is None else {s.penalty: arrays.penalty})
-    )
+    found |= {} if arrays.penalty is None else {s.penalty: arrays.penalty}
+    return {**found, **arrays.constants.matrices, **arrays.constants.vectors}
 
 
 def specialise(system: System, sectors: Sectors) -> System:
