@@ -97,6 +97,24 @@ def test_sampling_takes_over_where_quadrature_gives_up(monkeypatch):
         ct.solve(model, tolerance=1e-6)
 
 
+def test_a_threshold_where_the_intercept_grows_far_beyond_the_scale_of_the_loss():
+    plain = ct.Model(m=36, p=24, mixture=ct.Mixture.symmetric(1, positive=0.25), intercept=True)
+    copied = plain.replace(k={1: 3, -1: 0}, keep_original=True, augmentation=ct.Linear(1), class_weights="balanced")
+    assert ct.threshold(copied) == pytest.approx(ct.threshold(plain), rel=1e-6)
+
+
+def test_endless_copies_with_noise_in_every_direction_are_never_separable():
+    model = BASE.replace(k=np.inf, average_copies=True, augmentation=ct.Crop(0.002))
+    assert ct.threshold(model) == np.inf
+    assert ct.threshold(model.replace(augmentation=ct.SignFlip(0.5))) < 1
+    with pytest.raises(ct.NotConverged, match="too small for a float"):
+        ct.solve(model.replace(m=20, lam=0))
+
+
+def test_features_that_are_all_cropped_away_have_no_unique_minimiser():
+    assert ct.threshold(BASE.replace(augmentation=ct.Crop(1))) == 0
+
+
 def test_relaxation_crosses_a_plateau():
     def residual(x):
         return np.array([0.3 * np.tanh(20 - x[0]), x[0] - x[1]])

@@ -213,3 +213,12 @@ def test_models_and_results_are_immutable():
 def test_two_permutations_whose_sectors_only_have_the_same_shares():
     model = ct.Model(m=20, p=12, k=3, lam=0.1, augmentation=ct.Compose(ct.Permutation([4, 8]), ct.Permutation([8, 4])))
     assert_same(model, model.replace(covariance=np.ones(12)))
+
+
+@settings(max_examples=4)
+@given(st.floats(0.3, 0.95), st.floats(0.1, 100))
+def test_the_law_of_the_coordinates_gives_the_overlap_under_a_dense_covariance(decay, lam):
+    covariance = correlated(24, decay)
+    model = ct.Model(m=36, p=24, lam=lam, signal=1.5, covariance=covariance)
+    law = ct.coordinate_law(model)
+    assert law.beta @ covariance @ law.mean / 24 == pytest.approx(ct.solve(model).overlap, rel=1e-8)

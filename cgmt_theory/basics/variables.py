@@ -165,7 +165,7 @@ class Variable:
         `numbers` are the values of its parameters. A finite variable gives its outcomes, whatever `nodes` is.
         If the function is `sharp` where a strength vanishes, the points crowd there.
         """
-        points, weights = _rule(self.family, tuple(map(float, numbers)), nodes, 7 if sharp else 1)
+        points, weights = _rule(self.family, tuple(map(float, numbers)), nodes, sharp)
         return frozen(points), frozen(weights)
 
     def draw(self, numbers: Sequence[float], shape: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -211,7 +211,7 @@ def _graded(points: Array, weights: Array, unit: float, nodes: int) -> tuple[Arr
 
 
 @lru_cache(maxsize=256)
-def _rule(family: str, numbers: tuple[float, ...], nodes: int, crowding: int) -> tuple[Array, Array]:
+def _rule(family: str, numbers: tuple[float, ...], nodes: int, sharp: bool) -> tuple[Array, Array]:
     """`Variable.rule`, kept by the numbers of the law."""
     first, second = (*numbers, 1.0)[:2]
     match family:
@@ -220,10 +220,13 @@ def _rule(family: str, numbers: tuple[float, ...], nodes: int, crowding: int) ->
             return points, weights
         case "Beta":
             return beta_rule(first, second, nodes)
+        case "Uniform" if sharp and not first:  # in the square root
+            points, weights = beta_rule(2, 1, nodes)
+            return second * points**2, weights
         case "Uniform":
-            points, weights = beta_rule(1, 1, nodes if first else 4 * nodes * crowding)
+            points, weights = beta_rule(1, 1, nodes if first else 4 * nodes)
             points = first + (second - first) * points
-            return (points, weights) if first else _graded(points, weights, 0.15 * second / crowding, nodes)
+            return (points, weights) if first else _graded(points, weights, 0.15 * second, nodes)
         case "Gamma" | "Exponential" | "LogNormal":
             z = np.arange(-8.3, 9 + nodes / 4, 0.05)
             points, weights = FROM_NORMAL[family](z, *numbers), np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()

@@ -32,32 +32,46 @@ class _Nodes(NamedTuple):
     weighted: Array
 
 
+class _Kept(NamedTuple):
+    """A plan, with the numbers of the case that it was made for."""
+
+    plan: Plan | OneRow
+    sizes: list[float]
+    means: list[float]
+
+
 class CaseIntegrals:
     """The integrals of some polynomials over one case, with the work that they take charged to `budget`."""
 
     def __init__(self, polynomials: Polynomials, loss: LossKernel, budget: Budget) -> None:
         self.polynomials, self.loss, self.budget = polynomials, loss, budget
-        self._plans: dict[Hashable, tuple[list[float], Plan | OneRow]] = {}
+        self._plans: dict[Hashable, _Kept] = {}
 
     def __call__(self, case: Case, scalars: Sequence[float], fine: Fineness, key: Hashable = None) -> Array:
         """A recent plan serves nearby cases, for as long as it still holds all the probability."""
         case = as_one_row(case) or self._regular(case)
         score, rows = case.score, [row for group in case.groups for row in group.rows]
-        point = [case.step, score.variance, score.overlap, score.shift, *[x.size for x in case.groups]]
+        sizes = [case.step, score.variance, score.overlap, score.shift, *[x.size for x in case.groups]]
         for row in rows:
-            point += row.gain, row.variance, row.step, row.weight, 1 + abs(row.mean)
-        old, plan = self._plans.get((key, len(rows)), (None, None))
-        if old and plan is not None and len(old) == len(point):
+            sizes += row.gain, row.variance, row.step, row.weight
+        kept = self._plans.get((key, len(rows)))
+        if kept and len(kept.sizes) == len(sizes):
             slack, defect = _REUSE[min(fine.level, 2)]
-            moves = [abs(a / b - 1) if b else math.inf for a, b in zip(point, old, strict=True) if a != b]
-            # The kinks of a loss move with the nodes of one row, but not with those of t.
-            moves.append(plan.drift(case) if isinstance(plan, OneRow) else 0.0 if self.loss.smooth else math.inf)
-            if (moved := max(moves)) <= slack:
-                values = self._integrals(case, plan, scalars, fine)
+            moves = [abs(a / b - 1) if b else math.inf for a, b in zip(sizes, kept.sizes, strict=True) if a != b]
+            if (moved := max([self._drift(case, rows, kept), *moves])) <= slack:
+                values = self._integrals(case, kept.plan, scalars, fine)
                 if moved <= 1e-3 or abs(values[-1] - score.mass) < defect:
                     return values
-        self._plans[key, len(rows)] = point, (plan := self._plan(case))
-        return self._integrals(case, plan, scalars, fine)
+        kept = self._plans[key, len(rows)] = _Kept(self._plan(case), sizes, [row.mean for row in rows])
+        return self._integrals(case, kept.plan, scalars, fine)
+
+    def _drift(self, case: Case, rows: list[Row], kept: _Kept) -> float:
+        """How far the rows' means have moved, beside the narrowest thing that the plan's nodes do not follow."""
+        if isinstance(kept.plan, OneRow):
+            return abs(rows[0].mean - kept.means[0]) / math.sqrt(case.score.variance)
+        if not self.loss.smooth:
+            return math.inf
+        return max([abs(x.mean - mean) / (2 + x.variance**0.5) for x, mean in zip(rows, kept.means, strict=True)])
 
     def _regular(self, case: Case) -> Case:
         """A kink can pin β̂ to 0 where the copies differ. A trace of noise keeps that multiplier finite."""

@@ -64,10 +64,6 @@ class OneRow:
         self.edges = score_edges(self.loss, case.score, self.row.mean, self.step)
         self._nodes: dict[int, _Nodes] = {}
 
-    def drift(self, case: Case) -> float:
-        """How far the row's mean has moved, in deviations of its score."""
-        return abs(case.groups[0].rows[0].mean - self.row.mean) / math.sqrt(case.score.variance)
-
     def _laid(self, fine: Fineness) -> _Nodes:
         x, lengths = on_panels(self.edges, fine.nodes)
         # From the edges, or a narrow score would lose its digits beside a large mean.

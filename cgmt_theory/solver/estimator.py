@@ -53,7 +53,8 @@ class InCoordinates:
         self.equations = equations = FixedPoint(bound(start, coordinates=True, previous=root.equations.geometry))
         alike = equations.layout == root.equations.layout
         if alike and not (frame.split or frame.blocks):
-            self.root = replace(root, equations=equations, state=replace(root.state))
+            self.equations = equations.in_coordinates_of(root.equations)
+            self.root = replace(root, equations=self.equations, state=replace(root.state))
         else:
             self.root = find_root(equations, None if equations.exact else 0.01, replace(root.state) if alike else None)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..basics import operators as op
 from ..basics.inputs import Array
 from ..errors import NotConverged
 from ..kernels.labels import LabelledScore
@@ -63,13 +64,28 @@ def always_separable(equations: FixedPoint) -> bool:
     return bool(equations.orders(free)[0] > (1 - 1e-10) * equations.signal)
 
 
+def never_separable(equations: FixedPoint) -> bool:
+    """Whether there are infinitely many copies with noise in every direction, which then acts as a ridge."""
+    matrices = equations.geometry.block.matrices
+    fresh = [x for term, x in matrices.items() if term.meaning is Meaning.FRESH and isinstance(x, np.ndarray)]
+    if equations.model.k != math.inf or not fresh or equations.layout.mixed:
+        return False
+    whole = [x for x in matrices.values() if isinstance(x, np.ndarray)]
+    return _rank(op.add(*fresh), equations) >= _rank(op.add(*whole), equations)
+
+
+def _rank(matrix: Array, equations: FixedPoint) -> float:
+    """As a share of p."""
+    spectrum = matrix if matrix.ndim == 1 else np.linalg.eigvalsh(matrix)
+    return float(equations.geometry.frame.shares @ (spectrum > 1e-12 * spectrum.max()))
+
+
 def _spanning_ratio(equations: FixedPoint) -> float | None:
     """Mixed labels keep the loss coercive, so under mixup the minimiser is lost only when m rows span too little."""
     terms, matrices = equations.layout.terms, equations.geometry.block.matrices.values()
     if not equations.layout.mixed or any(term.meaning is Meaning.FRESH for term in terms):
         return None
-    spectra = [x if x.ndim == 1 else np.linalg.eigvalsh(x) for x in matrices if isinstance(x, np.ndarray)]
-    ranks = {float(equations.geometry.frame.shares @ (x > 1e-12 * x.max())) for x in spectra}
+    ranks = {_rank(x, equations) for x in matrices if isinstance(x, np.ndarray)}
     return 1 / ranks.pop() if len(ranks) == 1 and (len(terms) == 1 or min(ranks) > 1 - 1e-9) else None
 
 
@@ -78,8 +94,10 @@ def follow_branch(equations: FixedPoint, decide: bool) -> Threshold:
 
     With `decide`, stop once it is clear on which side of the threshold the model lies.
     """
-    if always_separable(equations):
+    if always_separable(equations) or not equations.layout.terms:
         return Threshold(0.0, 0.0, None)
+    if (endless := never_separable(equations)) and not decide:
+        return Threshold(math.inf, 0.0, None)
     if ratio := _spanning_ratio(equations):
         return Threshold(ratio, 1e-15, None)
     require_jacobian(equations, "the existence threshold")
@@ -109,7 +127,8 @@ def follow_branch(equations: FixedPoint, decide: bool) -> Threshold:
         path.append((position, ratio))
         estimates.append(_extrapolated(path))
         error = abs(estimates[-1] - ratio) + abs(estimates[-1] - estimates[-2]) + tolerance * ratio
-        if error < 2 * tolerance * ratio or (decide and error < 0.03 * ratio and estimates[-1] + 3 * error < own):
+        clear = decide and error < 0.03 * ratio and estimates[-1] + 3 * error < own
+        if (error < 2 * tolerance * ratio or clear) and not endless:
             return Threshold(estimates[-1], error / ratio, nearest)
     raise NotConverged("the existence threshold did not settle")
 
