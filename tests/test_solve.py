@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import sympy as sp
 from helpers import assert_same, blur, correlated, outputs
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import ortho_group
 
