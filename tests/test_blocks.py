@@ -14,6 +14,7 @@ import cgmt_theory as ct
 from cgmt_theory.basics.functions import ARGUMENT
 from cgmt_theory.kernels import rows
 from cgmt_theory.kernels.block_prox import _prox_each
+from cgmt_theory.kernels.drawn_copies import _repeats_first
 from cgmt_theory.kernels.loss import loss_kernel
 from cgmt_theory.structure.family import Maps, Masks, Moves
 from cgmt_theory.structure.populations import Populations
@@ -105,6 +106,16 @@ def test_a_loss_of_straight_pieces_has_the_prox_that_iteration_finds(kinks, seed
     loss, rng = loss_kernel(sum(sp.Max(at - ARGUMENT, 0) for at in kinks)), np.random.default_rng(seed)
     x, steps = rng.normal(0, 4, 200), rng.exponential(1, 200)
     assert np.array(_prox_each(loss, x, steps)) == pytest.approx(np.array(loss.prox_each(x, steps)), abs=1e-9)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=7).filter(any), st.data())
+def test_putting_repeats_first_leaves_each_option_its_chance(counts, data):
+    earlier, total = data.draw(st.lists(st.integers(0, len(counts) - 1), max_size=4)), sum(counts)
+    uniforms, repeated = (np.arange(total) + 0.5) / total, sum(counts[x] for x in set(earlier))
+    options = _repeats_first(uniforms, np.divide(counts, total), np.outer(np.array(earlier, int), np.ones(total, int)))
+    assert np.bincount(options, minlength=len(counts)).tolist() == counts
+    assert set(options[:repeated]) <= set(earlier)
 
 
 def test_another_scrambling_is_within_the_error(monkeypatch):

@@ -136,9 +136,10 @@ class DrawnCopies(Stratum[_Sample]):
         """Each row's option, the number of copies that it stands for, and the logarithm of each block's weight."""
         groups, width = len(self.proposal), uniforms.shape[1] if len(uniforms) else 1
         if not self.counted:
-            edges, uniforms = self.proposal.cumsum(1)[:, :-1], uniforms if len(uniforms) else np.full((self.k, 1), 0.5)
-            options = np.array([edges[a % groups].searchsorted(line) for a, line in enumerate(uniforms)], int)
-            options = options.reshape(self.k, width)
+            uniforms, options = uniforms if len(uniforms) else np.full((self.k, 1), 0.5), np.zeros((self.k, width), int)
+            for a, line in enumerate(uniforms):
+                earlier = options[: a if self.count > self.size else 0]
+                options[a] = _repeats_first(line, self.proposal[a % groups], earlier)
             log_mass = self.log_ratios[np.arange(self.k)[:, None] % groups, options].sum(0)
             return np.pad(options, ((self.kept, 0), (0, 0))), np.ones((1, 1)), log_mass
         # Copies that are alike need only the count of each option, one binomial at a time.
@@ -253,6 +254,21 @@ def _of_uniforms(variables: tuple[Variable, ...], expressions: tuple[Value, ...]
 def _flattened(uniforms: Array) -> tuple[Array, Array]:
     """Uniforms moved towards both ends, with the weights that undo it."""
     return uniforms**2 * (3 - 2 * uniforms), 6 * uniforms * (1 - uniforms)
+
+
+def _repeats_first(uniforms: Array, chances: Array, earlier: Array) -> Array:
+    """Options with these chances, where the lowest uniforms give those that `earlier` copies drew.
+
+    Two copies with one option are coupled far more than others, and the rule resolves that only along an axis.
+    """
+    earlier, starts = np.sort(earlier, axis=0), chances.cumsum() - chances
+    lengths = chances[earlier] * (np.diff(earlier, axis=0, prepend=-1) > 0)
+    places = uniforms - lengths.sum(0)
+    repeated, left = np.zeros(len(uniforms), int), uniforms
+    for option, length in zip(earlier, lengths, strict=True):
+        repeated, left = np.where(left >= 0, option, repeated), left - length
+        places = places + length * (places >= starts[option])
+    return np.where(left < 0, repeated, starts[1:].searchsorted(places, "right"))
 
 
 def _binomial(uniforms: Array, trials: Array, chance: float) -> Array:
