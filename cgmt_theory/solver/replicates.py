@@ -30,7 +30,11 @@ class _Answer(NamedTuple):
 def by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root:
     """The best root that the rules allow, stopping at `tolerance`."""
     integrator, repeats, least = equations.integrator, 0, 0.0
-    level = min(2, integrator.levels - 1) if isinstance(state, Secants) and tolerance < 5e-3 else 1
+    level = 1
+    if isinstance(state, Secants) and tolerance < 5e-3:  # the error is dear to measure, so the first pass only steps
+        coarse, values = at_level(equations, 0), equations(state.x, min(2, integrator.levels - 1)).values
+        state.advance(values, state.answers(coarse, coarse(state.x), values, 1e-3)[-1][0])
+        level = min(4 if tolerance < 2e-3 else 2, integrator.levels - 1)
     while True:
         values, replicates = equations(state.x, level)
         assert replicates is not None
