@@ -42,8 +42,8 @@ class Blocks:
     floor: float = -math.inf  # the margin below which the loss is a parabola
 
     def subset(self, kept: Array) -> "Blocks":
-        arrays = {f.name: x for f in fields(self) if isinstance(x := getattr(self, f.name), np.ndarray)}
-        return replace(self, **{name: x[..., kept] for name, x in arrays.items() if x.shape[-1] > 1})
+        given = {f.name: getattr(self, f.name) for f in fields(self)}
+        return replace(self, **{name: x[..., kept] for name, x in given.items() if np.ndim(x) and x.shape[-1] > 1})
 
     @cached_property
     def _cells(self) -> Array:
