@@ -32,6 +32,7 @@ KINDS = EXACT | {
     "no ridge": {"lam": 0, "m": 400, "covariance": np.repeat([0, 1.0, 2], P // 3)},
     "a million copies": {"k": 10**6, "average_copies": True},
     "weak noise at a kink": {"loss": "hinge", "augmentation": ct.Noise(0.07), "k": 10, "m": 7, "lam": 0.09},
+    "sharp labels off the centre": {"labels": "sign", "offset": -1.0, "intercept": True, "signal": 30, "m": 200},
     "no signal": {"signal": 0, "labels": "sign"},
     "unlike steep rows": {"loss": "squared_hinge", "augmentation": ct.OneOf([ct.Crop(0.5), None]), "m": 6, "lam": 0.03},
     "own functions": {"loss": sp.Max(0, t - u) ** 2, "labels": sp.Min(1, sp.Max(0, u + 0.5)), "values": {t: 0.7}},

@@ -37,6 +37,11 @@ class Traits(NamedTuple):
         """Whether the rules are Gauss–Legendre panels between cuts, and not trapezoids."""
         return self.jumps or self.kinks
 
+    @property
+    def adaptive(self) -> bool:
+        """Whether the integrand over a block's shared score may turn sharply, away from its centre."""
+        return self.kinks or self.jumps and self.linked
+
 
 def _free_names(code: str) -> frozenset[str]:
     """Those that it reads and does not bind."""
