@@ -46,6 +46,8 @@ def by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root
         if not isinstance(state, Secants) and state.drift() > 0.15:
             coarse = at_level(equations, 0)
             state.refresh(coarse, coarse(state.x), spacing(equations, 0))
+        if not isinstance(state, Secants) and equations.compiled.intercept and not integrator.loss.smooth:
+            _resolve_intercept(equations, state, values)
         step, outputs, doubt, left_out = _answer(equations, state, values, replicates)
         scales = equations.scales(outputs)
         sampling = _STANDARD_ERRORS * largest(np.std(left_out, axis=0) * math.sqrt(len(left_out) - 1) / scales)
@@ -69,11 +71,20 @@ def by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root
             repeats += 1 + 2 * last
 
 
+def _resolve_intercept(equations: FixedPoint, state: State, values: Array) -> None:
+    """Takes its column of the Jacobian within the spread of the scores, which may gather narrowly on a kink."""
+    coarse, spread = at_level(equations, 0), math.sqrt(equations.outputs(state.x, values[-1])[1])
+    move = np.eye(len(state.x))[-1] * (width := min(spacing(equations, 0), 0.05 * spread + 1e-12))
+    column = (coarse(state.x + move) - coarse(state.x - move)) / (2 * width)
+    state.jacobian = np.column_stack([state.jacobian[:, :-1], column])
+
+
 def _answer(equations: FixedPoint, state: State, values: Array, replicates: Array) -> _Answer:
     # The Jacobian comes from a coarser rule, so a share of the step may be wrong.
     before, share = equations.outputs(state.x, values[-1]), 0.1 if equations.integrator.loss.smooth else 0.3
     if not isinstance(state, Secants):
-        share = max(share, min(state.spacing * state.conditioning, 2))  # wide differences mislead in a flat valley
+        flatness = max(state.conditioning, state.inverse_norm())
+        share = max(share, min(state.spacing * flatness, 2))  # wide differences mislead in a flat valley
         found, left_out = moved(equations, state, values), [moved(equations, state, row) for row in replicates]
         return _Answer(state.step(values), found, share * np.abs(found - before), left_out)
     coarse = at_level(equations, 0)
