@@ -185,7 +185,7 @@ def gap(root, outputs):
 
 def error_on_other_grids(model, root):
     with finer_rules():
-        equations = equations_of(as_step(model))
+        equations = equations_of(as_step(model)).in_coordinates_of(root.equations)
         level = min(max(root.level, 3), equations.integrator.levels - 1)
         state, function = newton.State(**vars(root.state)), search.at_level(equations, level)
         if equations.integrator.aim < 5e-7:  # a Jacobian of its own, unless the integrals are nested

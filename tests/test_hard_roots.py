@@ -12,7 +12,12 @@ from sympy import stats
 import cgmt_theory as ct
 from cgmt_theory.kernels import counts, integrator
 from cgmt_theory.solver import newton
+from cgmt_theory.solver.accuracy import refined
 from cgmt_theory.solver.extrapolation import extrapolation
+from cgmt_theory.solver.faint import Boosted
+from cgmt_theory.solver.search import first_guess, relaxed_root
+from cgmt_theory.solver.solution import solution_of
+from cgmt_theory.solver.solve import as_step, equations_of
 
 BASE = ct.Model(m=200, p=160, k=3, lam=0.3, signal=4)
 GAINS = {
@@ -107,8 +112,28 @@ def test_endless_copies_with_noise_in_every_direction_are_never_separable():
     model = BASE.replace(k=np.inf, average_copies=True, augmentation=ct.Crop(0.002))
     assert ct.threshold(model) == np.inf
     assert ct.threshold(model.replace(augmentation=ct.SignFlip(0.5))) < 1
-    with pytest.raises(ct.NotConverged, match="too small for a float"):
-        ct.solve(model.replace(m=20, lam=0))
+
+
+FAINT = BASE.replace(m=64, lam=0, k=np.inf, average_copies=True)
+
+
+@pytest.mark.parametrize("changes", [{}, {"loss": "hinge"}, {"intercept": True, "offset": 1}])
+def test_boosting_a_faint_loss_changes_no_number(changes):
+    equations = equations_of(as_step(FAINT.replace(augmentation=ct.Noise(0.2), **changes)))
+    boosted = Boosted(equations.binding)
+    first = solution_of(refined(boosted, boosted.start(), 1e-8))
+    second = solution_of(refined(equations, relaxed_root(equations, first_guess(equations).x), 1e-8))
+    assert 0 < first.train_loss < 1e-8
+    assert_same(first, second, rel=1e-6)
+    assert dict(first.parameters) == pytest.approx(dict(second.parameters), rel=1e-5, abs=0)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+def test_as_the_noise_vanishes_the_unpenalised_fit_has_the_largest_margin(loss):
+    solution = ct.solve(FAINT.replace(augmentation=ct.Noise(0.005), loss=loss))
+    widest = ct.solve(BASE.replace(m=64, k=1, lam=1e-7, loss="hinge"))
+    assert solution.train_loss == 0 and solution.rel_error < 1e-4
+    assert solution.test_error == pytest.approx(widest.test_error, rel=1e-4)
 
 
 def test_features_that_are_all_cropped_away_have_no_unique_minimiser():

@@ -66,3 +66,4 @@ class Case(NamedTuple):
     step: float
     score: LabelledScore
     groups: Sequence[Group]
+    boost: float = 0.0  # the logarithm of a factor on every weight, which may be too large for a float

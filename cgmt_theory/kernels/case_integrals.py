@@ -69,7 +69,7 @@ class CaseIntegrals:
         """How far the rows' means have moved, beside the narrowest thing that the plan's nodes do not follow."""
         if isinstance(kept.plan, OneRow):
             return abs(rows[0].mean - kept.means[0]) / math.sqrt(case.score.variance)
-        if not self.loss.smooth:
+        if case.boost or not self.loss.smooth:
             return math.inf
         return max([abs(x.mean - mean) / (2 + x.variance**0.5) for x, mean in zip(rows, kept.means, strict=True)])
 
@@ -88,7 +88,7 @@ class CaseIntegrals:
             score, step = LabelledScore(score.law, score.label, 0, 0, score.signal, score.shift), case.step
         elif score.variance < (least := 1e-20 * max([row.variance for row in rows]) + _TINY):
             score = LabelledScore(score.law, score.label, least, score.overlap, score.signal, score.shift)
-        return Case(case.chance, case.label, step, score, groups)
+        return Case(case.chance, case.label, step, score, groups, case.boost)
 
     def _plan(self, case: Case) -> Plan | OneRow:
         if case.score.variance and not case.step:

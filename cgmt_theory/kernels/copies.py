@@ -64,6 +64,7 @@ class Factorised(Integrator):
         for indices, cases, quadrature in self.populations:
             total, expected = np.zeros(len(indices) + 1), 0.0
             for key, case in enumerate(cases(scalars, level)):
+                case = case._replace(boost=self.boost) if self.boost else case
                 spared = min(int(-math.log10(abs(case.chance) + 1e-100)), self.nodes[level] // 2) * (level > 0)
                 total += case.chance * quadrature(case, scalars, Fineness(level, self.nodes[level] - spared), key)
                 expected += case.chance * case.score.mass

@@ -113,8 +113,14 @@ class Planner:
         self.damps = loss.steep and all(x.row.gain >= 0 for placed in self.rows for x in placed.with_gains())
         self.count = sum(group.size for group in case.groups)
         self.total_step, self.random = case.step * self.count, any(group.is_random for group in case.groups)
+        self.longest_step = self.total_step * math.exp(min(case.boost, 100))  # enough to bound what a boost does
         reaches = [
-            reach_of(math.sqrt(row.variance), math.inf if group.averaged else group.size, self.total_step * row.weight)
+            reach_of(
+                math.sqrt(row.variance),
+                math.inf if group.averaged else group.size,
+                self.total_step * row.weight,
+                case.boost,
+            )
             for row, group in zip(rows, self.groups, strict=True)
         ]
         each = ((x, reach) for row, reach in zip(self.rows, reaches, strict=True) for x in row.with_gains(_GAINS))
@@ -125,7 +131,7 @@ class Planner:
     def _ends(self, placed: Placed, reach: float) -> tuple[float, float]:
         """The t at which w₀ reaches each end of its range, if all rows are like this one, and extreme."""
         row, ends = placed.row, np.array([-TAIL, TAIL]) * self.spread - self.origin
-        pull, shift = self.total_step * row.gain * row.weight, placed.offset + math.copysign(reach, row.gain) * _SIDES
+        pull, shift = self.longest_step * row.gain * row.weight, placed.offset + math.copysign(reach, row.gain) * _SIDES
         u, g, _ = self.loss.prox(shift + row.gain * ends, placed.step + pull * row.gain, rough=self.spread > 0.1)
         slight = abs(pull) * np.abs(g).max() < self.spread
         low, high = ends + pull * g if slight else (u - placed.step * g - shift) / row.gain
@@ -135,8 +141,10 @@ class Planner:
         row = placed.row
         margins = [x.offset + x.row.gain * t for x in placed.with_gains() for t in (self.low, self.high)]
         sharpness = row.labelled.sharpest / math.sqrt(row.variance) if row.labelled else 1.0
-        largest_step = placed.step + self.total_step * row.weight * row.gain**2
-        return Smoothing(self.loss, (min(margins), max(margins)), placed.step, reach, largest_step, sharpness)
+        largest_step = placed.step + self.longest_step * row.weight * row.gain**2
+        return Smoothing(
+            self.loss, (min(margins), max(margins)), placed.step, reach, largest_step, sharpness, self.case.boost
+        )
 
     def plan(self) -> Plan:
         if not self.spread:  # the rows are independent
@@ -298,7 +306,9 @@ class Planner:
             )
             corners = np.maximum(corners, np.sqrt(sum(part * part for part in near)))
         decay = decay_steps(curvature, curvature.max() + 1e-290, self.total_step + max(x.step for x in self.rows))
-        decay = np.minimum(decay, 100 * finest)  # anything sharper is only where a tail was cut
+        decay = np.minimum(
+            decay, (100 + 8 * math.sqrt(self.case.boost)) * finest
+        )  # anything sharper is only where a tail was cut
         jacobian = steps(np.log1p(self.total_step * curvature)) / (1.3 * LOG_WIDTH)
         if (
             not self.loss.smooth and not np.isfinite(finest).all()

@@ -55,6 +55,7 @@ class Integrator:
     aim: float  # the relative error of a solve by default
     floor = 0.0  # an error that no level shows
     bias = 0.0  # another, at the last point
+    boost = 0.0  # the logarithm of a factor on the loss, for infinitely many noisy copies
     defect = 0.0  # how far the last rule was from giving a total probability of 1
 
     @classmethod

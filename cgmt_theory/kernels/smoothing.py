@@ -10,6 +10,7 @@ from .loss import LossKernel
 from .quadrature import DEPTH, GAUSSIAN_WIDTH, accumulated, gauss_hermite, on_panels, panel_edges, steps
 
 _SHARED_PANELS = 28  # up to here one grid for all t costs less than Gauss–Hermite nodes for each
+_LARGEST_LOG_WEIGHT = 250.0
 
 
 class Rule(NamedTuple):
@@ -48,10 +49,10 @@ class _Line(NamedTuple):
         return covers and spare < 10 * deviation and abs(deviation / self.deviation - 1) < 0.1
 
 
-def reach_of(deviation: float, copies: float, step: float) -> float:
+def reach_of(deviation: float, copies: float, step: float, boost: float) -> float:
     """How far the most extreme copy gets; among infinitely many, those as rare as 1/step still matter."""
     if copies == math.inf:
-        return deviation * (math.sqrt(2 * DEPTH) + math.sqrt(2 * math.log1p(step)))
+        return deviation * (math.sqrt(2 * DEPTH) + math.sqrt(2 * (math.log1p(step) + boost)))
     return deviation * math.sqrt(2 * (DEPTH + math.log(copies)))
 
 
@@ -66,9 +67,11 @@ class Smoothing:
         reach: float,
         largest_step: float,
         sharpness: float,
+        boost: float,
     ) -> None:
         """`sharpness` is the share of the noise's deviation over which its weight changes, if a label weights it."""
         self.reach, self.corners, self.sharpness = reach, loss.corners(step), sharpness
+        self.boost = boost
         self.x, self.loss_needs, self.g = loss.variation(span[0] - reach, span[1] + reach, step, largest_step)
         self.needs = self.loss_needs
         self.loss_panels = self.x, accumulated(self.loss_needs)  # up to each x
@@ -100,7 +103,7 @@ class Smoothing:
         rules = []
         if not rough.all():
             points, weights = gauss_hermite(min(round(nodes / self.sharpness**2), 400))
-            rows = np.flatnonzero(~rough)
+            rows, weights = np.flatnonzero(~rough), weights * math.exp(min(self.boost, _LARGEST_LOG_WEIGHT))
             rules.append(Rule(rows, t[rows, None] + deviation * points, np.tile(weights, (len(rows), 1))))
         if rough.any():
             rows = np.flatnonzero(rough)
@@ -114,14 +117,19 @@ class Smoothing:
         line = self._lines.get(nodes)
         if not (line and line.serves(first, last, deviation)):
             line = self._lines[nodes] = self._line(first, last, deviation, nodes)
-        least = -0.5 * (self.reach / deviation) ** 2 - 12
+        least = -0.5 * (self.reach / deviation) ** 2 - 12 + self.boost
         weights = t[:, None] - line.x
         weights *= weights
         weights *= -0.5 / deviation**2
+        if self.boost:  # the weights that are cut down meet no loss, or belong to a t that is out of range
+            np.minimum(weights + self.boost, _LARGEST_LOG_WEIGHT, out=weights)
         np.exp(np.maximum(weights, least, out=weights), out=weights)
         weights -= np.exp(least)  # exactly zero far away, where tilted integrands are huge
         weights *= line.lengths
-        weights *= 1 / weights.dot(np.ones(len(line.x)))[:, None]  # or the error would grow with the number of copies
+        # By their own sum, or the error would grow with the number of copies.
+        weights *= 1 / (
+            math.sqrt(2 * math.pi) * deviation if self.boost else weights.dot(np.ones(len(line.x)))[:, None]
+        )
         return Rule(rows, line.x, weights)
 
     def _line(self, first: float, last: float, deviation: float, nodes: int) -> _Line:
@@ -129,5 +137,8 @@ class Smoothing:
         points = np.concatenate([[low], self.x[slice(*self.x.searchsorted((low, high)))], [high]])
         gaussian = steps(points) / (GAUSSIAN_WIDTH * deviation * self.sharpness)
         needed = accumulated(steps(np.interp(points, self.x, accumulated(self.needs))), gaussian)
-        edges = panel_edges(points, needed, self.corners)
+        # Far out in the noise's tail, the weights fall by a factor e over this distance from a corner.
+        fold = deviation / math.sqrt(2 * self.boost) if self.boost else 0.0
+        beside = {corner + count * fold for corner in self.corners for count in (-50, -28, -10, 0, 10, 28, 50)}
+        edges = panel_edges(points, needed, list(beside))
         return _Line(first, last, deviation, *on_panels(edges, nodes))

@@ -102,9 +102,9 @@ class FixedPoint:
         changed.parameters = self.parameters | {symbol: value}
         return changed
 
-    def in_coordinates_of(self, other: "FixedPoint") -> Self:
+    def in_coordinates_of(self, other: "FixedPoint") -> "FixedPoint":
         """With x standing for the same multipliers as it does in `other`."""
-        changed = copy.copy(self)
+        changed = copy.copy(self) if type(self) is type(other) else type(other)(self.binding)
         changed.coordinates, changed.anchor = other.coordinates, other.anchor
         return changed
 
@@ -212,11 +212,15 @@ class FixedPoint:
             part.reshape(shape) if shape else float(part[0]) for part, shape in zip(parts, self._shapes, strict=True)
         ]
 
+    def _next(self, x: Array, free: Sequence[Value]) -> list[float]:
+        """Where the map takes x, if it gives these free unknowns."""
+        return self.coordinates.encode(free)
+
     def _residual(self, x: Array, scalars: Sequence[Value], averages: Array) -> Array:
         free, loss = self.mapped(scalars, averages)
         if self.anchor is not None:
             free[-1] = math.sinh(x[-1]) + (free[-1] - scalars[len(self.compiled.orders)]) / self._deviation(scalars)
-        values = np.array([*self.coordinates.encode(free), math.asinh(loss * 1e100) - math.log(2e100)])
+        values = np.array([*self._next(x, free), math.asinh(loss * 1e100) - math.log(2e100)])
         values[:-1] -= x
         return values
 

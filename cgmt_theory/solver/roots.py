@@ -13,11 +13,12 @@ from ..symbolic.system import System
 from .accuracy import refined, with_moment_error, with_test_error
 from .compiled import compiled
 from .existence import always_separable, follow_branch
+from .faint import Boosted, may_be_faint
 from .fixed_point import FixedPoint
 from .newton import State
 from .replicates import settled
 from .root import Root
-from .search import at_level, by_continuation, first_guess, rough_root, starting_state
+from .search import at_level, by_continuation, first_guess, relaxed_root, rough_root, starting_state
 from .secants import Secants, has_many, settle
 
 WORST = 1e-3  # the error above which a solve raises, unless it was given a tolerance
@@ -75,6 +76,9 @@ def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | No
         if root.rel_error <= worst or _only_noisy(root):
             return root
     if equations.unpenalised:
+        if may_be_faint(equations):
+            with contextlib.suppress(NotConverged):
+                return refined(boosted := Boosted(equations.binding), boosted.start(), aim)
         try:
             return refined(equations, _below_threshold(equations), aim)
         except NotConverged as error:
@@ -84,7 +88,7 @@ def _any_root(equations: FixedPoint, aim: float, worst: float, start: State | No
     lam = equations.parameters[s.lam]
     try:
         with contextlib.suppress(NotConverged):
-            return refined(equations, rough_root(equations, relaxed=True), aim)
+            return refined(equations, relaxed_root(equations, first_guess(equations).x), aim)
         with contextlib.suppress(NotConverged):
             return refined(equations, by_continuation(equations, 0), aim)
         return refined(equations, by_continuation(equations, 1), aim)

@@ -92,15 +92,18 @@ def _damped(equations: FixedPoint, undamped: Sequence[Value], free: Sequence[Val
     return [value * factor**x.role.degree for x, value in zip(compiled.free, undamped, strict=True)]
 
 
-def rough_root(equations: FixedPoint, relaxed: bool = False) -> State:
-    """From a first guess, by Newton's method. If `relaxed`, a slower and surer method goes before it."""
-    state, function, width = first_guess(equations), at_level(equations, 0), spacing(equations, 0)
-    if relaxed:
-        relax(function, state, width)
-    iterate(function, state, 5e-3, width, budget=45 if relaxed or not equations.exact else 22)
+def rough_root(equations: FixedPoint, state: State | None = None) -> State:
+    """By Newton's method, from `state` or a first guess. From a guess it soon gives up, since relaxation is surer."""
+    budget, state = 45 if state or not equations.exact else 22, state or first_guess(equations)
+    iterate(at_level(equations, 0), state, 5e-3, spacing(equations, 0), budget)
     if state.drift() > 0.1:  # differences taken on the way are too far off to serve the finer rules
         state.origin = None
     return state
+
+
+def relaxed_root(equations: FixedPoint, x: Array) -> State:
+    relax(at_level(equations, 0), state := starting_state(x), spacing(equations, 0))
+    return rough_root(equations, state)
 
 
 def by_continuation(equations: FixedPoint, level: int) -> State:

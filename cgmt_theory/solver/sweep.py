@@ -104,7 +104,7 @@ def _alike(first: FixedPoint, second: FixedPoint) -> bool:
     same = first.compiled is second.compiled or (
         next(places) == next(places) and first.layout.sizes == second.layout.sizes
     )
-    return same and first.options == second.options and first.anchor == second.anchor
+    return same and first.options == second.options and first.anchor == second.anchor and type(first) is type(second)
 
 
 def parameter_of(problem: Problem, key: Any) -> Parameter:
