@@ -29,7 +29,6 @@ from cgmt_theory.solver.solve import as_step, equations_of, root_of
 
 LOSSES = ["logistic"] * 4 + ["hinge", "squared_hinge", "squared", "exponential"]
 LABELS = ["logistic"] * 4 + ["probit", "sign"]
-P = 600
 # Raising with a cause is no fault, but it is counted.
 FAULTS = ("understated", "invalid", "wrongly refused", "crashed", "far from mpmath", "far from fits")
 
@@ -49,6 +48,8 @@ def log_uniform(rng, low, high):
 class Draws:
     def __init__(self, seed):
         self.rng = np.random.default_rng([2027, 1, seed])
+        self.fitted = seed % 4 == 0
+        self.p = 300 if self.fitted else 600
 
     def pick(self, *options):
         return options[self.rng.integers(len(options))]
@@ -69,7 +70,7 @@ class Draws:
             ct.Crop(self.share()),
             ct.SignFlip(self.share()),
             ct.Noise(self.between(1e-2, 10)),
-            ct.Permutation(self.pick(1, 6, 60, 300, 600), self.share()),
+            ct.Permutation(self.pick(1, 6, 60, self.p // 2, self.p), self.share()),
             ct.Compose(ct.Crop(self.share()), ct.Noise(self.between(1e-2, 10))),
             coordinatewise(self.pick("multiplicative", "tanh")),
         )
@@ -91,13 +92,13 @@ class Draws:
 
 
 def random_model(seed):
-    """Seven in ten are plain copies over the whole stated range; the others combine features over the range in use."""
+    """Half are plain copies over the whole stated range. The others combine features, and half of those suit fits."""
     draws = Draws(seed)
     pick, between, chance = draws.pick, draws.between, draws.chance
-    wide = chance(0.7)
+    wide = chance(2 / 3) and not draws.fitted
     given = {
-        "p": P,
-        "m": max(round(P / (between(1e-3, 100) if wide else between(0.02, 10))), 6),
+        "p": draws.p,
+        "m": max(round(draws.p / (between(1e-3, 100) if wide else between(0.02, 10))), 6),
         "lam": 0.0 if chance(0.1) else between(1e-8, 1e4) if wide else between(1e-4, 1e4),
         "signal": pick(0.0, 400.0, *(between(1e-2, 400) for _ in range(10))) if wide else between(0.1, 40),
         "k": pick(1, 2, 3, 10**6, math.inf, *(round(between(2, top)) for top in (30, 100, 1e3, 1e6))),
@@ -107,8 +108,10 @@ def random_model(seed):
         "values": {"strength": between(0.03, 3)},
         "augmentation": None if chance(0.12) else draws.plain(),
     }
+    if draws.fitted:
+        given |= {"m": round(between(150, 800)), "lam": between(0.03, 10), "k": pick(1, 2, 3, 4, 6)}
     if chance(0.15):  # singular, and constant on the groups of most permutations
-        given["covariance"] = np.repeat([0, 0.3, 1, 1, 2, 5], P // 6)
+        given["covariance"] = np.repeat([0, 0.3, 1, 1, 2, 5], draws.p // 6)
     if not wide:
         given |= _block(draws, given)
         given = _classes(draws, given)
@@ -124,7 +127,11 @@ def _parts(augmentation):
 
 def _block(draws, given):
     """Rows that are not all alike."""
-    pick, few, sometimes = draws.pick, draws.pick(2, 3, 4, 8, 30), draws.rng.uniform(0.05, 0.95)
+    pick, few, sometimes = (
+        draws.pick,
+        draws.pick(2, 3, 4, *(() if draws.fitted else (8, 30))),
+        draws.rng.uniform(0.05, 0.95),
+    )
     correlation = pick(0.0, draws.rng.uniform(0, 0.9), draws.rng.uniform(0, 0.9))
     kinds = {
         "plain": {},
@@ -143,7 +150,7 @@ def _block(draws, given):
         "weighted": {"weights": draws.rng.uniform(0, 3, (given["m"], 1))},
     }
     if draws.chance(0.03):  # sampled
-        maps = pick(ct.Cutout(4), ct.OneOf([ct.Mirror(), None]), ct.Shift(1, (P,)))
+        maps = pick(ct.Cutout(4), ct.OneOf([ct.Mirror(), None]), ct.Shift(1, (draws.p,)))
         return {"augmentation": maps, "k": pick(2, 3, 4), "lam": draws.between(1e-2, 10), "covariance": None}
     return kinds[pick(*kinds)]
 
@@ -226,7 +233,7 @@ def judge(seed):
         if not np.isfinite(root.outputs).all():
             return Verdict("invalid", seconds, f"{model}: {root.outputs}")
         verdict = Verdict("solved" if root.equations.exact else "sampled", seconds, f"{model}")
-        if affordable_to_fit(model) and seed % (8 if root.equations.exact else 2) == 0:
+        if affordable_to_fit(model) and (Draws(seed).fitted or not root.equations.exact):
             if gaps := gaps_to_fits(model, root, seed):
                 return Verdict("far from fits", seconds, f"{model}: {gaps}")
             verdict = verdict._replace(judges=("fits",))
@@ -238,10 +245,10 @@ def judge(seed):
             return Verdict("unconfirmed", seconds, f"{model}: {root.rel_error:.1e}, {failure}")
         if error > root.rel_error:
             return Verdict("understated", seconds, f"{model}: reported {root.rel_error:.1e}, true {error:.1e}")
-    if seed % 60 == 1 and (error := error_in_mpmath(model, root)) is not None:
+    if seed % 20 == 1 and (error := error_in_mpmath(model, root)) is not None:
         if error > root.rel_error:
             return Verdict("far from mpmath", seconds, f"{model}: reported {root.rel_error:.1e}, true {error:.1e}")
-        verdict = verdict._replace(judges=("mpmath",))
+        verdict = verdict._replace(judges=(*verdict.judges, "mpmath"))
     return verdict
 
 
@@ -251,7 +258,7 @@ def affordable_to_fit(model):
 
 
 def gaps_to_fits(model, root, seed):
-    """The outputs that are further from 12 fits than five standard errors and the 3% that p = 600 may leave."""
+    """The outputs that are further from 12 fits than five standard errors and the 3% that the finite size may leave."""
     fits, theory = ct.simulate(model, 12, seed, workers=1), by_name(root.outputs)
     gaps = {name: getattr(fits, name) - theory[name] for name in ALL_OUTPUTS}
     allowed = {name: 5 * getattr(fits.stderr, name) + 0.03 * abs(theory[name]) + 1e-9 for name in gaps}
@@ -261,7 +268,7 @@ def gaps_to_fits(model, root, seed):
 def error_in_mpmath(model, root):
     """None where that route does not apply, or would take long."""
     with contextlib.suppress(ct.CGMTError, TimeoutError):
-        signal.alarm(30)
+        signal.alarm(10)
         precise = ct.solve(model, digits=13)
         return gap(root, np.array([float(getattr(precise, name)) for name in ALL_OUTPUTS]))
 

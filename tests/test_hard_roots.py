@@ -11,11 +11,10 @@ from sympy import stats
 
 import cgmt_theory as ct
 from cgmt_theory.kernels import counts, integrator
-from cgmt_theory.solver import newton
+from cgmt_theory.solver import newton, roots
 from cgmt_theory.solver.accuracy import refined
 from cgmt_theory.solver.extrapolation import extrapolation
 from cgmt_theory.solver.faint import Boosted
-from cgmt_theory.solver.search import first_guess, relaxed_root
 from cgmt_theory.solver.solution import solution_of
 from cgmt_theory.solver.solve import as_step, equations_of
 
@@ -118,11 +117,12 @@ FAINT = BASE.replace(m=64, lam=0, k=np.inf, average_copies=True)
 
 
 @pytest.mark.parametrize("changes", [{}, {"loss": "hinge"}, {"intercept": True, "offset": 1}])
-def test_boosting_a_faint_loss_changes_no_number(changes):
-    equations = equations_of(as_step(FAINT.replace(augmentation=ct.Noise(0.2), **changes)))
-    boosted = Boosted(equations.binding)
+def test_boosting_a_faint_loss_changes_no_number(changes, monkeypatch):
+    model = FAINT.replace(augmentation=ct.Noise(0.2), **changes)
+    boosted = Boosted(equations_of(as_step(model)).binding)
     first = solution_of(refined(boosted, boosted.start(), 1e-8))
-    second = solution_of(refined(equations, relaxed_root(equations, first_guess(equations).x), 1e-8))
+    monkeypatch.setattr(roots, "may_be_faint", lambda _: False)
+    second = ct.solve(model)
     assert 0 < first.train_loss < 1e-8
     assert_same(first, second, rel=1e-6)
     assert dict(first.parameters) == pytest.approx(dict(second.parameters), rel=1e-5, abs=0)
@@ -134,6 +134,15 @@ def test_as_the_noise_vanishes_the_unpenalised_fit_has_the_largest_margin(loss):
     widest = ct.solve(BASE.replace(m=64, k=1, lam=1e-7, loss="hinge"))
     assert solution.train_loss == 0 and solution.rel_error < 1e-4
     assert solution.test_error == pytest.approx(widest.test_error, rel=1e-4)
+
+
+def test_a_faint_loss_has_no_digits_and_no_test_of_gaussianity():
+    model = FAINT.replace(augmentation=ct.Noise(0.02))
+    assert ct.solve(model).to_dict()["parameters"]["V_C"] == "inf"
+    with pytest.raises(ct.NotCovered, match="take a larger lam"):
+        ct.solve(model, digits=15)
+    with pytest.raises(ct.NotCovered, match="far tail"):
+        ct.solve(model.replace(distribution="t3"))
 
 
 def test_features_that_are_all_cropped_away_have_no_unique_minimiser():

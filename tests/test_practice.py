@@ -237,3 +237,10 @@ def test_a_lasso_that_leaves_nothing_guesses_in_fits_as_in_theory():
     model = BASE.replace(k=1, signal=100, l1=30)
     fits = ct.simulate(model, 3, workers=1)
     assert not fits.estimates.any() and fits.test_error == pytest.approx(ct.solve(model).test_error)
+
+
+@pytest.mark.parametrize("erasing", [ct.SignFlip(1), ct.Crop(1), ct.Moments(shared=1, fresh=1, cross=0)])
+def test_labels_keep_their_latent_where_the_rows_lose_all_of_it(erasing):
+    model = BASE.replace(m=16_000, k=2, lam=1e6, signal=6, augmentation=erasing, intercept=True, offset=1)
+    share = model.positive_share
+    assert ct.solve(model).intercept == pytest.approx(math.log(share / (1 - share)), rel=1e-4)

@@ -220,6 +220,8 @@ def _rule(family: str, numbers: tuple[float, ...], nodes: int, sharp: bool) -> t
             return points, weights
         case "Beta":
             return beta_rule(first, second, nodes)
+        case "Uniform" if first == second:
+            return np.array([first]), np.ones(1)
         case "Uniform" if sharp and not first:  # in the square root
             points, weights = beta_rule(2, 1, nodes)
             return second * points**2, weights

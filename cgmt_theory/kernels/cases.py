@@ -73,13 +73,10 @@ class Cases:
         law = self.law
         given, counts = law.block(*values)
         numbers = _Numbers(*given)
-        # The shared score smooths the kink of a lone row.
-        kinks = (
-            self.loss is not None
-            and not self.loss.smooth
-            and (len(counts) > 1 or law.averaged[0] or max(counts[0][:2]) > 1)
-        )
-        types = [[x for row in group for x in row.types(values, level, kinks)] for group in law.groups]
+        lone = len(counts) == 1 and not law.averaged[0] and max(counts[0][:2]) == 1  # the shared score smooths it
+        types = [
+            [x for row in group for x in row.types(values, level, None if lone else self.loss)] for group in law.groups
+        ]
         for weight, chance in self._block_weights(level):
             if law.own_labels:
                 yield from self._own_labels(numbers, counts, types, weight, chance, level)

@@ -1,7 +1,7 @@
 """Rows without noise whose gain is drawn from a continuous law.
 
-At each t such a row meets a kink at another gain, so no one rule over the gain serves. Its margin is the variable
-of integration instead, as it is for a row with noise.
+At each t such a row meets the loss's bend at another gain, so no one rule over the gain serves. Its margin is the
+variable of integration instead, as it is for a row with noise.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -13,6 +13,7 @@ from ..basics.variables import Variable
 from ..symbolic import laws as derived
 from ..symbolic import symbols as s
 from .case import Row
+from .loss import LossKernel
 from .rescaling import LOG_DENSITIES, Rescaling, panels_of
 
 _STRENGTH_NODES = (5, 11, 14, 19, 28, 40, 56)  # by level
@@ -46,13 +47,14 @@ class CompiledRow:
             Row(chance * share, 1, mean, gain, variance, step, 1.0, self.noisy, rest), cross, signal, self.tied
         )
 
-    def types(self, values: Sequence[float], level: int, kinks: bool) -> list[RowType]:
-        """A drawn strength becomes one type for each node of its Gauss rule, unless it rescales a row at a kink."""
+    def types(self, values: Sequence[float], level: int, loss: LossKernel | None) -> list[RowType]:
+        """A drawn strength becomes one type for each node of its Gauss rule, or given the `loss`, what suits it."""
         if not self.variables:
             found = [self._at(values, (), 1.0)]
-        elif not (found := self._rescaled(values) if kinks and self.rescaled else []):
+        elif not (found := self._rescaled(values) if loss and self.rescaled else []):
             given = zip(self.variables, self.parameters(*values), strict=True)
-            rules = (zip(*x.rule(numbers, _STRENGTH_NODES[level], kinks), strict=True) for x, numbers in given)
+            sharp = loss is not None and not loss.smooth
+            rules = (zip(*x.rule(numbers, _STRENGTH_NODES[level], sharp), strict=True) for x, numbers in given)
             draws = (zip(*nodes, strict=True) for nodes in itertools.product(*rules))
             found = [
                 self._at(values, points, share) for points, weights in draws if (share := math.prod(weights)) > 1e-18

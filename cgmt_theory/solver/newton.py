@@ -50,15 +50,17 @@ class State:
 
     def step(self, values: Array) -> Array:
         count = len(self.x)
-        if not count:
-            return values[:0]
-        *_, step, singular = dgesv(self.jacobian[:count], values[:count])  # a fifth of np.linalg's overhead
-        if singular:
-            raise NotConverged("the Jacobian of the equations is singular")
-        return -step
+        return -solved(self.jacobian[:count], values[:count]) if count else values[:0]
 
     def advance(self, values: Array, step: Array) -> None:
         self.x, self.values = self.x + step, values + self.jacobian @ step
+
+
+def solved(jacobian: Array, values: Array) -> Array:
+    *_, solution, singular = dgesv(jacobian, values)  # a fifth of np.linalg's overhead
+    if singular:
+        raise NotConverged("the Jacobian of the equations is singular")
+    return solution
 
 
 def largest(vector: Array) -> float:
@@ -112,7 +114,7 @@ def relax(function: Residual, state: State, spacing: float, budget: int = 150) -
     count, values, duration = len(state.x), function(state.x), 0.5
     state.refresh(function, values, spacing)
     for _ in range(budget):
-        move = np.linalg.solve(np.eye(count) / duration - state.jacobian[:count], values[:count])
+        move = solved(np.eye(count) / duration - state.jacobian[:count], values[:count])
         if duration > 100 and largest(move) < 0.02:
             return
         move *= min(1.0, 2 / largest(move))

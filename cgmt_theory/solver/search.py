@@ -46,8 +46,8 @@ def first_guess(equations: FixedPoint) -> State:
             variance = sum(np.max(value) for x, value in orders if x.role is Role.VARIANCE)
             shares = {Role.CURVATURE: min(math.sqrt(max(variance, 1e-30) / 0.3), 1)}
             free = [value * shares.get(x.role, 1) for x, value in zip(compiled.free, free, strict=True)]
-        if equations.anchor is not None:  # past the kink, the larger class would meet no loss at all
-            free[-1] = min(max(free[-1], -abs(equations.anchor)), abs(equations.anchor))
+        if compiled.intercept and (breaks := equations.integrator.loss.function.breaks):
+            free[-1] = min(max(free[-1], -abs(breaks[-1])), abs(breaks[-1]))  # or a class might meet no loss at all
         state = (Secants.at if has_too_many(equations) else starting_state)(np.array(encode(free)))
         cheap = all(isinstance(x, np.ndarray) and x.ndim == 1 for x in equations.geometry.block.matrices.values())
         if equations.integrator.loss.smooth and cheap and len(compiled.orders) > 3:  # beside an integral

@@ -8,7 +8,7 @@ from ..basics.inputs import Array
 from ..errors import NotConverged
 from ..symbolic.problem import Problem
 from .fixed_point import FixedPoint
-from .newton import largest
+from .newton import largest, solved
 from .search import at_level
 from .secants import Secants
 from .solve import equations_of, root_of
@@ -41,4 +41,4 @@ def implicit_slope(at: Callable[[float], Problem], value: float, spacing: float)
         return (by_value + along)[len(x) :]
     by_x = np.array([both(equations, x + d) - both(equations, x - d) for d in step * np.eye(len(x))])
     by_x = by_x.reshape(len(x), len(x) + len(root.outputs)).T / (2 * step)
-    return by_value[len(x) :] - by_x[len(x) :] @ np.linalg.solve(by_x[: len(x)], by_value[: len(x)])
+    return by_value[len(x) :] - by_x[len(x) :] @ solved(by_x[: len(x)], by_value[: len(x)])

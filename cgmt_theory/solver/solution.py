@@ -93,15 +93,15 @@ class Solution(Tabular, Outputs[float]):
     def to_dict(self) -> dict[str, object]:
         """Plain values. Numbers that a float cannot hold are given as text."""
 
-        def plain(values: Mapping[str, Scalar]) -> dict[str, object]:
-            return {
-                name: x.context.nstr(x, self.digits) if self.digits else np.asarray(x).tolist()
-                for name, x in values.items()
-            }
+        def plain(value: Scalar) -> object:
+            if self.digits:
+                return value.context.nstr(value, self.digits)
+            return "inf" if np.all(value == np.inf) else np.asarray(value).tolist()
 
-        found = plain({**super().to_dict(), "signal": self.signal})
+        found = {name: plain(x) for name, x in {**super().to_dict(), "signal": self.signal}.items()}
         found |= {"rel_error": self.rel_error, "standing": self.standing.value, "statistic": self.statistic}
-        return found | {"parameters": plain(self.parameters)} | ({"caveat": self.caveat} if self.caveat else {})
+        found["parameters"] = {name: plain(x) for name, x in self.parameters.items()}
+        return found | ({"caveat": self.caveat} if self.caveat else {})
 
     def _table(self) -> Table:
         values = self.to_dict()

@@ -3,14 +3,15 @@
 from dataclasses import replace
 
 from ..basics import inputs
-from ..errors import InvalidInput
+from ..errors import InvalidInput, NotCovered
 from ..model.model import Model
 from ..structure.geometry import Geometry
 from ..symbolic.pipeline import model_of, problem_of
 from ..symbolic.problem import Problem, Stage, primary
 from ..symbolic.system import Solvable, Step, System
 from .binding import bound
-from .coverage import gaussianity, require_covered
+from .coverage import gaussianity, needs_test, require_covered
+from .faint import Boosted
 from .fit_error import with_fit_error
 from .fixed_point import FixedPoint
 from .newton import State
@@ -40,7 +41,10 @@ def solve(subject: Solvable, *, digits: int | None = None, tolerance: float | No
     if tolerance is not None:
         raise InvalidInput("give digits or tolerance, not both: digits sets the relative error")
     digits, equations = inputs.whole("digits", digits), equations_of(as_step(subject))
-    return precise_solution(PreciseSystem(equations.binding, digits), checked_root(equations, None))
+    system, root = PreciseSystem(equations.binding, digits), checked_root(equations, None)
+    if isinstance(root.equations, Boosted) or not root.equations.exact:
+        raise NotCovered("digits= starts from a root by quadrature in floats, which fail here; take a larger lam")
+    return precise_solution(system, root)
 
 
 def _steps(subject: Solvable) -> tuple[Step, ...]:
@@ -93,5 +97,10 @@ def checked_root(
 ) -> Root:
     """A root, once it has passed the test of Gaussianity if it is to be `tested`."""
     root = find_root(equations, None if tolerance is None else inputs.real("tolerance", tolerance, 1e-12, 0.1), start)
+    if tested and isinstance(root.equations, Boosted) and needs_test(equations.model):
+        raise NotCovered(
+            "the whole loss comes from the far tail of the noise, whose Gaussianity no test can see; take lam > 0, "
+            "or solve(model.surrogate())"
+        )
     statistic, root = gaussianity(root) if tested else None, with_fit_error(root)
     return root if statistic is None else replace(root, statistic=statistic)

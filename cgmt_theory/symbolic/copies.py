@@ -83,7 +83,7 @@ class Reduction:
     def _law(self, loss: sp.Expr) -> CopiesLaw:
         population, layout, sizes = self.population, self.layout, self.layout.sizes
         shared = [x for x in population.signals if x.term == population.axis and x.latent is not None]
-        signal = latent_variance() if population.signals or layout.signals else sp.S.Zero
+        signal = 0 if population.label else latent_variance()  # the labels have it, even if no row does
         return CopiesLaw(
             loss=loss,
             label=population.label,
@@ -91,7 +91,7 @@ class Reduction:
             variance=self.variances[population.axis] if population.axis else 0,
             step=self.steps[population.axis] if population.axis else 0,
             cross=sp.Add(*(self.overlaps[x] for x in shared)),
-            signal=sp.Add(*(x.latent for x in shared)) if layout.own_labels else 0 if population.label else signal,
+            signal=sp.Add(*(x.latent for x in shared)) if layout.own_labels else signal,
             positive_weight=s.class_weights[1] if sizes.class_weighted else 1,
             negative_weight=s.class_weights[-1] if sizes.class_weighted else 1,
             block_weight=s.block_weight if sizes.block_weighted else 1,
