@@ -13,7 +13,6 @@ from sympy import stats
 import cgmt_theory as ct
 from cgmt_theory.basics.functions import ARGUMENT
 from cgmt_theory.kernels import rows
-from cgmt_theory.kernels.block_prox import _prox_each
 from cgmt_theory.kernels.drawn_copies import _repeats_first
 from cgmt_theory.kernels.loss import loss_kernel
 from cgmt_theory.structure.family import Maps, Masks, Moves
@@ -105,7 +104,7 @@ def test_the_error_covers_a_poor_jacobian_where_the_scores_gather_on_a_kink(monk
 def test_a_loss_of_straight_pieces_has_the_prox_that_iteration_finds(kinks, seed):
     loss, rng = loss_kernel(sum(sp.Max(at - ARGUMENT, 0) for at in kinks)), np.random.default_rng(seed)
     x, steps = rng.normal(0, 4, 200), rng.exponential(1, 200)
-    assert np.array(_prox_each(loss, x, steps)) == pytest.approx(np.array(loss.prox_each(x, steps)), abs=1e-9)
+    assert np.array(loss.prox_each(x, steps)) == pytest.approx(np.array(loss._by_stretches(x, steps)), abs=1e-9)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

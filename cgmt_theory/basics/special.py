@@ -149,19 +149,24 @@ def to_many_digits(argument: sp.Symbol, expressions: Sequence[sp.Expr]) -> Calla
     return at
 
 
-def _in_digits(argument: sp.Symbol, expressions: Sequence[sp.Expr], digits: int) -> Callable[[float], Array]:
-    """Evaluated node by node in an mpmath context of its own, which `lambdify` cannot use."""
-    mp = mpmath.MPContext()
-    mp.dps = digits
-    own = {
+def functions_in(mp: mpmath.MPContext) -> dict[str, Callable[..., mpmath.mpf]]:
+    """The smooth functions that an mpmath context lacks, by SymPy's name."""
+    return {
         "Sigmoid": mp.sigmoid,
         "Softplus": lambda x: mp.log1p(mp.exp(x)),
         "Expm1": mp.expm1,
         "Phi": mp.ncdf,
-        "LogPhi": lambda x: mp.log(mp.ncdf(x)),
+        "LogPhi": lambda x: mp.log(mp.ncdf(x)) if x < 0 else mp.log1p(-mp.ncdf(-x)),
         "Hazard": lambda x: mp.npdf(x) / mp.ncdf(x),
         "erfcinv": lambda x: mp.erfinv(1 - x),
     }
+
+
+def _in_digits(argument: sp.Symbol, expressions: Sequence[sp.Expr], digits: int) -> Callable[[float], Array]:
+    """Evaluated node by node in an mpmath context of its own, which `lambdify` cannot use."""
+    mp = mpmath.MPContext()
+    mp.dps = digits
+    own = functions_in(mp)
 
     def value(node: sp.Expr, known: dict[sp.Expr, mpmath.mpf]) -> mpmath.mpf:
         if node not in known:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..basics.inputs import Array
 from ..errors import NotConverged
-from .loss import LossKernel, Proximal
+from .loss import LossKernel
 
 # Newton cannot see a kink. So each row gets its own prox, with a step of at least this share of V, and the
 # method of multipliers removes the bias that the added step would cause.
@@ -85,7 +85,7 @@ class Blocks:
                 slope, h = self.loss.function.derivatives(held)
             slope = slope + h * (margins - held)
             return margins, slope * (-self.weights * self.labels), self.weights * h
-        margins, g, h = _prox_each(self.loss, margins, self.weights * self.row_steps)
+        margins, g, h = self.loss.prox_each(margins, self.weights * self.row_steps)
         return margins, g * (self.weights * self.labels), self.weights * h
 
     def solve(self, start: Array | None) -> tuple[Array, Array, Array]:
@@ -188,18 +188,6 @@ class Blocks:
         inverse = solve_each(self._capacitance(loads), np.eye(len(loads))[..., None] * np.ones(loads.shape[1]))
         leverage = np.einsum("ij...,ij...->j...", self.coupling, inverse)
         return inverse * loads, damped - damped**2 * self.gains * self.by_row(leverage)
-
-
-def _prox_each(loss: LossKernel, x: Array, steps: Array) -> Proximal:
-    """With a step for each x. A loss that is linear between its kinks, as the hinge is, needs no iteration."""
-    if loss.h.any():
-        return loss.prox_each(x, np.broadcast_to(steps, x.shape))
-    g, h, rates = np.full(x.shape, loss.g[-1]), np.zeros(x.shape), 1 / np.maximum(steps, 1e-100)
-    for kink in np.flatnonzero(np.diff(loss.g)):
-        jump, wanted = loss.g[kink] - loss.g[kink + 1], (loss.u[kink + 1] - x) * rates - loss.g[kink + 1]
-        taken = np.clip(wanted, 0, jump)
-        g, h = g + taken, h + (taken == wanted) * rates
-    return Proximal(x + steps * g, g, h)
 
 
 def times(matrices: Array, vectors: Array) -> Array:

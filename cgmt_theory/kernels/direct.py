@@ -176,7 +176,7 @@ class _Rule:
         """The margin, g and h, for each row and each t."""
         mean, gain, step, weight = np.array([(x.mean, x.gain, x.step, x.weight) for x in rows]).T[..., None]
         x = mean + gain * t + noises[:, None]
-        margin, g, h = self.loss.prox_each(x, np.broadcast_to(step * weight, x.shape))
+        margin, g, h = self.loss.prox_each(x, step * weight)
         return np.array([margin, weight * g, weight * h])
 
     def _of_rows(self, rows: list[Row], noises: Array, t: Array) -> tuple[Array, Array, Array]:

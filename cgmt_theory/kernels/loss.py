@@ -91,7 +91,18 @@ class LossKernel:
         return Proximal(u, g, h)
 
     def prox_each(self, x: Array, step: Array) -> Proximal:
-        """With a step for each x. Kinks are found by comparison, and smooth stretches by Newton's method."""
+        """With a step for each x. A loss that is linear between its kinks, as the hinge is, needs no iteration."""
+        if self.h.any():
+            return self._by_stretches(x, np.broadcast_to(step, x.shape))
+        g, h, rates = np.full(x.shape, self.g[-1]), np.zeros(x.shape), 1 / np.maximum(step, 1e-100)
+        for kink in np.flatnonzero(steps(self.g)):
+            jump, wanted = self.g[kink] - self.g[kink + 1], (self.u[kink + 1] - x) * rates - self.g[kink + 1]
+            taken = np.clip(wanted, 0, jump)
+            g, h = g + taken, h + (taken == wanted) * rates
+        return Proximal(x + step * g, g, h)
+
+    def _by_stretches(self, x: Array, step: Array) -> Proximal:
+        """Kinks are found by comparison, and smooth stretches by Newton's method."""
         kinks = np.flatnonzero(self._across_kink)
         ends = np.concatenate([[0], np.stack([kinks, kinks + 1], axis=1).ravel(), [len(self.u) - 1]])
         stretch = sum((x > self.u[end] - step * self.g[end] for end in ends[1:-1]), np.zeros(x.shape, int))

@@ -2,16 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from ..basics.inputs import Array, frozen
 from ..kernels.features import Value
 from ..structure.layout import Signal, Term
 from ..symbolic.symbols import Role
 from ..symbolic.system import Unknown
 
 _SIGNAL_UNIT, _ONE = -2, -1  # where these two scales stand, after the multipliers
+
+
+@lru_cache(maxsize=16)
+def _upper(size: int) -> tuple[Array, ...]:
+    return tuple(map(frozen, np.triu_indices(size)))
 
 
 class Packing:
@@ -30,7 +37,7 @@ class Packing:
     def packed(self, values: Sequence[Value]) -> Sequence[float]:
         if self.plain:
             return values
-        return np.concatenate([x[np.triu_indices(len(x))] if np.ndim(x) == 2 else np.ravel(x) for x in values]).tolist()
+        return np.concatenate([x[_upper(len(x))] if np.ndim(x) == 2 else np.ravel(x) for x in values]).tolist()
 
     def unpacked(self, numbers: Sequence[float]) -> Sequence[Value]:
         if self.plain:
@@ -41,7 +48,7 @@ class Packing:
                 np.empty(shape) if len(shape) == 2 else np.array(numbers[start:end]) if shape else numbers[start]
             )
             if len(shape) == 2:
-                upper = np.triu_indices(shape[0])
+                upper = _upper(shape[0])
                 values[-1][upper] = values[-1][upper[::-1]] = numbers[start:end]
         return values
 
@@ -49,7 +56,7 @@ class Packing:
         """The places of a scalar, or of a matrix's diagonal."""
         if not self.shapes[unknown]:
             return [self.starts[unknown]]
-        rows, columns = np.triu_indices(self.shapes[unknown][0])
+        rows, columns = _upper(self.shapes[unknown][0])
         return (self.starts[unknown] + np.flatnonzero(rows == columns)).tolist()
 
 

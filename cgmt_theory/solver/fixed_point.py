@@ -81,8 +81,7 @@ class FixedPoint:
         self.coordinates = Coordinates(self.compiled.free, self.options, floors, unit)
         self.test_errors = TestErrors(binding)
         # At a kink the intercept is measured from there, in deviations of the scores, however closely they gather.
-        kinked = self.exact and self.compiled.intercept and self.integrator.loss.kinked
-        self.anchor = self._kink_of_larger_class() if kinked else None
+        self.anchor = self._kink_of_larger_class() if self.compiled.intercept and self.integrator.loss.kinked else None
 
     def _use(self, arrays: Arrays) -> None:
         """Another estimate of the moments may have lost a term, which is then put back as zero."""

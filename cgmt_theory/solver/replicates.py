@@ -46,15 +46,13 @@ def by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root
         if not isinstance(state, Secants) and state.drift() > 0.15:
             coarse = at_level(equations, 0)
             state.refresh(coarse, coarse(state.x), spacing(equations, 0))
-        if not isinstance(state, Secants) and equations.compiled.intercept and not integrator.loss.smooth:
-            _resolve_intercept(equations, state, values)
         step, outputs, doubt, left_out = _answer(equations, state, values, replicates)
         scales = equations.scales(outputs)
         sampling = _STANDARD_ERRORS * largest(np.std(left_out, axis=0) * math.sqrt(len(left_out) - 1) / scales)
         # A jumping curvature gives heavier tails, and a spread that falls faster than points are added is luck.
         sampling = max(sampling * (1.5 if integrator.loss.kinked else 1), least)
         unsettled = largest(doubt / scales) + _TABLES
-        last = last = level == integrator.levels - 1
+        last = level == integrator.levels - 1
         finished = sampling + unsettled <= tolerance or (last and unsettled < sampling / 3) or repeats >= _MOST_REPEATS
         more_points = not last and sampling > max(tolerance - unsettled, 0.8 * tolerance)
         if finished or not more_points or unsettled > 0.3 * tolerance:  # staying put reuses the points so far
@@ -69,14 +67,6 @@ def by_replicates(equations: FixedPoint, state: State, tolerance: float) -> Root
             level, least = level + added, 0.7 * sampling / 2**added
         else:
             repeats += 1 + 2 * last
-
-
-def _resolve_intercept(equations: FixedPoint, state: State, values: Array) -> None:
-    """Takes its column of the Jacobian within the spread of the scores, which may gather narrowly on a kink."""
-    coarse, spread = at_level(equations, 0), math.sqrt(equations.outputs(state.x, values[-1])[1])
-    move = np.eye(len(state.x))[-1] * (width := min(spacing(equations, 0), 0.05 * spread + 1e-12))
-    column = (coarse(state.x + move) - coarse(state.x - move)) / (2 * width)
-    state.jacobian = np.column_stack([state.jacobian[:, :-1], column])
 
 
 def _answer(equations: FixedPoint, state: State, values: Array, replicates: Array) -> _Answer:

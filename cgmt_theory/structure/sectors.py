@@ -27,7 +27,7 @@ from .testing import TestPoints, pooled, test_points
 
 ANY_SIZE = 1  # as p, it says that the equations are wanted for every p
 DIMENSION = Own("p", positive=True, integer=True)
-_MAX_OPTIONS = 20  # more would give equations too long to read
+_MAX_OPTIONS, _MAX_STEPS = 20, 5  # more would give equations too long to read
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,7 @@ def sectors_of(template: Template) -> Sectors | None:
     shares = [share if share != 0 else 1 for share in split.shares]
     try:
         sources, options = sources_of(setting, frame), options_of(setting.augmentation, DIMENSION, setting.sizes.kept)
-        if len(options.maps) > _MAX_OPTIONS:
+        if len(options.maps) > _MAX_OPTIONS or max(len(x.steps) for x in options.maps) > _MAX_STEPS:
             return None
         if setting.origins[0].mean is None:
             squares = (sp.S(x) / y / z for x, y, z in zip(symbols, shares, sources[0].covariance, strict=True))

@@ -11,6 +11,7 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
+from ...basics.special import functions_in
 from ...errors import NotCovered
 
 Real: TypeAlias = mpmath.mpf
@@ -40,19 +41,7 @@ class Context(mpmath.MPContext):
     def __init__(self, digits: int) -> None:
         super().__init__()
         self.dps = digits
-        self.named: dict[str, Callable[..., Real]] = {
-            "Sigmoid": lambda x: 1 / (1 + self.exp(-x)),
-            "Softplus": lambda x: self.log1p(self.exp(x)),
-            "Expm1": self.expm1,
-            "Phi": self.ncdf,
-            "LogPhi": lambda x: self.log(self.ncdf(x)) if x < 0 else self.log1p(-self.ncdf(-x)),
-            "Hazard": lambda x: self.npdf(x) / self.ncdf(x),
-            "erfcinv": lambda x: self.erfinv(1 - x),
-            "Abs": abs,
-            "Max": max,
-            "Min": min,
-            "ceiling": self.ceil,
-        }
+        self.named = {**functions_in(self), "Abs": abs, "Max": max, "Min": min, "ceiling": self.ceil}
 
     def npconvert(self, x: object) -> Real:
         """Leaves a product with an array to NumPy. mpmath would too, but only after printing the array."""
