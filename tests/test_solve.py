@@ -222,3 +222,8 @@ def test_the_law_of_the_coordinates_gives_the_overlap_under_a_dense_covariance(d
     model = ct.Model(m=36, p=24, lam=lam, signal=1.5, covariance=covariance)
     law = ct.coordinate_law(model)
     assert law.beta @ covariance @ law.mean / 24 == pytest.approx(ct.solve(model).overlap, rel=1e-8)
+
+
+def test_a_long_chain_of_noises_is_one_noise():
+    model = ct.Model(m=100, p=100, k=3, lam=0.5, augmentation=ct.Compose(*[ct.Noise(0.1)] * 25))
+    assert_same(model, model.replace(augmentation=ct.Noise(0.5)))

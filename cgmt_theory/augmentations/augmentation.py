@@ -92,6 +92,11 @@ class Augmentation(Record):
         found = (x.variables if isinstance(x, Augmentation) else strength.variables(x) for x in self._leaves)
         return tuple(dict.fromkeys(variable for variables in found for variable in variables))
 
+    @cached_property
+    def depth(self) -> int:
+        """The most augmentations and choices that one copy passes through."""
+        return 1
+
     @property
     def steps(self) -> tuple["Augmentation", ...]:
         """What it applies in turn."""

@@ -57,13 +57,12 @@ class _Combination(Augmentation):
         self._set(members=self._checked(tuple(as_augmentation(f"each member of {name}", x) for x in listed)))
         if any(isinstance(member, Mixup) for member in self.members):
             raise NotCovered(f"Mixup cannot be inside {name}: it must be the model's whole augmentation")
-        if self._depth > _MAX_DEPTH:
+        if self.depth > _MAX_DEPTH:
             raise TooLarge(f"a copy may pass through at most {_MAX_DEPTH} augmentations and choices in turn")
 
     @cached_property
-    def _depth(self) -> int:
-        """The most augmentations and choices that one copy passes through."""
-        depths = [member._depth if isinstance(member, _Combination) else 1 for member in self.members]
+    def depth(self) -> int:
+        depths = [member.depth for member in self.members]
         return sum(depths) if isinstance(self, Compose) else 1 + max(depths)
 
     def _checked(self, members: tuple[Augmentation, ...]) -> tuple[Augmentation, ...]:

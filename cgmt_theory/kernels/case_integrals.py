@@ -21,7 +21,7 @@ from .smoothing import Rule, Smoothing
 
 KINK_NOISE = 1e-8
 _TINY = 1e-100
-_REUSE = ((0.5, 1e-3), (0.25, 1e-10), (0.06, 1e-12))  # by level: how far a plan stretches, and what it may lose
+_REUSE = ((0.5, 1e-3), (0.25, 1e-10), (0.03, 1e-12))  # by level: how far a plan stretches, and what it may lose
 
 
 class _Nodes(NamedTuple):
@@ -57,6 +57,7 @@ class CaseIntegrals:
         kept = self._plans.get((key, len(rows)))
         if kept and len(kept.sizes) == len(sizes):
             slack, defect = _REUSE[min(fine.level, 2)]
+            slack = 1e-3 if self.loss.steep and fine.level else slack  # it magnifies what a stale plan cuts off
             moves = [abs(a / b - 1) if b else math.inf for a, b in zip(sizes, kept.sizes, strict=True) if a != b]
             if (moved := max([self._drift(case, rows, kept), *moves])) <= slack:
                 values = self._integrals(case, kept.plan, scalars, fine)

@@ -27,7 +27,7 @@ from .testing import TestPoints, pooled, test_points
 
 ANY_SIZE = 1  # as p, it says that the equations are wanted for every p
 DIMENSION = Own("p", positive=True, integer=True)
-_MAX_OPTIONS, _MAX_STEPS = 20, 5  # more would give equations too long to read
+_MAX_OPTIONS, _MAX_DEPTH = 20, 6  # more would give equations too long to read
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,8 @@ def template_of(model: Model) -> Template | None:
     if split is None or (model.beta is not None and (model.l1 != 0 or len(split.shares) > 1)):
         return None
     if not setting.all_maps.by_value or (setting.feature_law != "gaussian" and not setting.all_maps.linear):
+        return None
+    if setting.all_maps.depth > _MAX_DEPTH and not model.free_symbols:
         return None
     symbols = StandIns(model)
     generic = replace(
@@ -172,7 +174,7 @@ def sectors_of(template: Template) -> Sectors | None:
     shares = [share if share != 0 else 1 for share in split.shares]
     try:
         sources, options = sources_of(setting, frame), options_of(setting.augmentation, DIMENSION, setting.sizes.kept)
-        if len(options.maps) > _MAX_OPTIONS or max(len(x.steps) for x in options.maps) > _MAX_STEPS:
+        if len(options.maps) > _MAX_OPTIONS:
             return None
         if setting.origins[0].mean is None:
             squares = (sp.S(x) / y / z for x, y, z in zip(symbols, shares, sources[0].covariance, strict=True))
