@@ -176,3 +176,23 @@ def test_the_share_of_a_class_follows_from_the_link(link, monkeypatch):
     chance = sp.lambdify(ARGUMENT, model.labels, "mpmath")
     expected, _ = integrate.quad(lambda s: chance(s) * math.exp(-s * s / 2), -9, 9, points=[0, 1])
     assert BASE.replace(labels="named").positive_share == pytest.approx(expected / math.sqrt(2 * math.pi))
+
+
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize("changes", [{}, {"l1": 0.5}, {"penalty": [1, 1, 1, 0]}, {"loss": "squared"}])
+def test_a_mean_where_no_noise_or_ridge_acts_is_refused(changes, dense):
+    """The last feature has no noise. If it is the label, it separates the classes; if it is 0, it changes nothing."""
+    turn = np.eye(4)
+    if dense and "l1" not in changes:
+        turn[:2, :2] = [[0.6, 0.8], [-0.8, 0.6]]
+    covariance = turn @ np.diag([1, 2, 1, 0]) @ turn.T
+
+    def model(last):
+        mixture = ct.Mixture([[0.5, 0.5, 0, last], [-0.5, -0.5, 0, -last]], [1, -1], covariances=covariance)
+        return ct.Model(m=60, p=4, mixture=mixture, **changes)
+
+    for question in (ct.solve, ct.threshold, ct.coordinate_law):
+        with pytest.raises(ct.NotCovered, match="no row has noise"):
+            question(model(0.5))
+    assert ct.solve(model(0)).test_error == pytest.approx(ct.solve(model(0).replace(lam=1e-7)).test_error, abs=1e-6)
+    assert ct.solve(model(0.5).replace(lam=0.1)).test_error < 0.1

@@ -21,6 +21,7 @@ from ..model.model import Model
 from ..montecarlo.data import origins_of
 from ..montecarlo.pairs import Pairs, applied, keeps_gaussian
 from .estimator import InCoordinates
+from .fixed_point import FixedPoint
 from .gaussianity import Statistic, measure
 from .root import Root
 
@@ -55,6 +56,26 @@ def require_covered(model: Model) -> None:
         raise NotCovered(
             f"runs of {model.dependence.block} dependent originals do not average out over m = {model.m}, where "
             f"they may hold at most {longest}, so two moments do not decide the risk; {SURROGATE_REMEDY}"
+        )
+
+
+def require_held_means(equations: FixedPoint) -> None:
+    """The resolvent is 0 where neither noise nor a quadratic penalty acts, which would drop a mean that lies there."""
+    block, words = equations.geometry.block, equations.compiled.combinations
+    if not equations.model.clusters or not block.vectors:
+        return
+    weights = words.weights(*[0.0] * len(equations.compiled.free), *equations.parameters.values())[0]
+    penalties = [(weight, word) for weight, word in zip(weights, words.precision, strict=True) if weight]
+    if any(word is None for _, word in penalties):
+        return
+    holding = [x if isinstance(x, np.ndarray) else x.combined(np.eye(x.count)) for x in block.matrices.values()]
+    holding.append(equations.features.combination([x for x, _ in penalties], [word for _, word in penalties]))
+    projector = op.power(op.add(*(x / (op.size(x) or 1) for x in holding)), 0)
+    means, shares = np.vstack(list(block.vectors.values())), equations.geometry.frame.shares
+    if np.sum((means - op.apply(projector, means)) ** 2 @ shares) > op.NEGLIGIBLE * np.sum(means**2 @ shares):
+        raise NotCovered(
+            "a cluster's mean has a part in which no row has noise, and no ridge acts there, so it may separate the "
+            "classes or serve as an intercept; take lam > 0, or replace a constant feature by intercept=True"
         )
 
 

@@ -10,7 +10,7 @@ from ..symbolic.pipeline import model_of, problem_of
 from ..symbolic.problem import Problem, Stage, primary
 from ..symbolic.system import Solvable, Step, System
 from .binding import bound
-from .coverage import gaussianity, needs_test, require_covered
+from .coverage import gaussianity, needs_test, require_covered, require_held_means
 from .faint import Boosted
 from .fit_error import with_fit_error
 from .fixed_point import FixedPoint
@@ -85,7 +85,9 @@ def as_plain_model(subject: Model) -> Model:
 
 def equations_of(step: Step, previous: Geometry | None = None) -> FixedPoint:
     require_covered(model_of(step))
-    return FixedPoint(bound(step, previous=previous))
+    equations = FixedPoint(bound(step, previous=previous))
+    require_held_means(equations)
+    return equations
 
 
 def root_of(step: Step, tolerance: float | None = None, tested: bool = True) -> Root:
