@@ -122,3 +122,8 @@ def test_what_cannot_follow_a_change_refuses_it():
     for question in (ct.threshold, ct.equivalent_samples, ct.enough_copies, ct.simulate):
         with pytest.raises(ct.InvalidInput, match="Model"):
             question(changed)
+
+
+@pytest.mark.parametrize("term", [1, beta.T * beta, ct.inner(beta, beta)])
+def test_a_term_may_stand_on_either_side(term):
+    assert (term + PROBLEM).expression == (PROBLEM + term).expression != PROBLEM.expression

@@ -39,6 +39,7 @@ def assert_digits(first, second, digits, names=ALL_OUTPUTS):
         NOISY.replace(augmentation=ct.OneOf([ct.Noise(1), None]), keep_original=True, intercept=True, offset=0.3),
         NOISY.replace(k={1: 3, -1: 1}, average_copies=True, class_weights="balanced", offset=-1, loss="squared"),
         NOISY.replace(augmentation=ct.Permutation(10, 0.5), test_covariance=2, loss="squared"),
+        NOISY.replace(augmentation=ct.SignFlip(0.25), test_augmentation=ct.SignFlip(0.25), loss="squared"),
         NOISY.replace(k=2, lam=0.02, p=400, loss="exponential"),
         PLAIN.replace(weights=np.tile([0, 1, 2.5, 1], 50), labels=lambda s: sp.Heaviside(3 * s - 1)),
         PLAIN.replace(signal=None, mixture=ct.Mixture.symmetric(1.5, 0.2), intercept=True, label_noise=0.1),

@@ -74,7 +74,8 @@ class ExactModel:
         sectors = sectors_of(template) if template else None
         if not (template and sectors) or sectors.opaque or self.binding.geometry.variants:
             raise NotCovered(
-                "digits= needs moments in closed form, and this model's are estimated, zero or held in arrays"
+                "digits= needs moments in closed form, and this model's are estimated, zero, held in arrays, "
+                "or those of maps that act on different sets of coordinates; leave digits out"
             )
         if sectors.arrays.block.layout != self.binding.system.layout:
             raise NotCovered("digits= cannot write the moments of this model exactly; leave digits out")

@@ -10,7 +10,7 @@ import sympy as sp
 
 from ..augmentations import strength
 from ..augmentations.augmentation import Augmentation
-from ..augmentations.channel import Frame, Split
+from ..augmentations.channel import WHOLE, Frame, Split
 from ..augmentations.combine import OneOf
 from ..augmentations.standard import CONTRAST_SHARE
 from ..basics import inputs
@@ -105,6 +105,7 @@ class StandIns:
         self.taken = {symbol.name for symbol in model.free_symbols}
         self.stands: dict[sp.Symbol, Stand] = {}
         self._variances: dict[Scalar, Scalar] = {}
+        self._splitting: dict[Augmentation, Augmentation] = {}
 
     def of(self, letter: str, value: Scalar, total: int | None = None, signed: bool = False) -> Scalar:
         if isinstance(value, sp.Expr) and strength.variables(value):
@@ -148,6 +149,14 @@ class StandIns:
             yield Origin(self.of("varpi", x.chance), x.label, self.variance(x.covariance), mean)
 
     def augmentation(self, augmentation: Augmentation) -> Augmentation:
+        """Equal maps that split the coordinates get the same symbols, so that they still share their sectors."""
+        if augmentation.split(DIMENSION) in (WHOLE, None):
+            return self._in_symbols(augmentation)
+        if augmentation not in self._splitting:
+            self._splitting[augmentation] = self._in_symbols(augmentation)
+        return self._splitting[augmentation]
+
+    def _in_symbols(self, augmentation: Augmentation) -> Augmentation:
         if augmentation.notation:
             known = all(symbol.name in self.values for symbol in augmentation.free_symbols)
             total = augmentation.bind(self.values).rounding_total(self.p) if self.p and known else None

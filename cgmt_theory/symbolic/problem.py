@@ -85,6 +85,8 @@ class Problem:
     def __add__(self, term: Objective) -> Self:
         return self.add(term)
 
+    __radd__ = __add__
+
     def __sub__(self, term: Objective) -> Self:
         return self.with_expression(self.expression - as_scalar(term))
 
