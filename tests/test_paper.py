@@ -150,7 +150,7 @@ def test_the_primary_value_is_that_of_least_squares():
 
 
 def test_the_classical_and_block_diagonal_theorems_are_special_cases():
-    from cgmt_theory.kernels.finite import scalar_value
+    from finite import scalar_value
 
     rng = np.random.default_rng(0)
     for covariance in (None, [(np.ones(4), np.repeat([1, 0], 3)), (np.arange(4), np.repeat([0, 1], 3))]):

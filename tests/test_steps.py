@@ -5,12 +5,12 @@ import contextlib
 import numpy as np
 import pytest
 import sympy as sp
+from finite import matrix_value, scalar_value
 from scipy.optimize import root
 from scipy.special import expit
 
 import cgmt_theory as ct
 from cgmt_theory import symbolic
-from cgmt_theory.kernels.finite import matrix_value, scalar_value
 from cgmt_theory.structure.geometry import geometry
 from cgmt_theory.symbolic import nodes
 from cgmt_theory.symbolic import symbols as s

@@ -10,12 +10,13 @@ import numpy as np
 from ..basics.inputs import Array
 from .case import Case, Group, Row, RowVariables
 from .fourier import Series, falling_powers
-from .grids import Placed, Plan, Planner, Window
+from .grids import Plan, Planner, Window
 from .integrands import Polynomials
 from .integrator import Budget
 from .labels import LabelledScore
 from .loss import LossKernel
 from .one_row import OneRow, as_one_row
+from .placed import Placed
 from .quadrature import Fineness
 from .smoothing import Rule, Smoothing
 

@@ -1,4 +1,4 @@
-"""The value of a derivation's expressions on arrays of finite size."""
+"""The value of a derivation's matrices on arrays of finite size."""
 
 from collections.abc import Mapping
 from functools import reduce
@@ -10,39 +10,16 @@ from ..basics import operators as op
 from ..basics.functions import Own
 from ..basics.inputs import Array, Operator
 from ..errors import InvalidInput
-from ..model.losses import convex_loss
 from ..symbolic.nodes import (
     Constant,
-    Form,
-    Inverse,
-    L1Norm,
-    LossSum,
-    Node,
     Rectangular,
     Root,
     Symmetric,
     Vector,
-    summands,
 )
 
 # Keys are symbols; the user's own symbols may also be given by name.
 Arrays = Mapping[sp.Basic | str, Operator]
-
-
-def scalar_value(expression: sp.Expr, values: Arrays, labels: float | Array = 1.0) -> float:
-    """For an expression in forms, norms and losses. `labels` multiply the scores inside the loss."""
-    found: dict[sp.Basic, float] = {}
-    for node in expression.atoms(Form, LossSum, L1Norm):
-        if isinstance(node, Form):
-            found[node] = (matrix_value(node.args[0], values).T @ product_value(node.args[1:], values)).item()
-        elif isinstance(node, L1Norm):
-            found[node] = np.abs(matrix_value(node.args[0], values)).sum()
-        else:
-            found[node] = convex_loss(node.args[0]).value(labels * matrix_value(node.args[1], values).ravel()).sum()
-    plain = sp.sympify(expression.xreplace({node: sp.Float(value, 17) for node, value in found.items()}))
-    if unknown := plain.atoms(Node, sp.MatrixSymbol):
-        raise InvalidInput(f"cannot evaluate {next(iter(unknown))} at finite size")
-    return float(plain.xreplace({symbol: _given(symbol, values) for symbol in plain.free_symbols}))
 
 
 def product_value(factors: tuple[sp.Basic, ...], values: Arrays) -> Array:
@@ -50,7 +27,7 @@ def product_value(factors: tuple[sp.Basic, ...], values: Arrays) -> Array:
 
 
 def matrix_value(factor: sp.Basic, values: Arrays) -> Array:
-    """As a 2-D array. A vector given for a square matrix is its diagonal; a combination is a definition."""
+    """As a 2-D array. A vector given for a square matrix is its diagonal."""
     if isinstance(factor, sp.Transpose):
         return matrix_value(factor.arg, values).T
     if isinstance(factor, sp.Inverse):
@@ -62,22 +39,10 @@ def matrix_value(factor: sp.Basic, values: Arrays) -> Array:
         return op.symmetric(product) if product.shape[1] > 1 else product
     if not isinstance(factor, sp.MatrixSymbol):
         raise InvalidInput(f"cannot evaluate {factor}; give it a symbol of its own, and a value")
-    value = _given(factor, values)
-    if isinstance(value, sp.Basic):
-        return _definition_value(value, values)
-    value = np.asarray(value, dtype=float)
+    value = np.asarray(_given(factor, values), dtype=float)
     if value.ndim == 0:
         raise InvalidInput(f"the value of {factor} must be an array")
     return value if value.ndim == 2 else value[:, None] if factor.shape[1] == 1 else op.dense(value)
-
-
-def _definition_value(definition: sp.Expr, values: Arrays) -> Array:
-    if isinstance(definition, Inverse):
-        return np.linalg.inv(_definition_value(definition.args[0], values))
-    terms = [(scalar_value(weight, values), word) for weight, word in summands(definition)]
-    total = np.sum([weight * product_value(word, values) for weight, word in terms if word], axis=0)
-    identity = sum(weight for weight, word in terms if not word)
-    return total + identity * np.eye(len(total)) if identity else total
 
 
 def _given(symbol: sp.Basic, values: Arrays) -> Operator:

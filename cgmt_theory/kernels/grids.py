@@ -6,14 +6,14 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..basics.inputs import Array
 from ..errors import NotConverged
-from .case import Case, Row
+from .case import Case, Group, Row
 from .loss import LossKernel, decay_steps
+from .placed import Placed
 from .quadrature import DEPTH, GAUSSIAN_WIDTH, LOG_WIDTH, TAIL, Panels, accumulated, panel_edges, steps
-from .smoothing import Rule, Smoothing, reach_of
+from .smoothing import Smoothing, reach_of
 
 _SEEDS = np.linspace(0, 1, 65)[1:-1]
 _TILTS = np.outer([1, -1], TAIL * 1.6 ** -np.array([0, 0.5, 1, 2, 3, 4.5, 6, 8, 11])).ravel()
@@ -35,57 +35,6 @@ class Window(NamedTuple):
     centre: float = 0.0
     damping: float = 0.0
     taper: float = math.inf
-
-
-class Placed(NamedTuple):
-    """A row whose margin, from the loss's origin, is the prox with this `step` of offset + gain·t + its noise."""
-
-    row: Row
-    offset: float
-    step: float
-    origin: float  # of t
-
-    @classmethod
-    def of(cls, row: Row, loss: LossKernel, origin: float) -> "Placed":
-        """At a kink the curvature lives on an interval as long as the step, which floats must resolve."""
-        offset, step = row.mean + row.gain * origin - loss.origin, row.weight * row.step
-        offset = offset if abs(offset) > 1e-15 * abs(loss.origin) else 0.0
-        least = 1e-11 + 1e-8 * abs(offset) * (not row.noisy)
-        return cls(row, offset, max(step, least) if loss.kinked else step, origin)
-
-    def with_gains(self, shares: ArrayLike = (0, 1)) -> list["Placed"]:
-        """If it draws its gain, plain rows at these shares of the way through the gain's range; else itself."""
-        if (law := self.row.rescaling) is None:
-            return [self]
-        gains, lever = law.edges[0] + np.multiply(shares, law.edges[-1] - law.edges[0]), self.origin + law.pull
-        return [
-            self._replace(
-                row=self.row._replace(gain=x, rescaling=None), offset=self.offset + (x - self.row.gain) * lever
-            )
-            for x in gains.tolist()
-        ]
-
-    def gains(self, rule: Rule) -> Array | float:
-        return self.row.gain if rule.gains is None else rule.gains
-
-    def rules(self, smoothing: Smoothing, t: Array, nodes: int) -> list[Rule]:
-        margins = self.offset + self.row.gain * t
-        if law := self.row.rescaling:
-            return list(law.rules(smoothing, self.row.gain, margins, t + (self.origin + law.pull), nodes))
-        return smoothing.rules(margins, math.sqrt(self.row.variance), nodes)
-
-    def weighted(self, rule: Rule, t: Array, level: int) -> tuple[Rule, Array | None]:
-        """The rule weighted by the probability of the row's own label, and the weights under that label's score."""
-        if (labelled := self.row.labelled) is None:
-            return rule, None
-        from scipy.ndimage import map_coordinates  # slow to import
-
-        spacing = labelled.sharpest / (3 + 7 * level)
-        count = math.ceil((TAIL + 4) * math.sqrt(labelled.variance) / spacing)
-        noise = rule.nodes - (self.offset + self.row.gain * t[rule.rows, None])
-        at, tables = (noise / spacing + count)[None], labelled.given(spacing * np.arange(-count, count + 1), level)
-        plain, scored = (map_coordinates(table, at, order=3 if level else 1, mode="nearest") for table in tables)
-        return rule._replace(weights=rule.weights * np.maximum(plain, 0)), rule.weights * scored
 
 
 class Plan(NamedTuple):
@@ -114,19 +63,15 @@ class Planner:
         self.count = sum(group.size for group in case.groups)
         self.total_step, self.random = case.step * self.count, any(group.is_random for group in case.groups)
         self.longest_step = self.total_step * math.exp(min(case.boost, 100))  # enough to bound what a boost does
-        reaches = [
-            reach_of(
-                math.sqrt(row.variance),
-                math.inf if group.averaged else group.size,
-                self.total_step * row.weight,
-                case.boost,
-            )
-            for row, group in zip(rows, self.groups, strict=True)
-        ]
+        reaches = list(map(self._reach, rows, self.groups))
         each = ((x, reach) for row, reach in zip(self.rows, reaches, strict=True) for x in row.with_gains(_GAINS))
         ends = [self._ends(*pair) for pair in each] if self.spread else [(0.0, 0.0)]
         self.low, self.high = min(low for low, _ in ends), max(high for _, high in ends)
         self.smoothings = list(map(self._smoothing, self.rows, reaches))
+
+    def _reach(self, row: Row, group: Group) -> float:
+        copies = math.inf if group.averaged else group.size
+        return reach_of(math.sqrt(row.variance), copies, self.total_step * row.weight, self.case.boost)
 
     def _ends(self, placed: Placed, reach: float) -> tuple[float, float]:
         """The t at which w₀ reaches each end of its range, if all rows are like this one, and extreme."""

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..basics.inputs import Array
 from .case import Case, Group
-from .grids import Placed
 from .integrands import Polynomials
 from .labels import LabelledScore
 from .loss import LossKernel
+from .placed import Placed
 from .quadrature import GAUSSIAN_WIDTH, TAIL, Fineness, accumulated, on_panels, panel_edges, steps
 
 _TINY = 1e-100

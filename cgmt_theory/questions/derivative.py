@@ -17,9 +17,10 @@ from ..model.parameters import Key, contents
 from ..solver.sensitivity import implicit_slope
 from ..solver.solve import as_problem, root_of
 from ..solver.sweep import varied
+from ..symbolic.pipeline import model_of
 from ..symbolic.problem import Problem
 from ..symbolic.system import Solvable
-from .role import Role, end_of, model_of, needs_whole_coordinates, shares_of, unrounded
+from .role import Role, end_of, needs_whole_coordinates, shares_of, unrounded
 
 _SPACING = 2e-3  # of the differences of the equations, as a share of the room that the parameter has
 _SAMPLED = 1e-6  # a solve that is less accurate than this drew its blocks at random

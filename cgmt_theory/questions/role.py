@@ -75,11 +75,6 @@ def differences(first: Model, second: Model) -> list[Place]:
     return [place for place, value in contents(first) if not same(value, other.get(place))]
 
 
-def model_of(problem: Problem) -> Model:
-    assert isinstance(problem.source, Model)
-    return problem.source
-
-
 @dataclass(frozen=True)
 class Role:
     """One parameter of a problem, all of whose other symbols have values."""

@@ -20,9 +20,10 @@ from ..model.parameters import Key, contents, name_of
 from ..solver.solution import Solution, solution_of
 from ..solver.solve import as_problem, root_of
 from ..solver.sweep import Sweep, parameter_of, varied
+from ..symbolic.pipeline import model_of
 from ..symbolic.problem import Problem
 from ..symbolic.system import Solvable
-from .role import Role, differences, end_of, model_of, unrounded
+from .role import Role, differences, end_of, unrounded
 
 _GOALS = ("test_error", "balanced_error", "test_log_loss")
 _STRONGEST = 5.0  # of an augmentation, for features of unit variance
@@ -261,7 +262,8 @@ def _minimise(problem: Problem, roles: list[Role], ranges: list[Range], output: 
             model = unrounded(model, {share: share.of(model.bound) for share in smooth_shares})
             solution = solution_of(root := solver.solve(changed.with_model(model)))
             spread = max(solution.variance**0.5, abs(solution.intercept))
-            if model.intercept and root.equations.intercept_noise(root.state.x) > _INTERCEPT_NOISE * spread:
+            along = root.equations.along_intercept(root.equations.free(root.state.x))
+            if model.intercept and along.noise(root.equations.model.m) > _INTERCEPT_NOISE * spread:
                 raise NotConverged(f"at m = {model.m} the noise in the intercept swamps the scores; take a larger m")
             return float(getattr(solution, output))
         role, value = roles[settled], values[settled]

@@ -112,6 +112,7 @@ class InCoordinates:
         ]
         direct = np.array([*columns, np.zeros(len(values))]).T
         if equations.compiled.intercept:
-            direct[len(x) - 1, -1] = 1 / (equations.stiffness(equations.free(x)) * np.cosh(x[-1]))
+            stiffness = equations.along_intercept(equations.free(x)).stiffness
+            direct[len(x) - 1, -1] = 1 / (stiffness * equations.intercept_unit(x))
         state.refresh(with_outputs, values, width)
         return direct[-3:] + state.jacobian[-3:] @ state.step(direct)

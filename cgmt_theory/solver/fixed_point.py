@@ -20,16 +20,15 @@ from ..kernels.integrator import Integrator, Sampling
 from ..kernels.pairs import Paired
 from ..kernels.rows import Sobol
 from ..structure.geometry import Arrays
-from ..structure.layout import Meaning
 from ..symbolic import symbols as s
 from ..symbolic.specialise import by_symbol
 from ..symbolic.symbols import Role
 from .binding import Binding
 from .coordinates import Coordinates
+from .intercept import AlongIntercept, kink_of_larger_class
 from .scores import TestErrors
 
 INTEGRATORS: tuple[type[Integrator], ...] = (Factorised, Paired, Sobol)  # the first that accepts a system serves it
-_NEGLIGIBLE = 1e-6  # a curvature, beside the gradients
 
 
 class Evaluation(NamedTuple):
@@ -53,17 +52,9 @@ class FixedPoint:
     """The unknown x holds the free unknowns in `coordinates`. Only the integrator's memory of its grids changes."""
 
     def __init__(self, binding: Binding) -> None:
-        self.binding, self.model, self.geometry, self.compiled = (
-            binding,
-            binding.model,
-            binding.geometry,
-            binding.compiled,
-        )
-        self.layout, self.signal, self.test_signal = (
-            self.compiled.layout,
-            self.geometry.signal,
-            self.geometry.test_signal,
-        )
+        self.binding, self.model, self.geometry = binding, binding.model, binding.geometry
+        self.compiled, self.layout = binding.compiled, binding.compiled.layout
+        self.signal, self.test_signal = self.geometry.signal, self.geometry.test_signal
         self._use(self.geometry.arrays)
         averages, matrices = self.compiled.averages, self.geometry.block.matrices
         kind = next((kind for kind in INTEGRATORS if kind.accepts(averages)), None)
@@ -81,7 +72,8 @@ class FixedPoint:
         self.coordinates = Coordinates(self.compiled.free, self.options, floors, unit)
         self.test_errors = TestErrors(binding)
         # At a kink the intercept is measured from there, in deviations of the scores, however closely they gather.
-        self.anchor = self._kink_of_larger_class() if self.compiled.intercept and self.integrator.loss.kinked else None
+        loss = self.integrator.loss
+        self.anchor = kink_of_larger_class(self.model, loss) if self.compiled.intercept and loss.kinked else None
 
     def _use(self, arrays: Arrays) -> None:
         """Another estimate of the moments may have lost a term, which is then put back as zero."""
@@ -106,13 +98,6 @@ class FixedPoint:
         changed = copy.copy(self) if type(self) is type(other) else type(other)(self.binding)
         changed.coordinates, changed.anchor = other.coordinates, other.anchor
         return changed
-
-    def _kink_of_larger_class(self) -> float:
-        """Where β̂ is small, the intercept puts that class on the loss's last kink."""
-        model, share = self.model, self.model.positive_share
-        rows = {y: min(model.copies(y), 1e100) + model.keep_original for y in (1, -1)}
-        excess = share * model.class_weight(1) * rows[1] - (1 - share) * model.class_weight(-1) * rows[-1]
-        return math.copysign(self.integrator.loss.function.breaks[-1], excess)
 
     def _deviation(self, orders: Sequence[Value]) -> float:
         """About that of the scores."""
@@ -163,38 +148,15 @@ class FixedPoint:
         values = self._unflattened(averages) if self.options else averages.tolist()
         free, (loss,) = self.compiled.free_of(*values, *scalars), self.compiled.loss_of(*values, *scalars)
         if self.compiled.intercept:
-            free[-1] = scalars[len(self.compiled.orders)] + free[-1] / self.stiffness(free)
+            free[-1] = scalars[len(self.compiled.orders)] + free[-1] / self.along_intercept(free).stiffness
         return free, loss
 
-    def stiffness(self, free: Sequence[Value]) -> float:
-        """What turns the intercept's equation into Newton's step for it."""
-        curvature, gradient = self._along_intercept(free)
-        return curvature + _NEGLIGIBLE * gradient or 1.0
+    def along_intercept(self, free: Sequence[Value]) -> AlongIntercept:
+        return AlongIntercept.of(self.compiled.free, free, self.parameters[s.kappa])
 
-    def flat_in_intercept(self, x: Array) -> bool:
-        """Whether no score meets any curvature, as between the kinks of the hinge."""
-        curvature, gradient = self._along_intercept(self.free(x))
-        return self.compiled.intercept and curvature < _NEGLIGIBLE * gradient
-
-    def intercept_noise(self, x: Array) -> float:
-        """About the standard deviation of the fitted intercept at the model's own m, which the limit leaves out."""
-        free = self.free(x)
-        return self.compiled.intercept * self._along_intercept(free)[1] / self.stiffness(free) / math.sqrt(self.model.m)
-
-    def _along_intercept(self, free: Sequence[Value]) -> tuple[float, float]:
-        """About E[1ᵀJ1], and the root of E[(1ᵀg)²]."""
-        shared, fresh = 0.0, 0.0
-        for unknown, value in zip(self.compiled.free, free, strict=True):
-            if unknown.role is Role.CURVATURE and unknown.term:
-                total = float(np.sum(value)) if unknown.term.is_family else value
-                shared, fresh = (
-                    (shared, fresh + total) if unknown.term.meaning is Meaning.FRESH else (shared + total, fresh)
-                )
-        gradients = (
-            np.sum(x) for unknown, x in zip(self.compiled.free, free, strict=True) if unknown.role is Role.GRADIENT
-        )
-        kappa = self.parameters[s.kappa]
-        return kappa * (shared or fresh), math.sqrt(kappa * abs(sum(gradients)))
+    def intercept_unit(self, x: Array) -> float:
+        """How far the intercept moves with its coordinate."""
+        return math.cosh(x[-1]) * (1.0 if self.anchor is None else self._deviation(self.orders(self.free(x))))
 
     @cached_property
     def _shapes(self) -> list[tuple[int, ...]]:

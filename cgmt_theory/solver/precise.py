@@ -133,7 +133,7 @@ def precise_solution(system: PreciseSystem, root: Root) -> Solution:
     inverse = np.linalg.inv(jacobian[:-1])
     lost = min(math.log10(1 + np.abs(inverse).sum(1).max(initial=0)), _SPARE / 2)  # through the conditioning
     start = equations.free(root.state.x)
-    free, stiffness = mp.array(np.array(start)), equations.stiffness(start)
+    free, stiffness = mp.array(np.array(start)), equations.along_intercept(start).stiffness
     _require_affordable(system, free, digits + _GUARD + lost)
     change, last, finer = max(root.rel_error / 100, 1e-12), None, itertools.count(0, 2)
     for count in range(1, 12 + digits):

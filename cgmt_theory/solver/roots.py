@@ -50,7 +50,8 @@ def _before_reduction(equations: FixedPoint) -> FixedPoint | None:
 def _root(equations: FixedPoint, tolerance: float | None, start: State | None) -> Root:
     aim, worst = (equations.integrator.aim, WORST) if tolerance is None else (tolerance, tolerance)
     root = _without_jacobian(equations, aim, start) if has_many(equations) else _any_root(equations, aim, worst, start)
-    if not equations.integrator.loss.smooth and equations.flat_in_intercept(root.state.x):
+    bent = equations.compiled.intercept and not equations.integrator.loss.smooth
+    if bent and equations.along_intercept(root.equations.free(root.state.x)).flat:
         raise NoMinimiser(
             "no minimiser exists that is unique: no score reaches a kink or a bend of the loss, so the objective "
             "is flat in the intercept; take a smaller lam, a smooth loss, or intercept=False"

@@ -3,9 +3,10 @@
 import itertools
 import math
 import numbers
+import operator
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeGuard, cast
+from typing import NamedTuple, TypeGuard, cast
 
 import numpy as np
 import sympy as sp
@@ -13,9 +14,8 @@ import sympy as sp
 from ..basics.functions import Own
 from ..basics.inputs import Array
 from ..model.model import Model
-from ..model.parameters import Parameter, parameter
+from ..model.parameters import Key, Parameter, parameter
 from ..structure.geometry import Geometry
-from ..structure.setting import same
 from ..symbolic.problem import Problem
 from .extrapolation import extrapolation
 from .fixed_point import FixedPoint
@@ -39,6 +39,8 @@ class _Line(NamedTuple):
 
 
 class Sweep:
+    """Keeps the roots so far, and the last geometry."""
+
     def __init__(self, tolerance: float | None = None, comparing: bool = False) -> None:
         """If it is only `comparing` points, a coarse Sobol rule serves, since they all share its error."""
         self.tolerance, self.comparing = tolerance, comparing
@@ -52,8 +54,9 @@ class Sweep:
         self._geometry = equations.geometry
         if not (self._last and _alike(self._last.equations, equations)):
             self._lines, self._last = [_Line(place, {})], None
-        if not same(place, self._lines[-1].place):
-            self._lines = [*(x for x in self._lines[-_LINES:] if same(x.place[:-1], place[:-1])), _Line(place, {})]
+        if not _identical(place, self._lines[-1].place):
+            beside = [x for x in self._lines[-_LINES:] if _identical(x.place[:-1], place[:-1])]
+            self._lines = [*beside, _Line(place, {})]
         value = value if _is_finite(value) else None
         start = self._start(self._last.state, equations, value) if self._last else None
         tolerance = 0.1 if self.comparing and not equations.exact else self.tolerance
@@ -94,6 +97,11 @@ def _weights(equations: FixedPoint, value: object, roots: list[Root], values: li
     return extrapolation(cast(list[float], finite), known)
 
 
+def _identical(first: tuple[object, ...], second: tuple[object, ...]) -> bool:
+    """The user's values may be arrays, which have no plain equality."""
+    return all(map(operator.is_, first, second))
+
+
 def _is_finite(value: object) -> TypeGuard[float]:
     return isinstance(value, numbers.Real) and math.isfinite(value)
 
@@ -107,7 +115,7 @@ def _alike(first: FixedPoint, second: FixedPoint) -> bool:
     return same and first.options == second.options and first.anchor == second.anchor and type(first) is type(second)
 
 
-def parameter_of(problem: Problem, key: Any) -> Parameter:
+def parameter_of(problem: Problem, key: Key) -> Parameter:
     assert isinstance(problem.source, Model)
     own = {x.name for x in problem.expression.atoms(sp.Symbol) if not isinstance(x, Own)}
     found = parameter(problem.source, key, own)
@@ -116,7 +124,7 @@ def parameter_of(problem: Problem, key: Any) -> Parameter:
     )
 
 
-def varied(problem: Problem, key: Any) -> Callable[[Any], Problem]:
+def varied(problem: Problem, key: Key) -> Callable[[object], Problem]:
     """The problem as a function of one of its parameters."""
     found = parameter_of(problem, key)
     if found.is_symbol:
