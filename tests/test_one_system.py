@@ -82,9 +82,9 @@ SAMPLED = {
 }
 
 
-def assert_displayed_is_solved(subject, accuracy=None):
-    derivation, solution = ct.derive(subject), ct.solve(subject)
-    plain, accuracy = Plain(derivation, solution.parameters), accuracy or max(3 * solution.rel_error, 3e-6)
+def assert_displayed_is_solved(subject, accuracy=3e-6, tolerance=None):
+    derivation, solution = ct.derive(subject), ct.solve(subject, tolerance=tolerance)
+    plain = Plain(derivation, solution.parameters)
     assert len(derivation.equations) == len(solution.parameters) >= 4
     for equation in derivation.equations:
         left, right = plain(equation.lhs), plain(equation.rhs)
@@ -95,12 +95,13 @@ def assert_displayed_is_solved(subject, accuracy=None):
 
 @pytest.mark.parametrize("kind", EXACT)
 def test_the_displayed_equations_hold_at_the_solution(kind):
-    assert_displayed_is_solved(model_of(**EXACT[kind]), 3e-6)
+    assert_displayed_is_solved(model_of(**EXACT[kind]))
 
 
 @pytest.mark.parametrize("kind", SAMPLED)
 def test_the_displayed_equations_of_sampled_blocks_hold_to_their_accuracy(kind):
-    assert_displayed_is_solved(model_of(**SAMPLED[kind]))
+    # One entry of a matrix is noisier than the outputs, which average them.
+    assert_displayed_is_solved(model_of(**SAMPLED[kind]), 1e-3, tolerance=2e-4)
 
 
 def test_the_displayed_equations_of_a_changed_lagrangian_hold_at_its_solution():

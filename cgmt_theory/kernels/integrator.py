@@ -40,7 +40,7 @@ class Budget:
     def spend(self, work: float) -> None:
         self.spent += work
         if self.spent > _MOST_WORK:
-            raise NotConverged("the integrals vary so sharply here that they took all the work that a solve may do")
+            raise NotConverged("the integrals took all the work that a solve may do")
 
 
 class Integrator:

@@ -23,6 +23,7 @@ SCRAMBLING = 7  # the seed of the replicates
 _FIRST = 7  # the coarsest rule has 2 to this power points in each replicate
 _MAX_WORK = 2e7  # of one pass over all the blocks, in about microseconds
 _REFUSED_WORK = 4e7  # the same, for the coarsest rule that gives an error
+_DEAREST_STEP = 3e6  # charged to the budget for a coarsest pass, so that any search may make several hundred
 _BATCH = 40_000  # numbers in one array, to stay in cache
 _REMEMBERED = 2e6  # rows of a stratum; later ones are drawn again each time
 
@@ -54,6 +55,7 @@ class Sobol(Integrator):
         # A jumping curvature takes more points, and so do small blocks, to meet most pairs of many options.
         self._first = _FIRST + 2 * (not self.loss.smooth or max(self._options.values(), default=0) > 6 * rank)
         work = REPLICATES * sum(x.work for x in self._strata) * (1 + self.loss.kinked)
+        self._coarse_work = min(100 * work * self._points(0), _DEAREST_STEP)
         if work * self._points(1) > _REFUSED_WORK:
             raise TooLarge(f"blocks of {rank} coupled rows take too long to sample; take a smaller k, or use simulate")
         self.levels = max(int(math.log2(_MAX_WORK / work)) - self._first - 1, 2)
@@ -62,6 +64,7 @@ class Sobol(Integrator):
         return 2 ** (self._first + level + 2 * bool(level))
 
     def __call__(self, scalars: Sequence[float], level: int) -> Array:
+        self.budget.spend(self._coarse_work * (not level))
         variances, steps, overlaps, (intercept,) = self._coefficients(*scalars)
         q, v = (dict(zip(self.layout.terms, x, strict=True)) for x in (variances, steps))
         law = Law(q, v, dict(zip(self.layout.signals, overlaps, strict=True)), intercept)
