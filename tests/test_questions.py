@@ -313,3 +313,11 @@ def test_questions_about_copies_refuse_what_they_cannot_use():
         ct.equivalent_samples(CROP, tuned="no")
     with pytest.raises(ct.NotCovered, match="particular copies"):
         ct.enough_copies(CROP.replace(k=2, weights=[0.5, 1.5]))
+
+
+def test_an_infinite_slope_at_the_end_of_a_range_is_not_given_a_number():
+    """The error of β* is about ½ − √(ρ/8π), while that of the fit falls linearly in ρ."""
+    model = ct.Model(m=60, p=40, lam=0.5, signal=0)
+    slopes = ct.derivative(model, "signal")
+    assert slopes.excess_error == math.inf
+    assert slopes.test_error == pytest.approx((ct.solve(model.replace(signal=1e-5)).test_error - 0.5) / 1e-5, rel=1e-3)

@@ -32,7 +32,7 @@ def derivative(subject: Solvable, parameter: Key) -> Outputs[float]:
 
     It is good to about 1e-6 where the solve is exact, and to a few percent where blocks are sampled. There,
     a slope by a probability is fitted to solves, and may be off by 12 times their error (100 times at 0 or 1).
-    Shares, m and p count as continuous, and at the end of a range the derivative is one-sided.
+    Shares, m and p count as continuous, and at the end of a range the derivative is one-sided, and may be infinite.
     For a count, such as k, it is the slope to the next value, and for a share of unlike coordinates
     the slope over one more and one fewer.
 
@@ -122,8 +122,19 @@ def _by_continuous(role: Role, value: float) -> Array:
         with contextlib.suppress(NotConverged):
             return slope(value, min(below, above))
     # Terms of the equations vanish here, so approach it from one side.
-    near, middle, far = (slope(value + j * inward, abs(inward), 0.25) for j in (1, 2, 3))
-    return 3 * near - 3 * middle + far
+    return _limit(lambda step: np.array([slope(value + j * step, abs(step), 0.25) for j in (1, 2, 3)]), inward)
+
+
+def _limit(slopes_at: Callable[[float], Array], step: float) -> Array:
+    """Of the slopes at three, two and one `step` from a point. One that still bends and rises close by is infinite."""
+    found, pending = np.zeros(()), np.ones((), bool)
+    for closer in (step, step / 30, step / 1000):
+        near, middle, far = slopes_at(closer)
+        found, bend = np.where(pending, 3 * near - 3 * middle + far, found), np.abs(near - 2 * middle + far)
+        pending = pending & (bend > 1e-3 * np.abs(near)) & (bend * abs(step) > _SAMPLED / 10)
+        if not pending.any():
+            break
+    return np.where(pending & (np.abs(near) > 1.01 * np.abs(middle)), np.copysign(np.inf, near), found)
 
 
 def _moves_draws(role: Role) -> bool:
