@@ -244,3 +244,19 @@ def test_labels_keep_their_latent_where_the_rows_lose_all_of_it(erasing):
     model = BASE.replace(m=16_000, k=2, lam=1e6, signal=6, augmentation=erasing, intercept=True, offset=1)
     share = model.positive_share
     assert ct.solve(model).intercept == pytest.approx(math.log(share / (1 - share)), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("factor", "negative"),
+    [
+        (stats.Uniform("u", -0.01, 0.99), 0.01),
+        (stats.Uniform("u", 0, 1) - 0.3, 0.3),
+        (stats.Normal("u", 1, 0.25), math.erfc(8**0.5) / 2),
+        (stats.Uniform("u", -0.1, 0.9) * stats.Uniform("v", -0.2, 0.8), 0.1 * 0.8 + 0.9 * 0.2),
+        (stats.Exponential("u", 1) - 0.01, -math.expm1(-0.01)),
+    ],
+)
+def test_a_negative_factor_on_a_test_row_flips_its_prediction(factor, negative):
+    model = ct.Model(m=128, p=64, lam=0.3, signal=4)
+    error, found = ct.solve(model).test_error, ct.solve(model.replace(test_augmentation=ct.Linear(factor)))
+    assert found.test_error == pytest.approx(error + negative * (1 - 2 * error), rel=1e-8)

@@ -13,15 +13,19 @@ from scipy.special import gammaln, ndtr
 from ..augmentations.strength import Expansion
 from ..basics import operators as op
 from ..basics.functions import to_numpy
+from ..basics.gauss import gauss_rule
 from ..basics.inputs import Array, frozen
+from ..basics.variables import FROM_NORMAL, Variable
 from ..kernels.features import Fitted, trace_of
 from ..kernels.labels import LabelledScore
+from ..kernels.quadrature import on_panels
 from ..structure.family import family_of
 from ..structure.testing import TestPoints
 from .binding import Binding
 
 _MOST_ENUMERATED = 4_000_000  # ways in which the copies of a test point can draw their types, times the types
 _REPLICATES = 8
+_REACH = 7.5  # of a strength's normal quantiles
 
 
 class Scores(NamedTuple):
@@ -141,7 +145,7 @@ def _given_types(points: TestPoints, estimator: _Estimator, copies: int, nodes: 
     squares = family.forms(estimator.mean) + family.traces(estimator.spread)
     squares += np.diag([estimator.square(x.common) for x in channels])
     overlaps = np.array([estimator.overlap(op.apply(x.gain, points.along)) for x in channels])
-    tables = [_strengths(expansion, estimator, nodes) for expansion in points.expansions]
+    tables = [_strengths(expansion, estimator, nodes, copies) for expansion in points.expansions]
     option = np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
     chance, gain, noise = np.hstack(tables)
     counts, chances, replicates = _counts(points.draws[:, option] * chance, copies // len(points.draws))
@@ -164,14 +168,42 @@ def _given_types(points: TestPoints, estimator: _Estimator, copies: int, nodes: 
     )
 
 
-def _strengths(expansion: Expansion, estimator: _Estimator, nodes: int) -> Array:
+def _strengths(expansion: Expansion, estimator: _Estimator, nodes: int, copies: int) -> Array:
     """For each node of the rule over an option's strengths: its chance, the gain, and the score's fresh variance."""
-    rules = [x.rule([float(number) for number in x.parameters], nodes) for x in expansion.variables]
+    rules = [_rule(x, expansion, nodes, copies) for x in expansion.variables]
     noise = sp.Add(*(part.factor * estimator.square(part.matrix) for part in expansion.fresh))
     if not rules:
         return np.array([[1.0], [1.0], [float(noise)]])
     values = to_numpy([x.symbol for x in expansion.variables], [expansion.gain, noise])(*np.ix_(*(x for x, _ in rules)))
     return np.array(np.broadcast_arrays(math.prod(np.ix_(*(weights for _, weights in rules))), *values)).reshape(3, -1)
+
+
+def _rule(variable: Variable, expansion: Expansion, nodes: int, copies: int) -> tuple[Array, Array]:
+    """The prediction flips with the sign of the gain, so each range of one sign has a rule of its own."""
+    numbers = [float(x) for x in variable.parameters]
+    whole = variable.rule(numbers, nodes)
+    if variable.family == "Finite" or not expansion.gain.has(variable.symbol):
+        return whole
+    from scipy.optimize import brentq  # slow to import
+
+    others = {
+        x.symbol: x.rule([float(y) for y in x.parameters], 2)[0][-1] for x in expansion.variables if x != variable
+    }
+    gain, quantile = to_numpy([variable.symbol], [expansion.gain.xreplace(others)]), FROM_NORMAL[variable.family]
+
+    def gain_at(z: Array) -> Array:
+        """Shifted, so that a gain which only touches 0 has no zero."""
+        return gain(quantile(np.asarray(z), *numbers))[0] + op.NEGLIGIBLE
+
+    z = np.linspace(-_REACH, _REACH, 300)
+    zeros = [brentq(gain_at, z[i], z[i + 1]) for i in np.flatnonzero(np.diff(gain_at(z) < 0))]
+    zeros = [x for x in zeros if ndtr(-abs(x)) ** copies > 1e-11]  # about the chance that their mean passes it
+    if not zeros:
+        return whole
+    sides = (on_panels(np.linspace(*ends, 9), 16) for ends in itertools.pairwise([-_REACH, *zeros, _REACH]))
+    rules = [gauss_rule(quantile(z, *numbers), lengths * np.exp(-z * z / 2), nodes) for z, lengths in sides]
+    points, weights = np.hstack(rules)
+    return points, weights / weights.sum()
 
 
 def _counts(draws: Array, copies: int) -> tuple[Array, Array, int]:
