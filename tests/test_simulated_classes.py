@@ -84,13 +84,14 @@ def plain_test(model, beta, intercept, truth, count=100_000):
     latents = rows @ truth / p**0.5
     clean = cluster == 0 if model.mixture else rng.random(count) < expit(latents + model.offset)
     positive = clean ^ (rng.random(count) < model.label_noise)
-    scores = rows @ beta / p**0.5
+    scores, kept = rows @ beta / p**0.5, np.full(count, 2)
     if model.test_augmentation:
-        scores = scores * rng.binomial(2, 0.5, count) / 2 + rng.normal(0, np.linalg.norm(beta) / (2 * p) ** 0.5, count)
-    wrong = (scores + intercept > 0) != positive
+        kept = rng.binomial(2, 0.5, count)
+        scores = scores * kept / 2 + rng.normal(0, np.linalg.norm(beta) / (2 * p) ** 0.5, count)
+    wrong, given = (scores + intercept > 0) != positive, 3 * cluster + kept
     return {
         "overlap": np.mean(scores * (2.0 * positive - 1 if model.mixture else latents)),
-        "variance": sum(np.mean(cluster == j) * scores[cluster == j].var() for j in set(cluster)),
+        "variance": sum(np.mean(given == j) * scores[given == j].var() for j in set(given)),
         "test_error": wrong.mean(),
         "positive_error": wrong[positive].mean(),
         "negative_error": wrong[~positive].mean(),
@@ -182,3 +183,11 @@ def test_a_latent_of_zero_tosses_a_coin_and_an_absent_class_has_no_error_rate():
     tossed = BASE.replace(m=2000, signal=0, labels="sign")
     assert abs(draw(tossed).labels.mean()) < 0.1 and ct.simulate(tossed, 2).balanced_error == pytest.approx(0.5)
     assert math.isnan(ct.simulate(BASE.replace(offset=-50, intercept=False), 2).positive_error)
+
+
+@pytest.mark.parametrize("drawn", [ct.OneOf([ct.Crop(1), None]), ct.Linear(stats.Uniform("u", 0, 2))])
+def test_the_variance_of_a_cluster_is_taken_given_what_its_test_copies_draw(drawn):
+    model = ct.Model(m=128, p=64, lam=0.3, mixture=ct.Mixture.symmetric(2, 0.3), test_augmentation=drawn)
+    fits = ct.simulate(model, trials=20)
+    assert fits.variance == pytest.approx(ct.solve(model).variance, abs=4 * fits.stderr.variance)
+    assert fits.stderr.variance < 0.03 * fits.variance

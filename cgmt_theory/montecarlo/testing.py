@@ -26,7 +26,10 @@ _NEVER = 1e-11  # a class with a smaller share has no error rate that rounding w
 
 
 class Means(NamedTuple):
-    """Means over test rows. The score has no intercept here, and in a cluster the label serves as the latent."""
+    """Means over test rows. The score has no intercept here, and in a cluster the label serves as the latent.
+
+    `square` and `score` give the variance, and so leave out the cluster's mean.
+    """
 
     score_by_latent: float
     square: float
@@ -103,7 +106,7 @@ class _TestRows(Origin):
         if model.mixture:
             mean, positive = float(self.mean @ beta) / math.sqrt(model.p), (1 + self.mean_label) / 2
             verdicts = _verdicts(np.array(mean + intercept), variance, np.array(positive))
-            return Means(self.mean_label * mean, variance + mean**2, mean, *verdicts)
+            return Means(self.mean_label * mean, variance, 0.0, *verdicts)
         deviation = math.sqrt(max(signal, 0))
         slope = overlap / deviation if deviation else 0.0
         left = variance - slope**2 if variance - slope**2 > 1e-14 * variance else 0.0
@@ -151,11 +154,26 @@ class _TestRows(Origin):
     def _samples(self, fitted: Classifier, rows: Array, rng: Generator | None) -> Array:
         """The functions of `Means`, as columns. With a generator the score is averaged over augmented copies."""
         latents = self.latents(rows, self.truth)
+        scores = self._scores(fitted, rows, rng)
+        if rng and self._draws_move_mean:
+            centred = self._scores(fitted, rows - self.mean, rng)
+        else:
+            centred = scores - self.mean @ fitted.beta / math.sqrt(self.model.p)
+        verdicts = _verdicts(scores + fitted.intercept, 0, self.positive(latents))
+        return np.column_stack([scores * latents, centred**2, centred, *verdicts])
+
+    def _scores(self, fitted: Classifier, rows: Array, rng: Generator | None) -> Array:
         if rng and self.sampler:
             rows = self.sampler(np.repeat(rows[:, None], self.model.test_copies, axis=1), rng).mean(1)
-        scores = rows @ fitted.beta / math.sqrt(self.model.p)
-        verdicts = _verdicts(scores + fitted.intercept, 0, self.positive(latents))
-        return np.column_stack([scores * latents, scores**2, scores, *verdicts])
+        return rows @ fitted.beta / math.sqrt(self.model.p)
+
+    @cached_property
+    def _draws_move_mean(self) -> bool:
+        """Whether the score's mean depends on the options and strengths that the copies draw."""
+        if not (self.cluster.label and self.model.test_augmentation):
+            return False
+        first, *others = self.model.test_augmentation.branches(self.model.p).options
+        return bool(others) or any(step.variables for step in first.steps)
 
 
 def _verdicts(mean: Array, variance: float, positive: Array) -> Array:

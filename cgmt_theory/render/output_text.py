@@ -28,7 +28,8 @@ _TABLE = r"""\begin{center}\small\renewcommand{\arraystretch}{1.3}
 def write_outputs(subject: Subject, page: Page, glossary: Glossary) -> None:
     outputs = subject.system.outputs
     overlap = "its mean times the label" if subject.model.clusters else "its covariance with the latent"
-    variance = "its variance" + " within a cluster, on average" * bool(subject.model.clusters)
+    within = " within a cluster" + " and given what its copies draw" * _copies_draw(subject) + ", on average"
+    variance = "its variance" + within * bool(subject.model.clusters)
     intercept = " before the intercept" * subject.model.intercept
     page.say(
         rf"With the fitted $\hat{{<*beta>}}$, a test row has the score ${{<*x>}}^\top \hat{{<*beta>}}/\sqrt{{<p>}}$"
@@ -45,10 +46,15 @@ def write_outputs(subject: Subject, page: Page, glossary: Glossary) -> None:
     glossary.explain()
 
 
+def _copies_draw(subject: Subject) -> bool:
+    """Whether the copies of a test row draw their options or strengths."""
+    return draws_options(subject.test_options) or any(x.variables for x in subject.test_options.maps)
+
+
 def _write_errors(subject: Subject, page: Page, glossary: Glossary) -> None:
     """A test score is Gaussian given its latent, its cluster, and what its copies draw."""
     model, setting = subject.model, subject.setting
-    draws = draws_options(subject.test_options) or any(x.variables for x in subject.test_options.maps)
+    draws = _copies_draw(subject)
     overlap, variance, signal = own("overlap"), own("variance"), latent_variance()
     given = " and ".join(
         ["its cluster"] * bool(model.clusters) + ["the options and strengths that its copies draw"] * draws
