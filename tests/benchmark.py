@@ -52,6 +52,12 @@ PRACTICE = {
     "Each of crop and noise": (MAIN.replace(augmentation=ct.Each(ct.Crop(0.2), ct.Noise(1))), 3, 10),
     "drawn noise": (MAIN.replace(augmentation=ct.Noise(stats.Uniform("s", 0, 1))), 10, 10),
     "drawn crop": (MAIN.replace(augmentation=ct.Crop(stats.Uniform("r", 0, 0.5))), 10, 10),
+    "drawn rescaling": (MAIN.replace(augmentation=ct.Linear(stats.Uniform("a", 0.8, 1.2))), 10, 10),
+    "drawn noise, with the hinge": (
+        MAIN.replace(augmentation=ct.Noise(stats.Uniform("s", 0, 1)), loss="hinge"),
+        10,
+        10,
+    ),
     "flips, original kept": (MAIN.replace(augmentation=ct.SignFlip(0.2), keep_original=True), None, 10),
     "flips with probability ½": (MAIN.replace(augmentation=ct.OneOf([ct.SignFlip(0.2), None])), None, 10),
     "permutations with probability ½": (MAIN.replace(augmentation=ct.OneOf([ct.Permutation(50), None])), None, 10),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.stats
-from helpers import assert_same
+from helpers import assert_agrees, assert_same, correlated
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, ndtri
@@ -163,3 +163,11 @@ def test_extrapolation_finds_the_scale_on_which_a_curve_is_smooth(start, scale):
     positions = start + 0.05 * np.arange(10)[::-1]
     values = np.sin(scale(positions))[:, None]
     assert extrapolation(positions.tolist(), values[1:]) @ values[1:] == pytest.approx(values[0], abs=3e-4)
+
+
+@pytest.mark.campaign
+def test_the_hinge_on_shifted_and_mirrored_images_with_correlated_pixels():
+    images = ct.Compose(ct.Shift(2, (16, 16)), ct.OneOf([ct.Mirror(shape=(16, 16)), None]))
+    covariance = np.kron(correlated(16), correlated(16))
+    model = BASE.replace(p=256, k=4, lam=1, loss="hinge", covariance=covariance, augmentation=images)
+    assert_agrees(model, tolerance=3e-2)

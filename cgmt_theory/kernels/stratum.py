@@ -90,8 +90,9 @@ class Stratum(Generic[Drawn]):
             if grown:
                 better = by_parts.sum(1).std() < 1.5 * direct.sum(1).std()
                 self._by_parts = self._by_parts | {key} if better else self._by_parts - {key}
-            if key in self._by_parts and np.all(by_parts.mean(0) >= direct.mean(0) / 2):
-                means[Curvature, key.term] = found[0]
+            if key in self._by_parts:  # it may be negative on few points, so it has a floor, which makes no jump
+                short = np.maximum(direct.mean(0) / 2 - by_parts.mean(0), 0)
+                means[Curvature, key.term] = found[0] + (short if found[0].ndim == 1 else np.diag(short))
         return means
 
 
