@@ -363,3 +363,29 @@ def test_real_labels_on_rows_that_are_not_gaussian_are_refused():
     rows *= np.random.default_rng(1).lognormal(0, 0.7, (4000, 1))
     with pytest.raises(ct.NotCovered, match="scores are not Gaussian"):
         ct.solve(ct.Model.from_data(rows, labels, m=100, lam=0.1))
+
+
+_SPIKE = np.eye(64)[0]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"test_augmentation": ct.Sampled(lambda x, rng: x * rng.lognormal(0, 1, (len(x), 1)), samples=20_000)},
+        {"test_augmentation": ct.Coordinatewise(lambda x: x**5), "test_covariance": 2},
+        {"test_augmentation": ct.Crop(0.5), "signal": None, "beta": 30 * _SPIKE},
+        {"test_augmentation": ct.Crop(0.5), "signal": None, "mixture": ct.Mixture([2 * _SPIKE, -2 * _SPIKE], [1, -1])},
+    ],
+)
+def test_test_copies_whose_scores_are_not_gaussian_are_refused(changes):
+    model = ct.Model(m=256, p=64, lam=0.3, signal=9).replace(**changes)
+    with pytest.raises(ct.NotCovered, match="not Gaussian"):
+        ct.solve(model)
+    assert abs(ct.solve(model.surrogate()).test_error - ct.simulate(model, trials=8).test_error) > 0.015
+
+
+def test_enough_test_copies_make_the_score_gaussian():
+    model = ct.Model(m=256, p=64, lam=0.3, beta=30 * _SPIKE, test_augmentation=ct.Crop(0.5), test_copies=16)
+    solution = ct.solve(model)
+    assert solution.statistic < 0.03
+    assert solution.test_error == pytest.approx(ct.simulate(model, trials=20).test_error, abs=0.01)

@@ -17,12 +17,13 @@ from ..basics.inputs import Array
 from ..basics.laws import DISTRIBUTIONS, Uncorrelated
 from ..errors import NotCovered
 from ..model.fitted import require_enough_rows
+from ..model.mixture import Mixture
 from ..model.model import Model
 from ..montecarlo.data import origins_of
 from ..montecarlo.pairs import Pairs, applied, keeps_gaussian
 from .estimator import InCoordinates
 from .fixed_point import FixedPoint
-from .gaussianity import Statistic, measure
+from .gaussianity import Statistic, measure, measure_at_test_time
 from .root import Root
 
 MAX_RUN_VARIANCE = 0.2  # what runs of dependent originals add to the variance of a coordinate's mean square
@@ -82,30 +83,54 @@ def require_held_means(equations: FixedPoint) -> None:
 def statistic_of(root: Root) -> Statistic | None:
     """The test of Gaussianity at a root, whatever its verdict; None if the model needs none."""
     model = root.equations.model
-    if not needs_test(model) or (not _needs_test_anyway(model) and _gathering(root) <= MAX_CONCENTRATION):
-        return None
-    return measure(root)
+    found = [measure(root)] if _is_tested(root, model) else []
+    if model.test_augmentation is not None and _is_tested(root, rows := _test_rows(model)):
+        found.append(measure_at_test_time(root, rows))
+    return max(found, key=lambda x: (not x.passes, x.value), default=None)
+
+
+def _is_tested(root: Root, rows: Model) -> bool:
+    """Whether the root's estimator may give the blocks of `rows` scores that are not Gaussian."""
+    if _is_gaussian(rows):
+        return False
+    matrices = _has_matrices(root.equations.model) or _has_matrices(rows)
+    return _needs_test_anyway(rows) or (matrices and _gathering(root, rows) > MAX_CONCENTRATION)
+
+
+def _test_rows(model: Model) -> Model:
+    """The model whose blocks are the copies of this one's test rows."""
+    law: dict[str, object] = {"covariance": model.feature_covariance} if model.own_labels else {}
+    if (covariance := model.test_covariance) is not None:
+        law = {"covariance": covariance, "data": None}
+        if x := model.mixture:
+            law = {"mixture": Mixture(x.means, x.labels, x.probabilities, [covariance] * len(x.labels)), "data": None}
+    unused = dict.fromkeys(("row_covariance", "terms", "label_mix", "weights", "class_weights", "dependence"))
+    return model.replace(
+        **law, **unused, augmentation=model.test_augmentation, k=model.test_copies, keep_original=False
+    )
 
 
 def gaussianity(root: Root) -> float | None:
     """The statistic of a model that passes the test, or None if it needs none. One that fails is refused."""
-    statistic = statistic_of(root)
+    model, statistic = root.equations.model, statistic_of(root)
     if statistic is None:
         return None
     if not statistic.passes:
         choices = "if a few draws steer a whole copy, list them in OneOf; otherwise "
         raise NotCovered(
             f"{statistic.verdict}, so two moments do not decide the risk; "
-            f"{choices if root.equations.model.augmentation else ''}{SURROGATE_REMEDY}"
+            f"{choices if model.augmentation or model.test_augmentation else ''}{SURROGATE_REMEDY}"
         )
     return statistic.value
 
 
 def needs_test(model: Model) -> bool:
     """False if the model alone shows each score to be Gaussian, or a sum of many light, nearly independent parts."""
-    if model.data is None and model.distribution == "gaussian" and keeps_gaussian(model.augmentation):
-        return False
-    return _has_matrices(model) or _needs_test_anyway(model)
+    return not _is_gaussian(model) and (_has_matrices(model) or _needs_test_anyway(model))
+
+
+def _is_gaussian(model: Model) -> bool:
+    return model.data is None and model.distribution == "gaussian" and keeps_gaussian(model.augmentation)
 
 
 def _has_matrices(model: Model) -> bool:
@@ -132,9 +157,9 @@ def _needs_test_anyway(model: Model) -> bool:
     return _excess_kurtosis(model) * math.sqrt(concentration + 1 / model.p) > _LIGHT_KURTOSIS
 
 
-def _gathering(root: Root) -> float:
+def _gathering(root: Root, model: Model) -> float:
     """The largest concentration of the estimator's score, in the coordinates that a non-Gaussian step acts on."""
-    model, law, found = root.equations.model, InCoordinates(root).law, [0.0]
+    law, found = InCoordinates(root).law, [0.0]
     assert model.augmentation is not None
     for option, origin in itertools.product(model.augmentation.branches(model.p).options, origins_of(model)):
         source = in_coordinates(model.p, origin.covariance, "gaussian")

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from ..augmentations.combine import OneOf
 from ..augmentations.linear import Surrogate
@@ -18,6 +19,8 @@ from ..basics.inputs import Array
 from ..errors import TooLarge
 from ..kernels import block_prox
 from ..kernels.loss import LossKernel, loss_kernel
+from ..model.model import Model
+from ..model.outputs import Outputs, by_name
 from ..montecarlo.pairs import Blocks, Pairs
 from ..symbolic.problem import primary
 from .binding import bound
@@ -29,6 +32,8 @@ from .roots import find_root
 LIMIT = 0.055
 MAX_BLOCK_ENTRIES = 200_000
 _COPIES = 10  # stand in for more, with their weight scaled up
+_TEST_COPIES = 64  # stand in for more
+_ERROR_SCALES = 0.05, 0.2  # a change in the test error is relative to that error, but within these
 _MOST_OPTIONS = 6
 _CERTAIN = 3.0  # standard errors between the statistic and the limit, at which sampling stops
 _BATCH_ENTRIES, _BATCH_BLOCKS = 200_000, 500
@@ -39,7 +44,7 @@ _BLUR = LIMIT / 2  # how far past the limit those standard errors may reach, onc
 
 
 class Statistic(NamedTuple):
-    """The largest relative change in `overlap`, `variance` and `train_loss`, with a standard error."""
+    """The largest relative change in `overlap`, `variance`, `train_loss` or `test_error`, with a standard error."""
 
     value: float
     stderr: float
@@ -62,11 +67,7 @@ class Statistic(NamedTuple):
 def measure(root: Root) -> Statistic:
     """The statistic, from as many seeded batches of blocks as its verdict needs."""
     model, rng = root.equations.model, np.random.default_rng(0)
-    if model.p * (model.rows if model.own_labels else 2) > MAX_BLOCK_ENTRIES:
-        raise TooLarge(
-            f"this model needs the test of Gaussianity, whose blocks stop at {MAX_BLOCK_ENTRIES} numbers; scale m "
-            "and p down together, or solve(model.surrogate()) for the Gaussian model with the same moments"
-        )
+    _require_small_blocks(model)
     estimator = InCoordinates(_with_few_unknowns(root))
     law, loss, damping = estimator.law, loss_kernel(model.loss), _damping(root)
     pairs = Pairs(model, law.beta, min(_COPIES, MAX_BLOCK_ENTRIES // model.p), estimator.equations.geometry.channels)
@@ -82,6 +83,40 @@ def measure(root: Root) -> Statistic:
         batches = len(shifts)
         if batches >= _FEWEST_BATCHES and (statistic := _decided(shifts, batches * count, batches * cost)):
             return statistic
+
+
+def measure_at_test_time(root: Root, rows: Model) -> Statistic:
+    """The change in `test_error` and `variance`, where a test row is the mean of a block of `rows`."""
+    _require_small_blocks(rows)
+    law, rng, shifts = InCoordinates(root).law, np.random.default_rng(0), []
+    pairs = Pairs(rows, law.beta, min(_TEST_COPIES, MAX_BLOCK_ENTRIES // rows.p))
+    count = min(2 + _BATCH_ENTRIES // (pairs.size * rows.p), _BATCH_BLOCKS)
+    cost = count * rows.p * (pairs.size + rows.p / 500 * (law.spread.ndim == 2)) / _MOST_ENTRIES
+
+    def means(blocks: Blocks) -> Array:
+        """The error and the squared score, on average over the estimator too."""
+        points = blocks.rows.mean(1)
+        scores, variances = points @ law.mean, np.abs(np.sum(points * op.apply(law.spread, points), 1)) + 1e-200
+        says, positive = ndtr((scores + law.intercept) / np.sqrt(variances)), blocks.positive[:, 0]
+        return np.mean([positive + says - 2 * positive * says, scores**2 + variances], axis=1)
+
+    # Two moments give the variance exactly, but for the noise that a map makes of a cluster's mean.
+    outputs = Outputs(**by_name(root.outputs))
+    scales = np.clip(outputs.test_error, *_ERROR_SCALES), outputs.variance + 1e-100 if rows.clusters else math.inf
+    while True:
+        real, gaussian, _ = pairs.draw(count, rng)
+        shifts.append((means(real) - means(gaussian)) / scales)
+        batches = len(shifts)
+        if batches >= _FEWEST_BATCHES and (statistic := _decided(shifts, batches * count, batches * cost)):
+            return statistic
+
+
+def _require_small_blocks(model: Model) -> None:
+    if model.p * (model.rows if model.own_labels else 2) > MAX_BLOCK_ENTRIES:
+        raise TooLarge(
+            f"this model needs the test of Gaussianity, whose blocks stop at {MAX_BLOCK_ENTRIES} numbers; scale m "
+            "and p down together, or solve(model.surrogate()) for the Gaussian model with the same moments"
+        )
 
 
 def _decided(shifts: list[Array], blocks: int, spent: float) -> Statistic | None:
