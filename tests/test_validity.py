@@ -389,3 +389,13 @@ def test_enough_test_copies_make_the_score_gaussian():
     solution = ct.solve(model)
     assert solution.statistic < 0.03
     assert solution.test_error == pytest.approx(ct.simulate(model, trials=20).test_error, abs=0.01)
+
+
+@pytest.mark.parametrize("changes", [{}, {"covariance": correlated(16)}, {"mixture": ct.Mixture.symmetric(2)}])
+def test_the_error_of_estimated_test_moments_is_reported(changes):
+    model = ct.Model(m=64, p=16, lam=0.3, **changes)
+    sampled = ct.Sampled(lambda x, rng: x + rng.normal(size=x.shape), samples=20_000)
+    found, exact = (ct.solve(model.replace(test_augmentation=x)) for x in (sampled, ct.Noise(1)))
+    for name in ("overlap", "variance", "test_error"):
+        assert getattr(found, name) == pytest.approx(getattr(exact, name), rel=found.rel_error)
+    assert found.rel_error < 0.1

@@ -150,7 +150,7 @@ class Augmentation(Record):
 
     def _averaged_over_branches(self, channel: Channel) -> Channel:
         options, chances = self.branches(channel.frame.p)
-        return averaged(channel, options, chances[0])
+        return averaged(channel, [x.after(channel) for x in options], chances[0])
 
     def _repr_latex_(self) -> str:
         return self.definition()
@@ -296,10 +296,10 @@ def weighted(choices: Iterable[tuple[Scalar, Branches]]) -> Branches:
     return merged(options, np.hstack(tables))
 
 
-def averaged(channel: Channel, options: Sequence[Augmentation], chances: Iterable[Scalar]) -> Channel:
+def averaged(channel: Channel, options: Sequence[Channel], chances: Iterable[Scalar]) -> Channel:
     """The moments of a random choice. They are its Gaussian surrogate; `solve` conditions on the choice instead."""
-    results = [(chance, option.after(channel)) for chance, option in zip(chances, options, strict=True)]
-    require_one_nonlinear([result for _, result in results])
+    results = list(zip(chances, options, strict=True))
+    require_one_nonlinear(options)
     gain = op.add(*(chance * result.gain for chance, result in results))
     common = op.add(*(chance**2 * result.common for chance, result in results))
     fresh = channel.frame.operator(0)

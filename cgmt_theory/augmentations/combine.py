@@ -185,7 +185,7 @@ class OneOf(_Combination):
             raise InvalidInput(f"probabilities has {len(self.probabilities)} entries for {count} augmentations")
 
     def moments(self, channel: Channel) -> Channel:
-        return averaged(channel, self.members, self.probabilities)
+        return averaged(channel, [x.after(channel) for x in self.members], self.probabilities)
 
     def sampler(self, source: Channel) -> Sampler:
         return self._choosing(source, lambda shape, rng: rng.choice(len(self.members), shape, p=self.probabilities))

@@ -103,7 +103,8 @@ def geometry(
         arrays = found.arrays
         if not (coordinates or constants.separable or frame.split):
             arrays = _diagonalised(arrays, previous.arrays.basis if previous else None)
-        return replace(found, arrays=arrays, ingredients=ingredients)
+        variants = (*found.variants, *_test_variants(found.tests, arrays))
+        return replace(found, arrays=arrays, variants=variants, ingredients=ingredients)
     raise NotInFrame  # only an unrounded share gets here
 
 
@@ -141,6 +142,17 @@ def _in_frame(model: Model, setting: Setting, frame: Frame, constants: Constants
         for source in sources
     )
     return Geometry(frame, arrays, beta, tests, gaussian, tuple(variants), arrays, channels)
+
+
+def _test_variants(tests: Sequence[TestPoints], arrays: Arrays) -> Iterator[Variant]:
+    """In the basis of `arrays`."""
+    for index, points in enumerate(tests):
+        for vector, matrix, amplification in points.variants:
+            varied = replace(points, vector=vector, matrix=matrix)
+            vector, matrix = pooled([*tests[:index], varied, *tests[index + 1 :]])
+            if arrays.basis is not None:
+                vector, matrix = vector @ arrays.basis, op.sandwich(arrays.basis.T, matrix)
+            yield Variant(replace(arrays, test_vector=vector, test_covariance=matrix), amplification)
 
 
 def _beta(model: Model, source: Channel, separable: bool) -> Array:

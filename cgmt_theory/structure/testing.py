@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,8 @@ class TestPoints:
     """The test points of one origin, before any augmentation, and the options that their copies draw.
 
     `along` is Σ_new·β* for a latent, and √p times the mean for a cluster. After averaging over the copies,
-    it has become `vector`, and the covariance `matrix`.
+    it has become `vector`, and the covariance `matrix`. If the moments were estimated, `variants` has those two
+    under other estimates, each with its amplification.
     """
 
     chance: Scalar
@@ -30,6 +32,7 @@ class TestPoints:
     draws: Array
     vector: Array
     matrix: Array
+    variants: Sequence[tuple[Array, Array, float]] = ()
 
     @property
     def gaussian(self) -> bool:
@@ -50,14 +53,27 @@ def test_points(
             found.append(TestPoints(*law, (), np.ones((1, 1)), along, source.covariance))
             continue
         options = options_of(setting.test_augmentation, frame.p)
-        slots = [averaged(source, options.maps, chances) for chances in options.draws]
-        require_one_nonlinear(slots)
-        gain = op.add(*(slot.gain for slot in slots)) / len(slots)
-        noise = op.add(*(op.add(x.common / len(slots), x.fresh / setting.test_copies) for x in slots)) / len(slots)
-        matrix = op.add(op.sandwich(gain, source.covariance), noise)
+        channels = [option.after(source) for option in options.maps]
+        mean = partial(_mean_of_copies, source, along, options.draws, setting.test_copies)
+        variants = [
+            (*mean([*channels[:index], varied, *channels[index + 1 :]]), varied.amplification)
+            for index, channel in enumerate(channels)
+            for varied in channel.variants
+        ]
         expansions = [option.expansion(source) for option in options.maps]
-        found.append(TestPoints(*law, expansions, options.draws, op.apply(gain, along), matrix))
+        found.append(TestPoints(*law, expansions, options.draws, *mean(channels), variants))
     return found
+
+
+def _mean_of_copies(
+    source: Channel, along: Array, draws: Array, copies: Scalar, options: Sequence[Channel]
+) -> tuple[Array, Array]:
+    """What becomes of `along` and of the covariance."""
+    slots = [averaged(source, options, chances) for chances in draws]
+    require_one_nonlinear(slots)
+    gain = op.add(*(slot.gain for slot in slots)) / len(slots)
+    noise = op.add(*(op.add(x.common / len(slots), x.fresh / copies) for x in slots)) / len(slots)
+    return op.apply(gain, along), op.add(op.sandwich(gain, source.covariance), noise)
 
 
 def pooled(points: Sequence[TestPoints]) -> tuple[Array, Array]:
