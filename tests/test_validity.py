@@ -399,3 +399,12 @@ def test_the_error_of_estimated_test_moments_is_reported(changes):
     for name in ("overlap", "variance", "test_error"):
         assert getattr(found, name) == pytest.approx(getattr(exact, name), rel=found.rel_error)
     assert found.rel_error < 0.1
+
+
+def test_a_threshold_is_refused_where_the_scores_are_not_gaussian():
+    """Half of the copies lose the one feature that tells the classes apart, so real rows are far less separable."""
+    model = ct.Model(m=100, p=64, augmentation=ct.Crop(0.5), mixture=ct.Mixture([2 * _SPIKE, -2 * _SPIKE], [1, -1]))
+    with pytest.raises(ct.NotCovered, match="not Gaussian"):
+        ct.threshold(model)
+    past = model.replace(m=round(0.75 * model.p / ct.threshold(model.surrogate())))
+    assert ct.simulate(past, trials=5).train_loss > 0.1

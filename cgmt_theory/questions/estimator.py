@@ -1,12 +1,14 @@
 """When the estimator exists, and how its coordinates are distributed."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..basics import operators as op
-from ..basics.inputs import Array, frozen
+from ..basics.inputs import Array, Unrounded, frozen
 from ..model.model import Model
+from ..solver.coverage import needs_test
 from ..solver.estimator import InCoordinates
 from ..solver.existence import follow_branch
 from ..solver.solve import as_plain_model, as_step, equations_of, root_of
@@ -17,7 +19,8 @@ from ..symbolic.system import Solvable
 def threshold(model: Model) -> float:
     """The p/m past which the model has no unique minimiser without its penalties.
 
-    It is good to about 1e-6 for exchangeable copies, and to 1e-2 for sampled blocks.
+    It is good to about 1e-6 for exchangeable copies, and to 1e-2 for sampled blocks. A model that needs the
+    test of Gaussianity must pass it at half that p/m.
 
     Parameters: `model` is a `Model`, whose m and penalties are set aside.
 
@@ -25,8 +28,12 @@ def threshold(model: Model) -> float:
     >>> round(ct.threshold(ct.Model(m=100, p=10, signal=5)), 4)
     0.3256
     """
-    equations = equations_of(primary(as_plain_model(model).replace(lam=0, l1=0, penalty=None)))
-    return follow_branch(equations, decide=False).ratio
+    model = as_plain_model(model).replace(lam=0, l1=0, penalty=None, test_augmentation=None, test_copies=1)
+    ratio = follow_branch(equations_of(primary(model)), decide=False).ratio
+    if 0 < ratio < math.inf and needs_test(model.bound):  # weights may fix m, and so are left out of the test
+        share = 1.0 if model.weights is None else np.mean(model.row_weights > 0)
+        root_of(primary(model.replace(m=Unrounded(2 * model.p * share / ratio), weights=None)), 0.01)
+    return ratio
 
 
 @dataclass(frozen=True, eq=False)
