@@ -127,3 +127,12 @@ def test_what_cannot_follow_a_change_refuses_it():
 @pytest.mark.parametrize("term", [1, beta.T * beta, ct.inner(beta, beta)])
 def test_a_term_may_stand_on_either_side(term):
     assert (term + PROBLEM).expression == (PROBLEM + term).expression != PROBLEM.expression
+
+
+def test_a_pull_that_gathers_the_score_on_one_cropped_coordinate_is_refused():
+    """Direct fits have a variance of 12.8, against 11.3 for Gaussian blocks."""
+    problem = ct.lagrangian(ct.Model(m=128, p=64, k=2, lam=0.3, signal=4, augmentation=ct.Crop(0.5)))
+    pull = sp.MatrixSymbol("a", 64, 1)
+    with pytest.raises(ct.NotCovered, match="not Gaussian"):
+        ct.solve(problem.add(-pull.T * beta, values={pull: 12 * np.eye(64)[0]}))
+    assert ct.solve(problem.add(-pull.T * beta, values={pull: np.full(64, 1.5)})).statistic is None

@@ -93,8 +93,9 @@ def _is_tested(root: Root, rows: Model) -> bool:
     """Whether the root's estimator may give the blocks of `rows` scores that are not Gaussian."""
     if _is_gaussian(rows):
         return False
-    matrices = _has_matrices(root.equations.model) or _has_matrices(rows)
-    return _needs_test_anyway(rows) or (matrices and _gathering(root, rows) > MAX_CONCENTRATION)
+    added = root.equations.geometry.arrays.constants
+    arrays = bool(added.matrices or added.vectors) or _has_matrices(root.equations.model) or _has_matrices(rows)
+    return _needs_test_anyway(rows) or (arrays and _gathering(root, rows) > MAX_CONCENTRATION)
 
 
 def _test_rows(model: Model) -> Model:
