@@ -196,3 +196,9 @@ def test_a_mean_where_no_noise_or_ridge_acts_is_refused(changes, dense):
             question(model(0.5))
     assert ct.solve(model(0)).test_error == pytest.approx(ct.solve(model(0).replace(lam=1e-7)).test_error, abs=1e-6)
     assert ct.solve(model(0.5).replace(lam=0.1)).test_error < 0.1
+
+
+def test_the_reference_of_the_excess_error_does_not_depend_on_the_units():
+    units = np.geomspace(1e-5, 1e5, 4)
+    mixture = ct.Mixture([units / 2, -units / 2], [1, -1], covariances=units**2)
+    assert BASE.replace(mixture=mixture).reference_error == pytest.approx(ndtr(-1))

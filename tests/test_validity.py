@@ -408,3 +408,13 @@ def test_a_threshold_is_refused_where_the_scores_are_not_gaussian():
         ct.threshold(model)
     past = model.replace(m=round(0.75 * model.p / ct.threshold(model.surrogate())))
     assert ct.simulate(past, trials=5).train_loss > 0.1
+
+
+def test_units_do_not_matter_until_floats_lose_a_feature():
+    def in_units(span):
+        units = np.geomspace(1, span, 16)
+        return ct.Model(m=200, p=16, covariance=correlated(16) * np.outer(units, units), beta=1 / units)
+
+    assert ct.solve(in_units(9e4)).variance == pytest.approx(ct.solve(in_units(1)).variance, rel=1e-6)
+    with pytest.raises(ct.NotCovered, match="standardise"):
+        ct.solve(in_units(1e7))

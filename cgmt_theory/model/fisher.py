@@ -29,7 +29,7 @@ def _solve(covariance: Array, scatter: Array, gap: Array) -> Array:
     floor = 1e-13 * (op.size(covariance) or op.size(gap) ** 2)
     right = np.vstack([gap, scatter])
     if covariance.ndim == 1:
-        solved = right / np.maximum(covariance, floor)
+        solved = right / np.where(covariance > 1e-17 * floor, covariance, floor)
     else:
         solved = np.linalg.solve(covariance + floor * np.eye(len(gap)), right.T).T
     core = np.eye(len(scatter)) + scatter @ solved[1:].T

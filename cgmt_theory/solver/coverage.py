@@ -32,6 +32,7 @@ MAX_CONCENTRATION = 0.04  # of a spread signal or covariance: Σ share², beyond
 _LIGHT_FOURTH_MOMENT = 12.0  # the exponential law has 9
 _LIGHT_KURTOSIS = 0.6  # over √p; dropout of half the coordinates has it at p = 25
 _PROBE_ENTRIES = 2**14
+_MAX_SPAN = 1e10  # of the variances in a dense covariance
 
 SURROGATE_REMEDY = "use simulate(model), or solve(model.surrogate()) for the Gaussian model with the same moments"
 
@@ -58,6 +59,22 @@ def require_covered(model: Model) -> None:
             f"runs of {model.dependence.block} dependent originals do not average out over m = {model.m}, where "
             f"they may hold at most {longest}, so two moments do not decide the risk; {SURROGATE_REMEDY}"
         )
+
+
+def require_like_units(model: Model) -> None:
+    """A dense matrix's eigenvalues below rounding count as 0, which is harmless only if a ridge swamps them."""
+    for covariance in [x.covariance for x in model.clusters] or [model.feature_covariance]:
+        if isinstance(covariance, np.ndarray) and covariance.ndim == 2:
+            variances = covariance.diagonal()
+            largest = variances.max()
+            faint = (variances > 1e-26 * largest) & (
+                variances < largest / _MAX_SPAN
+            )  # below that, a constant's rounding
+            if faint.any() and model.lam < 1e-8 * largest:
+                raise NotCovered(
+                    f"the variances of correlated features differ by more than {_MAX_SPAN:.0e}, and floats lose the "
+                    "smallest; standardise the features, and give the ridge in the old units as penalty=lam/variances"
+                )
 
 
 def require_held_means(equations: FixedPoint) -> None:

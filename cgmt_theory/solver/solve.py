@@ -10,7 +10,7 @@ from ..symbolic.pipeline import model_of, problem_of
 from ..symbolic.problem import Problem, Stage, primary
 from ..symbolic.system import Solvable, Step, System
 from .binding import bound
-from .coverage import gaussianity, needs_test, require_covered, require_held_means
+from .coverage import gaussianity, needs_test, require_covered, require_held_means, require_like_units
 from .faint import Boosted
 from .fit_error import with_fit_error
 from .fixed_point import FixedPoint
@@ -86,6 +86,7 @@ def as_plain_model(subject: Model) -> Model:
 def equations_of(step: Step, previous: Geometry | None = None) -> FixedPoint:
     require_covered(model_of(step))
     equations = FixedPoint(bound(step, previous=previous))
+    require_like_units(equations.model)
     require_held_means(equations)
     return equations
 
