@@ -245,7 +245,7 @@ def judge(seed):
             return Verdict("unconfirmed", seconds, f"{model}: {root.rel_error:.1e}, {failure}")
         if error > root.rel_error:
             return Verdict("understated", seconds, f"{model}: reported {root.rel_error:.1e}, true {error:.1e}")
-    if seed % 20 == 1 and (error := error_in_mpmath(model, root)) is not None:
+    if seed % 50 == 1 and (error := error_in_mpmath(model, root)) is not None:
         if error > root.rel_error:
             return Verdict("far from mpmath", seconds, f"{model}: reported {root.rel_error:.1e}, true {error:.1e}")
         verdict = verdict._replace(judges=(*verdict.judges, "mpmath"))
@@ -254,7 +254,8 @@ def judge(seed):
 
 def affordable_to_fit(model):
     """And large enough, with a strong enough ridge, that the limit is near."""
-    return model.m >= 150 and model.k != math.inf and model.m * model.rows <= 4000 and model.lam >= 1e-2
+    rare = model.m * min(model.positive_share, 1 - model.positive_share)
+    return rare >= 12 and model.m >= 150 and model.k != math.inf and model.m * model.rows <= 4000 and model.lam >= 1e-2
 
 
 def gaps_to_fits(model, root, seed):

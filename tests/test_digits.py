@@ -188,3 +188,9 @@ def test_a_drawn_strength():
     model = NOISY.replace(augmentation=ct.Noise(stats.Uniform("s", 0.2, 1)))
     rough = ct.solve(model)
     assert_same(rough, ct.solve(model, digits=13), rel=rough.rel_error, names=ALL_OUTPUTS)
+
+
+def test_a_drawn_strength_on_a_diagonal_covariance():
+    noise = ct.Noise(stats.Uniform("s", 0, 1))
+    model = ct.Model(m=100, p=60, k=1, lam=1, covariance=np.repeat([0.5, 2], 30), augmentation=noise)
+    assert float(ct.solve(model, digits=8).variance) == pytest.approx(ct.solve(model).variance, rel=1e-8)

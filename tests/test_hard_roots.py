@@ -10,7 +10,7 @@ from scipy.special import expit, ndtri
 from sympy import stats
 
 import cgmt_theory as ct
-from cgmt_theory.kernels import counts, integrator
+from cgmt_theory.kernels import counts, fourier
 from cgmt_theory.solver import newton, roots
 from cgmt_theory.solver.accuracy import refined
 from cgmt_theory.solver.extrapolation import extrapolation
@@ -93,11 +93,11 @@ def test_counting_the_types_of_row_agrees_with_the_series(gain, chance, loss):
 def test_sampling_takes_over_where_quadrature_gives_up(monkeypatch):
     model = BASE.replace(augmentation=ct.OneOf([ct.Noise(1), None]))
     exact = ct.solve(model)
-    monkeypatch.setattr(integrator, "_MOST_WORK", 0)
+    monkeypatch.setattr(fourier, "_MAX_WORK", 0)
     sampled = ct.solve(model)
     assert 1e-5 < sampled.rel_error < 1e-3
     assert_same(sampled, exact, rel=sampled.rel_error)
-    with pytest.raises(ct.NotConverged, match="all the work"):
+    with pytest.raises(ct.NotConverged, match="too many nodes"):
         ct.solve(model, tolerance=1e-6)
 
 

@@ -8,10 +8,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from ..basics.inputs import Array, frozen
-from ..errors import NotConverged
 from .grids import WINDOW_EDGE, Window
 from .labels import LabelledScore
-from .quadrature import TAIL
+from .quadrature import TAIL, require_affordable
 
 _BATCH = 60_000  # complex numbers in one array, to stay in cache
 _MAX_WORK = 3e6  # pairs of a t and a frequency
@@ -30,7 +29,7 @@ class Series:
         sharpest = score.sharpest
         bandwidth = (TAIL if level else 5.0) * math.hypot(1 / sharpest, 1 / window.taper)
         half = math.ceil(bandwidth * period / (2 * math.pi)) + 1
-        _require_affordable(half)
+        require_affordable(half, _MAX_WORK)
         offsets = period * _turns(half)
         densities = score.density(window.centre + offsets if window.centre else offsets, level)
         densities *= np.exp(-window.damping * offsets - math.log(half)) if window.damping else 1 / half
@@ -43,7 +42,7 @@ class Series:
         sizes = np.abs(series)
         _, needed = (sizes > _SMALLEST_TERM[min(level, 2)] * (sizes[:, :1] + negligible)).nonzero()
         self.coefficients = series[:, : 1 + max(needed.tolist(), default=0)]
-        _require_affordable(nodes * self.coefficients.shape[1])
+        require_affordable(nodes * self.coefficients.shape[1], _MAX_WORK)
 
     def runs(self, x: Array) -> Iterator[tuple[Array, Array]]:
         """For runs of j: their coefficients, and exp(zⱼ·x) − 1, which is accurate for small x."""
@@ -62,11 +61,6 @@ class Series:
 def _turns(half: int) -> Array:
     """Equal steps round one period, in the order of the FFT."""
     return frozen(np.fft.fftfreq(2 * half))
-
-
-def _require_affordable(work: int) -> None:
-    if work > _MAX_WORK:
-        raise NotConverged("the block expectation needs too many nodes at these parameters")
 
 
 def falling_powers(minus_one: Array, k: int, order: int, factor: Array | float) -> list[Array | float]:

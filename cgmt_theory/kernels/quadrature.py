@@ -81,6 +81,11 @@ class Panels:
         return self._rules[nodes]
 
 
+def require_affordable(count: float, most: float) -> None:
+    if count > most:
+        raise NotConverged("the block expectation needs too many nodes at these parameters")
+
+
 def steps(values: Array) -> Array:
     return values[1:] - values[:-1]
 

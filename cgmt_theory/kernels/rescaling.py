@@ -12,9 +12,10 @@ from scipy.special import log_expit, xlog1py, xlogy
 
 from ..basics.inputs import Array
 from ..basics.variables import FROM_NORMAL
-from .quadrature import GAUSSIAN_WIDTH, accumulated, on_each, panel_edges
+from .quadrature import GAUSSIAN_WIDTH, accumulated, on_each, panel_edges, require_affordable
 from .smoothing import Rule, Smoothing
 
+_MOST_NODES = 1e6  # over all t; each takes about a kilobyte
 _QUANTILES = np.linspace(-7, 7, 11)  # of a standard normal
 # Up to a constant, with the parameters of `FROM_NORMAL`.
 LOG_DENSITIES: dict[str, Callable[..., Array]] = {
@@ -49,13 +50,16 @@ class Rescaling(NamedTuple):
     def rules(self, smoothing: Smoothing, gain: float, margins: Array, levers: Array, nodes: int) -> Iterator[Rule]:
         """For the t at which a row with this `gain` has these margins, whose slopes in the gain are `levers`."""
         count = int(smoothing.phase * (self.edges[-1] - self.edges[0]) / GAUSSIAN_WIDTH)
+        require_affordable(len(margins) * count * nodes, _MOST_NODES)
         gains = np.union1d(self.edges, np.linspace(self.edges[0], self.edges[-1], count + 2))
         levers = np.copysign(np.maximum(np.abs(levers), 1e-9 * np.abs(margins) + 1e-100), levers)[:, None]
         own = margins[:, None] + levers * (gains - gain)
         losses = panel_edges(smoothing.x, accumulated(smoothing.needs), smoothing.corners)
+        require_affordable(len(margins) * len(losses), 10 * _MOST_NODES)
         edges = np.sort(np.hstack([own, np.clip(losses, own.min(1, keepdims=True), own.max(1, keepdims=True))]))
         used = edges[:, 1:] > edges[:, :-1]
         counts = used.sum(1)
+        require_affordable(counts.sum() * nodes, _MOST_NODES)
         for panels in np.unique(counts):
             rows = np.flatnonzero(counts == panels)
             x, lengths = on_each(edges[rows, :-1][used[rows]], edges[rows, 1:][used[rows]], nodes)

@@ -51,7 +51,7 @@ class CompiledRow:
         """A drawn strength becomes one type for each node of its Gauss rule, or given the `loss`, what suits it."""
         if not self.variables:
             found = [self._at(values, (), 1.0)]
-        elif not (found := self._rescaled(values) if loss and self.rescaled else []):
+        elif not (found := self._rescaled(values) if loss and not loss.steep and self.rescaled else []):
             given = zip(self.variables, self.parameters(*values), strict=True)
             sharp = loss is not None and not loss.smooth
             rules = (zip(*x.rule(numbers, _STRENGTH_NODES[level], sharp), strict=True) for x, numbers in given)

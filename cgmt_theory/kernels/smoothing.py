@@ -7,9 +7,19 @@ import numpy as np
 
 from ..basics.inputs import Array
 from .loss import LossKernel
-from .quadrature import DEPTH, GAUSSIAN_WIDTH, accumulated, gauss_hermite, on_panels, panel_edges, steps
+from .quadrature import (
+    DEPTH,
+    GAUSSIAN_WIDTH,
+    accumulated,
+    gauss_hermite,
+    on_panels,
+    panel_edges,
+    require_affordable,
+    steps,
+)
 
 _SHARED_PANELS = 28  # up to here one grid for all t costs less than Gauss–Hermite nodes for each
+_MOST_WEIGHTS = 1e7  # in one rule; each takes about a hundred bytes
 _LARGEST_LOG_WEIGHT = 250.0
 
 
@@ -117,6 +127,7 @@ class Smoothing:
         line = self._lines.get(nodes)
         if not (line and line.serves(first, last, deviation)):
             line = self._lines[nodes] = self._line(first, last, deviation, nodes)
+        require_affordable(len(t) * len(line.x), _MOST_WEIGHTS)
         least = -0.5 * (self.reach / deviation) ** 2 - 12 + self.boost
         weights = t[:, None] - line.x
         weights *= weights

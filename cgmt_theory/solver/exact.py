@@ -173,7 +173,7 @@ class ExactModel:
         numbers = {x: self._evaluated(y, known) for x, y in sectors.arrays.block.numbers.items() if x not in known}
         # The multiples of a shared noise are the same for all coordinates only if those noises are proportional.
         rough = self.binding.geometry.block.numbers
-        if not all(np.allclose(floats(np.asarray(y)), rough[x], 1e-12, 0) for x, y in numbers.items()):
+        if not all(np.allclose(floats(np.asarray(y)), float(rough[x]), 1e-12, 0) for x, y in numbers.items()):
             raise NotCovered("digits= cannot write the noises of these options exactly for a diagonal covariance")
         self.known |= {x: np.ravel(y)[0] for x, y in numbers.items()}
 
