@@ -25,6 +25,7 @@ from cgmt_theory.kernels import fourier, grids, integrator, labels, loss, one_ro
 from cgmt_theory.model.losses import LOSSES as LOSS_FUNCTIONS
 from cgmt_theory.model.outputs import ALL_OUTPUTS, by_name
 from cgmt_theory.solver import newton, search
+from cgmt_theory.solver.solution import solution_of
 from cgmt_theory.solver.solve import as_step, equations_of, root_of
 
 LOSSES = ["logistic"] * 4 + ["hinge", "squared_hinge", "squared", "exponential"]
@@ -233,7 +234,11 @@ def judge(seed):
         if not np.isfinite(root.outputs).all():
             return Verdict("invalid", seconds, f"{model}: {root.outputs}")
         verdict = Verdict("solved" if root.equations.exact else "sampled", seconds, f"{model}")
-        if affordable_to_fit(model) and (Draws(seed).fitted or not root.equations.exact):
+        if (
+            affordable_to_fit(model)
+            and not solution_of(root).noisy_intercept
+            and (Draws(seed).fitted or not root.equations.exact)
+        ):
             if gaps := gaps_to_fits(model, root, seed):
                 return Verdict("far from fits", seconds, f"{model}: {gaps}")
             verdict = verdict._replace(judges=("fits",))

@@ -170,6 +170,12 @@ def test_the_rule_for_a_count_sums_a_smooth_function(trials, share, offset):
     assert found == pytest.approx(binom.pmf(counts, trials, share) @ np.log(counts + offset + 1), rel=1e-7)
 
 
+def test_a_limit_that_fits_of_this_size_do_not_follow_says_so():
+    model = RARE.replace(class_weights="balanced", lam=1e4)
+    assert "swamps the scores" in ct.solve(model).caveat
+    assert not ct.solve(model.replace(lam=1)).caveat
+
+
 def test_tuning_stays_where_the_fitted_intercept_is_steady():
     model = RARE.replace(m=600, p=60, k=1, class_weights="balanced", mixture=ct.Mixture.symmetric(1.5, positive=0.1))
     best = ct.tune(model, output="balanced_error")

@@ -53,9 +53,13 @@ class Factorised(Integrator):
         self.aim = (
             1e-6 if nested else 1e-7 if self.loss.kinked else 1e-8 if any(x.variance != 0 for x in rows) else 1e-9
         )
+        if any(law.own_labels for law in places):  # their probabilities come from tables, which converge unevenly
+            self.rounding = 1e-9
+        if self.loss.kinked and any(sum(1 + len(x.draws) for x in law.rows if x.variance == 0) > 1 for law in places):
+            self.rounding = 2e-9  # t is measured from the kink of one row without noise, and barely resolves the others
         self.floor = 1e-10 * self.loss.steep  # it magnifies the tails that every level cuts
         if not sampling.block.layout.sizes.infinite:  # a power of k magnifies the rounding of its base
-            self.floor += 1e-15 * sampling.model.rows
+            self.floor += 3e-15 * sampling.model.rows
 
     def __call__(self, scalars: Sequence[float], level: int) -> Array:
         """A node gains about a digit, so a rare case needs fewer."""

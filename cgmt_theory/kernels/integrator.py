@@ -54,7 +54,8 @@ class Integrator:
     levels: int
     aim: float  # the relative error of a solve by default
     floor = 0.0  # an error that no level shows
-    bias = 0.0  # another, at the last point
+    rounding = 2e-12  # one in the equations, from cut tails and rounding, which the conditioning magnifies
+    bias = 0.0  # one in the outputs, at the last point
     boost = 0.0  # the logarithm of a factor on the loss, for infinitely many noisy copies
     defect = 0.0  # how far the last rule was from giving a total probability of 1
 

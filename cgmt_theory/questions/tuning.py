@@ -27,7 +27,6 @@ from .role import Role, differences, end_of, unrounded
 
 _GOALS = ("test_error", "balanced_error", "test_log_loss")
 _STRONGEST = 5.0  # of an augmentation, for features of unit variance
-_INTERCEPT_NOISE = 0.25  # in deviations of the scores; it then moves an error rate by under 0.01
 _FAILED = 10.0  # worse than any output
 Range = tuple[float, float]
 
@@ -260,10 +259,8 @@ def _minimise(problem: Problem, roles: list[Role], ranges: list[Range], output: 
             changed = _with_values(problem, roles, values)
             model = model_of(changed)
             model = unrounded(model, {share: share.of(model.bound) for share in smooth_shares})
-            solution = solution_of(root := solver.solve(changed.with_model(model)))
-            spread = max(solution.variance**0.5, abs(solution.intercept))
-            along = root.equations.along_intercept(root.equations.free(root.state.x))
-            if model.intercept and along.noise(root.equations.model.m) > _INTERCEPT_NOISE * spread:
+            solution = solution_of(solver.solve(changed.with_model(model)))
+            if solution.noisy_intercept:
                 raise NotConverged(f"at m = {model.m} the noise in the intercept swamps the scores; take a larger m")
             return float(getattr(solution, output))
         role, value = roles[settled], values[settled]

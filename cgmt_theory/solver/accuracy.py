@@ -47,7 +47,9 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
     best, floor = None, equations.integrator.floor
     for level in range(1, equations.integrator.levels - 1):
         try:
-            _converge(equations, state, level, max(tolerance / (8 if level == 1 else 30), _rounding(state) / 30))
+            _converge(
+                equations, state, level, max(tolerance / (8 if level == 1 else 30), _rounding(equations, state) / 30)
+            )
             before = equations.outputs(state.x, state.values[-1])
             values = equations(state.x, level + 1).values
             outputs = moved(equations, state, values)
@@ -65,7 +67,7 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
         change *= 1 if level == 1 else 3  # by now it may be noise, of which this is a single sample
         # The error rates see an intercept against the spread of the scores, however small that is.
         spread = max(math.sqrt(found.variance), 0.1 * found.intercept) if found.intercept else math.inf
-        rounding = _rounding(state) * (1 + 0.3 / spread)
+        rounding = _rounding(equations, state) * (1 + 0.3 / spread)
         root = Root(
             equations,
             replace(state),
@@ -83,9 +85,9 @@ def _by_quadrature(equations: FixedPoint, state: State, tolerance: float) -> Roo
     return best
 
 
-def _rounding(state: State) -> float:
-    """What cut tails and rounding, which every level shares, do through the conditioning."""
-    return 2e-12 * (10 + state.inverse_norm())
+def _rounding(equations: FixedPoint, state: State) -> float:
+    """What the errors that every level shares do through the conditioning."""
+    return equations.integrator.rounding * (10 + state.inverse_norm())
 
 
 def with_moment_error(root: Root) -> Root:

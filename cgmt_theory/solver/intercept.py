@@ -13,6 +13,7 @@ from ..structure.layout import Meaning
 from ..symbolic.symbols import Role
 from ..symbolic.system import Unknown
 
+_STEADY = 0.25  # noise, in deviations of the scores, that moves an error rate by under 0.01
 _NEGLIGIBLE = 1e-6  # a curvature, beside the gradients
 
 
@@ -47,9 +48,9 @@ class AlongIntercept(NamedTuple):
         """Whether no score meets any curvature, as between the kinks of the hinge."""
         return self.curvature < _NEGLIGIBLE * self.gradient
 
-    def noise(self, m: float) -> float:
-        """About the standard deviation of the intercept fitted to m originals, which the limit leaves out."""
-        return self.gradient / self.stiffness / math.sqrt(m)
+    def swamps(self, spread: float, m: float) -> bool:
+        """Whether the noise of an intercept fitted to m originals, which the limit leaves out, hides such scores."""
+        return self.gradient / self.stiffness / math.sqrt(m) > _STEADY * spread
 
 
 def kink_of_larger_class(model: Model, loss: LossKernel) -> float:

@@ -1,5 +1,6 @@
 """What a solve returns."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -51,12 +52,14 @@ class Solution(Tabular, Outputs[float]):
     scores: Sequence[Scores] = field(repr=False)
     statistic: float | None = None
     digits: int | None = None
+    noisy_intercept: bool = False
 
     @property
     def caveat(self) -> str:
         """What a reader of the numbers should know; empty if nothing."""
         outside = "An indefinite Kronecker term puts this outside the proved CGMT; check(model) sets it beside fits."
-        return outside if self.standing is Standing.OUTSIDE else ""
+        noisy = "At this m the fitted intercept's noise swamps the scores, so fits may be far from this limit."
+        return " ".join([outside] * (self.standing is Standing.OUTSIDE) + [noisy] * self.noisy_intercept)
 
     @property
     def test_log_loss(self) -> float:
@@ -114,8 +117,13 @@ class Solution(Tabular, Outputs[float]):
 def solution_of(root: Root) -> Solution:
     equations, outputs, x = root.equations, by_name(root.outputs.tolist()), root.state.x
     scores = equations.test_errors.scores(outputs["overlap"], outputs["variance"], lambda: equations.fitted(x))
+    spread = max(math.sqrt(outputs["variance"]), abs(outputs["intercept"]))
+    noisy = equations.compiled.intercept and equations.along_intercept(equations.free(x)).swamps(
+        spread, equations.model.m
+    )
     return Solution(
         **outputs,
+        noisy_intercept=bool(noisy),
         rel_error=float(root.rel_error),
         signal=equations.signal,
         test_signal=equations.test_signal,
