@@ -14,6 +14,6 @@ def test_a_slice_of_the_campaign(seeds):
 
 
 @pytest.mark.campaign
-@pytest.mark.parametrize("start", range(700_000, 705_000, 250))
+@pytest.mark.parametrize("start", range(800_000, 805_000, 250))
 def test_the_whole_campaign(start):
     assert not faults(range(start, start + 250))
