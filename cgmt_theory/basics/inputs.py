@@ -130,6 +130,10 @@ def require_vectors(p: int) -> None:
         )
 
 
+def is_finite_real(value: object) -> TypeGuard[float]:
+    return isinstance(value, numbers.Real) and math.isfinite(value)
+
+
 def frozen(values: Array) -> Array:
     values.flags.writeable = False
     return values

@@ -15,13 +15,12 @@ from .integrands import Polynomials
 from .integrator import Budget
 from .labels import LabelledScore
 from .loss import LossKernel
-from .one_row import OneRow, as_one_row
+from .one_row import TINY, OneRow, as_one_row
 from .placed import Placed
 from .quadrature import Fineness
 from .smoothing import Rule, Smoothing
 
 KINK_NOISE = 1e-8
-_TINY = 1e-100
 _REUSE = ((0.5, 1e-3), (0.25, 1e-10), (0.03, 1e-12))  # by level: how far a plan stretches, and what it may lose
 
 
@@ -78,17 +77,17 @@ class CaseIntegrals:
     def _regular(self, case: Case) -> Case:
         """A kink can pin β̂ to 0 where the copies differ. A trace of noise keeps that multiplier finite."""
         score, groups = case.score, case.groups
-        trace = (KINK_NOISE**2 if self.loss.kinked else 1e-24 * score.variance) + _TINY
+        trace = (KINK_NOISE**2 if self.loss.kinked else 1e-24 * score.variance) + TINY
 
         def traced(row: Row) -> Row:
             variance = row.variance + (trace + (1e-10 * row.mean) ** 2) * row.noisy
             return row if variance == row.variance else row._replace(variance=variance)
 
         groups = [Group(x.size, x.averaged, list(map(traced, x.rows))) for x in groups]
-        rows, step = [row for group in groups for row in group.rows], max(case.step, _TINY)
+        rows, step = [row for group in groups for row in group.rows], max(case.step, TINY)
         if not (score.variance or case.step) or not any(row.gain for row in rows):  # the rows share nothing
             score, step = LabelledScore(score.law, score.label, 0, 0, score.signal, score.shift), case.step
-        elif score.variance < (least := 1e-20 * max([row.variance for row in rows]) + _TINY):
+        elif score.variance < (least := 1e-20 * max([row.variance for row in rows]) + TINY):
             score = LabelledScore(score.law, score.label, least, score.overlap, score.signal, score.shift)
         return Case(case.chance, case.label, step, score, groups, case.boost)
 

@@ -13,7 +13,7 @@ from .loss import LossKernel
 from .placed import Placed
 from .quadrature import GAUSSIAN_WIDTH, TAIL, Fineness, accumulated, on_panels, panel_edges, steps
 
-_TINY = 1e-100
+TINY = 1e-100
 _SPREAD_OUT = np.concatenate([np.linspace(-1, 1, 33), np.sinh(np.linspace(-9, 9, 48)[1:-1]) / math.sinh(9)])
 
 
@@ -23,7 +23,7 @@ def as_one_row(case: Case) -> Case | None:
     row = group.rows[0]
     if others or len(group.rows) > 1 or row.rescaling or row.noisy and (group.averaged or group.size > 1):
         return None
-    variance = max(row.gain**2 * score.variance + row.variance, (1e-9 * row.mean) ** 2, _TINY)
+    variance = max(row.gain**2 * score.variance + row.variance, (1e-9 * row.mean) ** 2, TINY)
     score = LabelledScore(score.law, score.label, variance, row.gain * score.overlap, score.signal, score.shift)
     row = row._replace(gain=1.0, variance=0.0, noisy=False, step=row.step + group.size * row.gain**2 * case.step)
     return Case(case.chance, case.label, 0.0, score, [Group(group.size, group.averaged, [row])])

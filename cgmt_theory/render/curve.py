@@ -9,14 +9,14 @@ import numbers
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy as sp
 
 from ..basics import inputs
 from ..basics.frozen import Frozen, describe
-from ..basics.inputs import Array, frozen
+from ..basics.inputs import Array, frozen, is_finite_real
 from ..basics.progress import with_progress
 from ..basics.tables import Table, Tabular
 from ..errors import CGMTError, InvalidInput, NoMinimiser, TooLarge
@@ -288,14 +288,10 @@ def _roles(problem: Problem, grid: Grid) -> list[Role]:
 
 def _rounded(role: Role, values: Sequence[object]) -> Sequence[object]:
     """Whole numbers, for a parameter that takes no others."""
-    between = [x for x in filter(_is_finite, values) if not math.isclose(x, round(x))]
+    between = [x for x in filter(is_finite_real, values) if not math.isclose(x, round(x))]
     if any(map(role.accepts, between)) or not any(role.is_isolated(round(x)) for x in between):
         return values
-    return [round(x) if _is_finite(x) else x for x in values]
-
-
-def _is_finite(value: object) -> TypeGuard[float]:
-    return isinstance(value, numbers.Real) and math.isfinite(value)
+    return [round(x) if is_finite_real(x) else x for x in values]
 
 
 def _rounds(role: Role) -> bool:

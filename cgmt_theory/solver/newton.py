@@ -41,6 +41,10 @@ class State:
         except NotConverged:
             self.conditioning = math.inf
 
+    def update(self, move: Array, surprise: Array) -> None:
+        """Broyden's update, for a move that changed the values by `surprise` more than the Jacobian foretold."""
+        self.jacobian = self.jacobian + surprise[:, None] * (move / (move @ move))
+
     def inverse_norm(self) -> float:
         return max((sum(map(abs, row)) for row in self.step(np.eye(len(self.x))).tolist()), default=0.0)
 
@@ -83,8 +87,7 @@ def iterate(function: Residual, state: State, tolerance: float, spacing: float, 
         share = min(1.0, radius / length)
         move, trial, contraction = _attempt(function, state, values, share * step, share)
         if trial is not None:
-            surprise = trial - values - state.jacobian @ move
-            state.jacobian = state.jacobian + surprise[:, None] * (move / (move @ move))
+            state.update(move, trial - values - state.jacobian @ move)
             state.x, values, fresh = state.x + move, trial, False
             radius, rate = min(max(radius, 2 * share * length), 5.0), min(max(contraction, 1e-3), 1.0)
             slow = slow + 1 if contraction > 0.6 else 0
@@ -125,7 +128,7 @@ def relax(function: Residual, state: State, spacing: float, budget: int = 150) -
         except NotConverged:
             misfit = math.inf
         if misfit < 1:
-            state.jacobian = state.jacobian + surprise[:, None] * (move / (move @ move))
+            state.update(move, surprise)
             state.x, values, duration = state.x + move, trial, min(duration * (2.5 if misfit < 0.4 else 1), 1e4)
         elif state.drift():
             state.refresh(function, values := function(state.x), spacing)

@@ -1,18 +1,16 @@
 """Solves a sequence of nearby problems, starting each from those before it."""
 
 import itertools
-import math
-import numbers
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import NamedTuple, TypeGuard, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import sympy as sp
 
 from ..basics.functions import Own
-from ..basics.inputs import Array
+from ..basics.inputs import Array, is_finite_real
 from ..model.model import Model
 from ..model.parameters import Key, Parameter, parameter
 from ..structure.geometry import Geometry
@@ -57,7 +55,7 @@ class Sweep:
         if not _identical(place, self._lines[-1].place):
             beside = [x for x in self._lines[-_LINES:] if _identical(x.place[:-1], place[:-1])]
             self._lines = [*beside, _Line(place, {})]
-        value = value if _is_finite(value) else None
+        value = value if is_finite_real(value) else None
         start = self._start(self._last.state, equations, value) if self._last else None
         tolerance = 0.1 if self.comparing and not equations.exact else self.tolerance
         self._last = checked_root(equations, tolerance, start)
@@ -93,17 +91,13 @@ def _weights(equations: FixedPoint, value: object, roots: list[Root], values: li
     if all(x.compiled is equations.compiled for x in points):
         varying = [x for x in zip(*(x.parameters.values() for x in points), strict=True) if x[0] != x[1]]
         positions = list(varying[0]) if len(varying) == 1 else positions
-    finite = list(itertools.takewhile(_is_finite, positions))
+    finite = list(itertools.takewhile(is_finite_real, positions))
     return extrapolation(cast(list[float], finite), known)
 
 
 def _identical(first: tuple[object, ...], second: tuple[object, ...]) -> bool:
     """The user's values may be arrays, which have no plain equality."""
     return all(map(operator.is_, first, second))
-
-
-def _is_finite(value: object) -> TypeGuard[float]:
-    return isinstance(value, numbers.Real) and math.isfinite(value)
 
 
 def _alike(first: FixedPoint, second: FixedPoint) -> bool:
